@@ -1,0 +1,98 @@
+"""What both models do around their kernels: own the store, grow it, and add columns."""
+
+import abc
+import copy
+import datetime as dt
+import math
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from .features import Schema
+from .jit import Floats
+from .posterior import Posterior
+from .steps import Steps
+from .store.capacity import fold_to_fit, new_tree, trimmed, widened
+from .store.tree import Tree
+
+
+class Engine(abc.ABC):
+    """Subclasses keep what they learn in `tree` and `state`, and nothing in `scratch`."""
+
+    state: Any
+    scratch: Any = None
+    screens_glitches = False
+    forecasts_are_exact = True  # If not, only `posterior` has the right distributions.
+
+    def __init__(
+        self,
+        schema: Schema,
+        half_life: float | dt.timedelta | None,
+        max_points: int | None,
+        memory: float,
+    ) -> None:
+        self.schema, self.max_points = schema, max_points
+        self.by_time = isinstance(half_life, dt.timedelta)
+        length = half_life.total_seconds() if isinstance(half_life, dt.timedelta) else half_life
+        self.tree: Tree = new_tree(max_points, length or math.inf, self.by_time, memory)
+
+    @property
+    def arrivals(self) -> int:
+        return int(self.tree.header["arrivals"][0])
+
+    @property
+    def distrusted(self) -> int:
+        return 0
+
+    @abc.abstractmethod
+    def run(self, steps: Steps, start: int, stop: int, scratch: Any = None) -> None:
+        """Take the steps. With a scratch each, threads may predict at once."""
+
+    @abc.abstractmethod
+    def new_scratch(self) -> Any: ...
+
+    @abc.abstractmethod
+    def posterior(self, steps: Steps) -> Posterior:
+        """Of the one step in `steps`."""
+
+    @abc.abstractmethod
+    def widened_state(self, schema: Schema, fills: Floats) -> Any: ...
+
+    def check_schema(self, schema: Schema) -> None:  # noqa: B027
+        """Refuse columns that the model's parameters do not cover."""
+
+    def metric_for(self, schema: Schema) -> Floats:
+        return np.pad(self.tree.metric, (0, 1 + len(schema.columns) - len(self.tree.metric)))
+
+    def extend(self, schema: Schema, fills: list[float]) -> None:
+        """Move to a schema with more columns, in which earlier rows hold `fills`."""
+        self.check_schema(schema)
+        tree, state, values = self.tree, self.state, np.array(fills, float)
+        if fills:
+            state, metric = self.widened_state(schema, values), self.metric_for(schema)
+            tree = fold_to_fit(tree, len(metric), schema.pairs, self.max_points)
+            tree = widened(tree, values, schema.pairs)._replace(metric=metric)
+        self.schema, self.tree, self.state, self.scratch = schema, tree, state, None
+
+    def snapshot(self) -> Self:
+        """An independent copy without spare room."""
+        snapshot = copy.copy(self)
+        snapshot.tree, snapshot.scratch = trimmed(self.tree), None
+        snapshot.state = copy.deepcopy(self.state)
+        return snapshot
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        # A pickle may hand back read-only arrays, which kernels cannot learn in.
+        if not all(array.flags.writeable for _, array in arrays((self.tree, self.state))):
+            self.tree, self.state = copy.deepcopy((self.tree, self.state))
+
+
+def arrays(nest: Any, path: str = "") -> Iterator[tuple[str, np.ndarray]]:
+    """Every array in nested tuples, with its dotted path."""
+    if isinstance(nest, np.ndarray):
+        yield path, nest
+    else:
+        for name, part in zip(getattr(nest, "_fields", range(len(nest))), nest):
+            yield from arrays(part, f"{path}.{name}")

@@ -1,0 +1,104 @@
+"""How kernels are compiled and cached."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import caching, codegen, compiler
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Records = Any  # A structured array, or one record of it; kernels read fields as attributes.
+Kernel = TypeVar("Kernel", bound=Callable[..., Any])
+
+
+class _InnerLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Left as plain IR. Numba would optimise and assemble it again at each level of callers."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        # Numba's next step stores a pointer in the machine code, of which there is none.
+        self._codegen = SimpleNamespace(set_env=lambda name, env: None)
+        return 0
+
+
+class _EntryLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Owns its callees, so its rounding cannot depend on what else was compiled or cached."""
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage.name == "linkonce_odr" and "streamlwr" in function.name:
+                function.linkage = "internal"
+        super()._optimize_final_module()
+
+
+class _Compiler(compiler.Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        state = self.state
+        library = _InnerLibrary if state.flags.no_cpython_wrapper else _EntryLibrary
+        state.library = library(state.targetctx.codegen(), "streamlwr")
+        state.library.enable_object_caching()
+        return super().define_pipelines()
+
+
+# Reference counting on tuples of arrays costs more than the maths, so it is off unless a kernel
+# allocates.
+_SHARED = {
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "pipeline_class": _Compiler,
+    "_nrt": False,
+}
+_INNER = _SHARED | {"no_cpython_wrapper": True}
+
+
+def kernel(function: Kernel) -> Kernel:
+    """Compile a function that only other kernels call."""
+    return cast(Kernel, numba.njit(**_INNER, fastmath=False)(function))
+
+
+def vector_kernel(function: Kernel) -> Kernel:
+    """A kernel whose sums may be reordered, so that they vectorise. NaN keeps its meaning."""
+    return cast(Kernel, numba.njit(**_INNER, fastmath={"reassoc", "contract", "nsz"})(function))
+
+
+def allocating_kernel(function: Kernel) -> Kernel:
+    """A kernel that makes arrays for its own use."""
+    return cast(Kernel, numba.njit(**_INNER | {"_nrt": True}, fastmath=False)(function))
+
+
+def entry_point(function: Kernel) -> Kernel:
+    """Compile, on first use, a function that Python calls, and keep the result on disk."""
+    dispatcher = numba.njit(**_SHARED, nogil=True)(function)
+    if not numba.config.DISABLE_JIT:
+        with contextlib.suppress(RuntimeError):  # No folder is writable: compile in each process.
+            cache = caching.FunctionCache(function)
+            name = f"{cache._impl.filename_base}-{_SOURCES}"
+            cache._cache_file = caching.IndexDataCacheFile(cache.cache_path, name, _SOURCES)
+            dispatcher._cache = cache
+    return cast(Kernel, dispatcher)
+
+
+def _fingerprint_sources() -> str:
+    """Numba watches only an entry point's own file, and would keep running an old callee."""
+    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        source = path.read_bytes()
+        if b"kernel\ndef " in source or b"@entry_point" in source or b"(NamedTuple)" in source:
+            digest.update(source)
+    return digest.hexdigest()[:12]
+
+
+_SOURCES = _fingerprint_sources()

@@ -1,0 +1,1 @@
+"""The kd-tree of rows and cached statistics that both models share."""

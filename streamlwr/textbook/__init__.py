@@ -1,0 +1,1 @@
+"""The textbook model: one kernel, one prior, nothing tuned."""

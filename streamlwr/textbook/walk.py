@@ -1,0 +1,206 @@
+"""Summing kernel-weighted statistics over the tree, taking whole nodes where that is safe."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..jit import Floats, Ints, kernel
+from ..store.heap import pop, push
+from ..store.moments import Moments, absorb, copy_moments, covariance, recentre, summarise
+from ..store.tree import (
+    LEAF_ROWS,
+    MAX_DEPTH,
+    NONE,
+    Tree,
+    box_distance,
+    decay,
+    mean_distance,
+    row_distances,
+)
+
+KERNELS = ("gaussian", "tricube", "epanechnikov", "uniform")
+GAUSSIAN, TRICUBE, EPANECHNIKOV, UNIFORM = range(4)
+# The largest mean squared radius of a node that is taken whole, in squared widths, is this times
+# the root of the tolerance over the root of the support. Kinks in a kernel call for smaller nodes.
+REACH = (16.0, 0.9, 0.5, 0.12)
+TOTAL, PART = np.int64(0), np.int64(1)
+
+
+class Walk(NamedTuple):
+    sums: Moments  # [TOTAL or PART]
+    spare: Moments
+    block: Floats  # [term, row]
+    weights: Floats  # [row]
+    gain: Floats  # [term]
+    stack: Ints
+    heap_keys: Floats  # [neighbour]
+    heap_items: Ints
+
+
+@kernel
+def kernel_weight(shape: int, squared: float) -> float:
+    """At a squared distance in widths."""
+    if shape == GAUSSIAN:
+        return math.exp(-0.5 * squared)
+    if squared > 1.0:
+        return 0.0
+    if shape == TRICUBE:
+        return (1 - squared * math.sqrt(squared)) ** 3
+    return 1 - squared if shape == EPANECHNIKOV else 1.0
+
+
+@kernel
+def kth_distance(tree: Tree, query: Floats, k: int, walk: Walk) -> float:
+    """The squared distance to the k-th nearest row. With fewer rows, beyond the farthest."""
+    nodes, metric, stack, keys = tree.nodes, tree.metric, walk.stack, walk.heap_keys
+    size = depth = np.int64(0)  # The heap holds the nearest so far, negated.
+    for root in tree.roots:
+        stack[depth] = root
+        depth += root != NONE
+    while depth:
+        depth -= 1
+        node = stack[depth]
+        here = nodes[node]
+        if size == k and box_distance(tree.low, tree.high, node, query, metric) >= -keys[0]:
+            continue
+        if here.left != NONE:
+            left_first = query[here.axis] < here.cut
+            stack[depth + left_first], stack[depth + 1 - left_first] = here.left, here.right
+            depth += 2
+            continue
+        if here.bucket == NONE:
+            walk.weights[0] = mean_distance(tree.moments, node, query, metric)
+        else:
+            row_distances(tree.rows[here.bucket], np.int64(LEAF_ROWS), query, metric, walk.weights)
+        for i in range(min(here.count, k) if here.bucket == NONE else here.count):
+            distance = walk.weights[0 if here.bucket == NONE else i]
+            if size == k and distance < -keys[0]:
+                size = pop(keys, walk.heap_items, size)
+            if size < k:
+                size = push(keys, walk.heap_items, size, -distance, node)
+    return float(-keys[0] * (k / size) ** (2 / max(len(query) - 1, 1)))
+
+
+@kernel
+def lean(sums: Moments, query: Floats, metric: Floats, steepness: float, walk: Walk) -> float:
+    """Weigh the PART by exp(-steepness · distance² / 2), as if its rows were Gaussian.
+
+    This is a Kalman update along each axis in turn, so every linear relation among the terms is
+    kept exactly. Returns the mean weight.
+    """
+    mean, cov, gain, before = sums.mean[PART], sums.cov[PART], walk.gain, walk.spare.mean[0]
+    for c in range(len(query)):
+        before[c] = mean[c]
+    exponent, volume = 0.0, 1.0
+    for c in range(1, len(query)):
+        ratio = 1 + steepness * metric[c] * max(cov[c, c], 0.0)
+        precision, gap = steepness * metric[c] / ratio, query[c] - mean[c]
+        exponent, volume = exponent + precision * gap * gap, volume * ratio
+        for a in range(len(mean)):
+            gain[a] = covariance(cov, a, c)
+        for a in range(len(mean)):
+            mean[a] += gain[a] * precision * gap
+            for b in range(a + 1):
+                cov[a, b] -= gain[a] * precision * gain[b]
+    recentre(sums, PART, before, mean)
+    return math.exp(-0.5 * exponent) / math.sqrt(volume)
+
+
+@kernel
+def take_whole(
+    tree: Tree, node: int, query: Floats, shape: int, inverse: float, walk: Walk
+) -> float:
+    """Copy a node to the PART, weighed by the kernel. Returns the mean weight."""
+    copy_moments(walk.sums, PART, tree.moments, node)
+    squared = mean_distance(tree.moments, node, query, tree.metric) * inverse
+    radius = mean_distance(tree.moments, node, tree.moments.mean[node], tree.metric) * inverse
+    if shape == GAUSSIAN or radius > 0.25:
+        # A cell wider than a compact kernel gets the Gaussian of like spread, or it would be lost.
+        return lean(walk.sums, query, tree.metric, inverse * (5 if shape else 1), walk)
+    weight = kernel_weight(shape, squared)
+    if shape != UNIFORM and weight > 0:
+        root = math.sqrt(squared)
+        steepness = 9 * root / (1 - root**3) if shape == TRICUBE else 2 / weight
+        lean(walk.sums, query, tree.metric, inverse * min(steepness, 1 / (radius + 1e-9)), walk)
+    return weight
+
+
+@kernel
+def rough_support(tree: Tree, query: Floats, shape: int, inverse: float, now: float) -> float:
+    """A low estimate of the total kernel weight, from the nodes on the way down to the query."""
+    nodes, support = tree.nodes, 0.0
+    for node in tree.roots:
+        while node != NONE:
+            here = nodes[node]
+            squared = mean_distance(tree.moments, node, query, tree.metric) * inverse
+            weight = tree.moments.weight[node] * decay(here.stamp, now)
+            support = max(support, weight * kernel_weight(shape, squared))
+            node = here.left if here.left == NONE or query[here.axis] < here.cut else here.right
+    return support
+
+
+@kernel
+def accumulate(
+    tree: Tree, query: Floats, shape: int, width: float, tolerance: float, now: float, walk: Walk
+) -> None:
+    """Set the TOTAL to the kernel-weighted statistics. `width` is squared."""
+    nodes, metric, moments, stack, sums = (
+        tree.nodes,
+        tree.metric,
+        tree.moments,
+        walk.stack,
+        walk.sums,
+    )
+    inverse = 1 / width
+    support = rough_support(tree, query, shape, inverse, now) if tolerance else 0.0
+    # The posterior narrows with the support, and the error allowed narrows with it.
+    allowed = tolerance / math.sqrt(support + 100)
+    negligible, reach = 1e-3 * allowed * support, REACH[shape] * math.sqrt(allowed)
+    sums.weight[TOTAL], depth = 0.0, 0
+    for root in tree.roots:
+        stack[depth] = root
+        depth += root != NONE
+    while depth:
+        depth -= 1
+        node = stack[depth]
+        here = nodes[node]
+        weight = moments.weight[node] * decay(here.stamp, now)
+        nearest = box_distance(tree.low, tree.high, node, query, metric) / width
+        most = weight * kernel_weight(shape, nearest)
+        if most <= negligible:
+            continue
+        radius = mean_distance(moments, node, moments.mean[node], metric) * inverse
+        importance = min(most / (support + 1e-300), 1.0)
+        small = radius * (1 + importance * nearest) * (0.3 + 0.7 * importance) < reach
+        if radius == 0.0 or (small and here.count > 8) or here.left == here.bucket == NONE:
+            weight *= take_whole(tree, node, query, shape, inverse, walk)
+        elif here.left != NONE:
+            stack[depth], stack[depth + 1] = here.left, here.right
+            depth += 2
+            continue
+        else:
+            bucket, weights = here.bucket, walk.weights
+            row_distances(tree.rows[bucket], np.int64(LEAF_ROWS), query, metric, weights)
+            for i in range(here.size):
+                own = tree.weights[bucket, i] * decay(tree.stamps[bucket, i], now)
+                weights[i] = own * kernel_weight(shape, weights[i] / width)
+                for c in range(len(query)):
+                    walk.block[c, i] = tree.rows[bucket, c, i]
+            summarise(sums, PART, walk.block, weights, here.size)
+            weight = sums.weight[PART]
+        absorb(sums, TOTAL, sums, PART, weight, walk.spare)
+
+
+def new_walk(sums: Moments, spare: Moments, neighbors: int) -> Walk:
+    terms = sums.mean.shape[1]
+    return Walk(
+        sums,
+        spare,
+        block=np.zeros((terms, LEAF_ROWS)),
+        weights=np.zeros(LEAF_ROWS),
+        gain=np.zeros(terms),
+        stack=np.zeros(MAX_DEPTH + 3, np.int64),
+        heap_keys=np.zeros(neighbors),
+        heap_items=np.zeros(neighbors, np.int64),
+    )

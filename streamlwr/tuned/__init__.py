@@ -1,0 +1,1 @@
+"""The self-tuning model: a ladder of local fits, drift, the clock and calibration."""

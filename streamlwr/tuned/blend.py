@@ -1,0 +1,44 @@
+"""The convex mix of several predictions that has had the least squared error."""
+
+from ..jit import Floats, kernel
+
+MEMORY_SHARE = 8.0  # Errors are remembered for about 1 / 8 of the rows so far.
+
+
+@kernel
+def mix(shares: Floats, predictions: Floats) -> float:
+    total = 0.0
+    for k in range(len(shares)):
+        total += shares[k] * (predictions[k] - predictions[0])
+    return float(predictions[0] + total)
+
+
+@kernel
+def forgetting_rate(seen: float) -> float:
+    return min(MEMORY_SHARE / seen, max(0.02, 1 / (seen + 4)))
+
+
+@kernel
+def update_shares(shares: Floats, products: Floats, errors: Floats, rate: float, turn: int) -> None:
+    """Average in the products of `errors`, then trade shares between one member and the others.
+
+    The member is chosen by `turn` and not by merit, so that rounding never decides a step.
+    """
+    n = len(shares)
+    loss = 0.0
+    for a in range(n):
+        for b in range(n):
+            products[a, b] += rate * (errors[a] * errors[b] - products[a, b])
+            loss += shares[a] * shares[b] * products[a, b]
+    caution = 3 * rate * abs(loss)  # Evens out the shares of members that the data cannot rank.
+    a = turn % n
+    for b in range(n):
+        curvature = products[a, a] + products[b, b] - 2 * products[a, b] + 2 * caution
+        if b == a or curvature <= 0.0:
+            continue
+        slope = caution * (shares[b] - shares[a])
+        for k in range(n):
+            slope += (products[b, k] - products[a, k]) * shares[k]
+        step = min(max(slope / curvature, -shares[a]), shares[b])
+        shares[a] += step
+        shares[b] -= step

@@ -1,0 +1,83 @@
+"""The self-tuning model's posterior, put together from the rungs of its last query."""
+
+import numpy as np
+
+from ..distributions import Coefficients, GammaNoise, StudentT
+from ..features import Schema
+from ..jit import Floats
+from ..posterior import Posterior
+from ..steps import Steps
+from ..store.tree import Tree
+from .heads import TREND
+from .ladder import FIRST_LOCAL, RUNGS
+from .state import Scratch, State
+
+
+def describe(schema: Schema, tree: Tree, state: State, scratch: Scratch, steps: Steps) -> Posterior:
+    mu, scale, dof, mean_scale = steps.forecasts[0].item()
+    names, weights = schema.coefficient_names, scratch.ladder.moments.weight
+    noise = max(scale**2 - mean_scale**2, 1e-4 * scale**2)
+    if tree.header["arrivals"][0]:
+        mean, cov = _joint(state, scratch, len(names), scale)
+        shares, origin = state.tuning.settings.shares, scratch.query.copy()
+        fitted = np.maximum.accumulate(np.where(weights > 0, np.arange(RUNGS), 0))
+        support = float(shares @ weights[fitted])
+    else:
+        mean, cov = np.zeros(len(names)), scale**2 * np.eye(len(names))
+        support, origin = 0.0, np.nan_to_num(steps.rows[0])
+
+    # The value's own spread is calibrated, so it replaces what the rungs say of it.
+    sds = np.sqrt(np.diag(cov))
+    variances, directions = np.linalg.eigh(cov / np.outer(sds, sds))
+    mean[0], sds[0] = mu, mean_scale
+    axes = sds[:, None] * directions * np.sqrt(np.maximum(variances, 0.0))
+    shape = 1.5 + min(weights[FIRST_LOCAL], support) / 2
+    return Posterior(
+        mean=StudentT(mu, mean_scale, dof),
+        future=StudentT(mu, scale, dof),
+        noise=GammaNoise(shape, (shape - 1) * noise * dof / (dof - 2)),
+        coefficients=Coefficients.student(names, mean, axes, dof),
+        support=support,
+        _schema=schema,
+        _origin=origin,
+    )
+
+
+def _joint(state: State, scratch: Scratch, terms: int, scale: float) -> tuple[Floats, Floats]:
+    ladder, shares = scratch.ladder, state.tuning.settings.shares
+    fits, columns = ladder.coefficients[:, :terms], len(scratch.query)
+    mean = shares @ fits
+    noise = float(shares @ ladder.noise) + scratch.reading["floor"][0] ** 2
+    cov = ((fits - mean).T * shares) @ (fits - mean)
+
+    # Before any data, one spread of a feature may move the target by all of its own spread.
+    units = np.where(scratch.variance > 0, scratch.variance, np.maximum(scratch.query**2, 1.0))
+    units = np.append(units, units[ladder.moments.pairs].prod(axis=1))[1:terms]
+    unsettled = np.diag(np.sqrt((scratch.variance[0] + scale**2) / units))
+    finer, own = 1.0, np.zeros((terms, terms))
+    for rung in range(RUNGS):
+        weight, precision = ladder.moments.weight[rung], ladder.precision[rung, :terms]
+        if weight > 0 or rung == 0:
+            lower = np.tril(weight * ladder.moments.cov[rung, 1:terms, 1:terms])
+            inverse = _inverse(lower + np.tril(lower, -1).T + np.diag(precision[1:]))
+            unsettled = (inverse * precision[1:]) @ unsettled
+            own[0], own[:, 0], own[0, 0] = 0.0, 0.0, noise / (weight + precision[0])
+            own[1:, 1:] = noise * inverse + unsettled @ unsettled.T
+            to_query = np.eye(terms)
+            to_query[0, 1:] = -ladder.moments.mean[rung, 1:terms]
+            own = to_query @ own @ to_query.T
+        cov += shares[rung] * max(2 * finer - shares[rung], 0.0) * own
+        finer -= shares[rung]
+
+    share = scratch.outlook.shares[TREND] * scratch.reading["familiarity"][0]
+    if terms > 1:
+        trend = state.drift.trends[state.progress["scored"][0] % len(state.drift.trends)]
+        change = share * trend[1] * mean
+        change[1:columns] += share * trend[2:]
+        mean, cov = mean + change, cov + np.diag(0.25 * change**2)
+    return mean, cov
+
+
+def _inverse(matrix: Floats) -> Floats:
+    units = np.outer(*[np.sqrt(np.diag(matrix))] * 2)
+    return np.asarray(np.linalg.inv(matrix / units + 1e-13 * np.eye(len(matrix))) / units)

@@ -1,0 +1,120 @@
+"""The rows and cells nearest to a query, found by a search of bounded cost."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..jit import Floats, Ints, kernel, vector_kernel
+from ..store.heap import pop, push
+from ..store.tree import (
+    FOLDED,
+    LEAF_ROWS,
+    NONE,
+    Tree,
+    box_distance,
+    decay,
+    mean_distance,
+    row_distances,
+)
+
+SEARCHED_ROWS = 208
+MAX_OPENED = 256
+CAPACITY = SEARCHED_ROWS + LEAF_ROWS
+
+
+class Neighbours(NamedTuple):
+    distance: Floats  # Squared
+    weight: Floats
+    count: Floats  # How many rows each stands for, after forgetting
+    age: Floats  # In rows
+    address: Ints  # Of a row's target in the flattened buckets; -1 - node for a cell
+    nearest: Ints  # [LIVE or FOLDED]: the nearest node reached in each tree, or NONE
+    heap_keys: Floats
+    heap_items: Ints
+
+
+def new_neighbours() -> Neighbours:
+    return Neighbours(
+        distance=np.zeros(CAPACITY),
+        weight=np.zeros(CAPACITY),
+        count=np.zeros(CAPACITY),
+        age=np.zeros(CAPACITY),
+        address=np.zeros(CAPACITY, np.int64),
+        nearest=np.zeros(2, np.int64),
+        heap_keys=np.zeros(MAX_OPENED + 3),
+        heap_items=np.zeros(MAX_OPENED + 3, np.int64),
+    )
+
+
+@kernel
+def search(tree: Tree, query: Floats, now: float, found: Neighbours) -> int:
+    """Visit leaves best first until enough rows are seen. Returns the number of neighbours."""
+    header, nodes, metric = tree.header[0], tree.nodes, tree.metric
+    keys, items = found.heap_keys, found.heap_items
+    size = np.int64(0)
+    for side in range(2):
+        found.nearest[side] = NONE
+        if tree.roots[side] != NONE:
+            size = push(keys, items, size, 0.0, 2 * tree.roots[side] + side)
+    n = seen = opened = np.int64(0)
+    while size and (seen < SEARCHED_ROWS or tree.roots[FOLDED] != NONE):
+        node, side = items[0] >> 1, items[0] & 1
+        size = pop(keys, items, size)
+        here = nodes[node]
+        if here.stamp < header.now - header.memory:
+            continue
+        if here.left != NONE and opened < MAX_OPENED and seen < SEARCHED_ROWS:
+            opened += 1
+            for child in (np.int64(here.left), np.int64(here.right)):
+                # Rounded, so that boxes which are equally far stay so in other units.
+                gap = np.float32(box_distance(tree.low, tree.high, child, query, metric))
+                size = push(keys, items, size, np.float64(gap), 2 * child + side)
+            continue
+        if found.nearest[side] == NONE:
+            found.nearest[side] = node
+        if seen >= SEARCHED_ROWS:
+            continue
+        if here.bucket == NONE:
+            kept = decay(here.stamp, now)
+            found.distance[n] = mean_distance(tree.moments, node, query, metric)
+            found.weight[n], found.count[n] = tree.moments.weight[node] * kept, here.count * kept
+            found.age[n], found.address[n] = header.arrivals - here.serial, -1 - node
+            n += 1
+            seen += min(here.count, LEAF_ROWS // 2)
+            continue
+        # Whole buckets vectorise; the next leaf overwrites what lies past this one's rows.
+        bucket, arrivals = here.bucket, float(header.arrivals)
+        row_distances(tree.rows[bucket], np.int64(LEAF_ROWS), query, metric, found.distance[n:])
+        weight, count, age = found.weight[n:], found.count[n:], found.age[n:]
+        address, first = found.address[n:], bucket * len(query) * LEAF_ROWS
+        for i in range(LEAF_ROWS):
+            weight[i], count[i] = tree.weights[bucket, i], 1.0
+        for i in range(LEAF_ROWS):
+            age[i], address[i] = arrivals - tree.serials[bucket, i], first + i
+        for i in range(here.size if header.half_life < np.inf else 0):
+            count[i] = decay(tree.stamps[bucket, i], now)
+            weight[i] *= count[i]
+        n += here.size
+        seen += here.size
+    return int(n)
+
+
+@vector_kernel
+def width_for(excess: Floats, count: Floats, n: int, mass: float, width: float) -> float:
+    """The h, below `width`, at which the kernel 1 - excess / h sums to about `mass` rows.
+
+    Each pass solves for h exactly over the rows still inside, so h only falls.
+    """
+    for _ in range(8):
+        inside = total = 0.0
+        for i in range(n):
+            counted = count[i] if excess[i] < width else 0.0
+            inside += counted
+            total += counted * excess[i]
+        if inside <= mass:
+            break
+        narrower = min(max(total / (inside - mass), 1e-300), width)
+        settled, width = narrower > 0.9531 * width, narrower
+        if settled:
+            break
+    return width

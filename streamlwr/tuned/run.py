@@ -1,0 +1,122 @@
+"""The self-tuning model's entry point, and how it learns a row: test first, then train."""
+
+import math
+
+import numpy as np
+
+from ..jit import Floats, entry_point, kernel
+from ..steps import EMPTY_SCALE, Steps
+from ..store.insert import has_room, insert
+from ..store.tree import Tree, overall, stamp_of_query
+from .drift import remember
+from .heads import LAST_HEAD, OF_LADDER, WITH_CLOCK, WITHOUT_CLOCK, add_label, track, train
+from .predict import ask, examine, forecast, on_the_clock
+from .screen import admit, trust
+from .state import Scratch, State
+from .tuning import clip, tune
+
+MAX_REPEATS = 16
+GOLDEN = 0.6180339887498949
+
+
+@kernel
+def is_repeat(state: State, row: Floats, time: float) -> bool:
+    """Bagging hands over a row several times running, and its copy would predict it too well."""
+    progress, last = state.progress[0], state.last_row
+    same = time == progress.last_time or (math.isnan(time) and math.isnan(progress.last_time))
+    for c in range(len(row)):
+        same &= row[c] == last[c] or (math.isnan(row[c]) and math.isnan(last[c]))
+        last[c] = row[c]
+    progress.repeats, progress.last_time = (progress.repeats + 1) * same, time
+    return bool(0 < progress.repeats < MAX_REPEATS)
+
+
+@kernel
+def score(state: State, scratch: Scratch, target: float, weight: float, time: float) -> None:
+    """Teach every part of the model what its error on an examined row was."""
+    progress, heads, drift = state.progress[0], state.heads, state.drift
+    reading, outlook = scratch.reading[0], scratch.outlook
+    seen = (scratch.reading, scratch.query, scratch.similarity, outlook)
+    residual, scored = target - reading.value, progress.scored
+    timed = on_the_clock(heads, time)
+    # Besides the next row, rehearse one longer delay, from 2 to 64 rows.
+    delay = int(2 ** (1 + 5 * (scored * GOLDEN % 1)) + 0.5)
+    for lag in (np.int64(0), np.int64(1), delay):
+        if lag and not (timed and lag <= heads.clock[0].labels):
+            break
+        at = ask(heads, drift, seen, scored, time, lag)
+        if at < LAST_HEAD + 1:
+            train(heads, at, residual, outlook, scored)
+        if lag < 2:
+            sizes = heads.sizes[WITH_CLOCK if lag else WITHOUT_CLOCK]
+            track(sizes, residual - outlook.verdict[0].correction, reading.floor)
+
+    scored = progress.scored = scored + 1
+    error = track(heads.sizes[OF_LADDER], residual, reading.floor)
+    most = 4 * heads.sizes[OF_LADDER].slow
+    robust = clip(error, -most, most)
+    tune(state.tuning, scratch.ladder, reading.value, robust, scored, scratch.rung_values)
+    remember(drift, scratch.query, error, weight, scored, scratch.variance, scratch.drift_spare)
+    if timed or (heads.clock[0].labels == 0 and not math.isnan(time)):
+        add_label(heads, time, target, residual, reading.floor)
+
+    rate = max(2 / (scored + 1), 0.002)
+    progress.log_noise += rate * (reading.log_noise - progress.log_noise)
+    progress.log_radius += rate * (reading.log_radius - progress.log_radius)
+    usual = drift.usual_leverage[0]
+    drift.usual_leverage[0] += max(rate, 0.01) * (min(reading.leverage, 10 * usual + 1) - usual)
+
+
+@kernel
+def rescale(tree: Tree, state: State, scratch: Scratch) -> None:
+    """Measure each column against its spread, times the relevance that it has earned."""
+    whole = scratch.ladder.moments
+    overall(tree, tree.header[0].now, whole, np.int64(0), scratch.spare)
+    total = 0.0
+    for c in range(len(tree.metric) - 1, -1, -1):
+        # Forgetting can shrink a variance without limit, but not the range.
+        span = state.screen.high[c] - state.screen.low[c]
+        variance = max(whole.cov[0, c, c], 1e-16 * span**2)
+        relevance = state.tuning.relevance[c] if c else total
+        tree.metric[c] = relevance / variance if variance > 1e-150 and span > 0 else 0.0
+        total += relevance
+
+
+@entry_point
+def run(tree: Tree, state: State, scratch: Scratch, steps: Steps, start: int, stop: int) -> int:
+    """Take steps until `stop`, and return -1; or return the step to resume at after upkeep."""
+    header, screen, queue = tree.header[0], state.screen, state.screen.queue[0]
+    step = start
+    while step < stop or queue.released:
+        learning = queue.released > 0
+        if queue.review_due or (learning and not has_room(tree)):
+            return step
+        if learning:
+            row, time = screen.rows[queue.done], screen.times[queue.done]
+        else:
+            row, request = steps.rows[step], steps.requests[step]
+            time = request.time
+            step += 1
+            if request.learn:
+                admit(screen, row, request.weight, time)
+                continue
+        if header.arrivals:
+            examine(tree, state, row, stamp_of_query(header, time), scratch)
+        if not learning:
+            out = steps.forecasts[step - 1]
+            if header.arrivals:
+                forecast(state, scratch, steps.requests[step - 1], out)
+            else:
+                out.mu, out.scale, out.dof, out.mean_scale = 0.0, EMPTY_SCALE, 3.0, EMPTY_SCALE / 2
+            continue
+
+        weight = screen.weights[queue.done]
+        if not is_repeat(state, row, time) and header.arrivals:
+            score(state, scratch, row[0], weight, time)
+        for c in range(1 if header.arrivals else len(row)):
+            scratch.row[c] = 0.0 if math.isnan(row[c]) else row[c]
+        trust(screen, scratch.row, header.arrivals)
+        insert(tree, scratch.row, weight, time, scratch.ladder.block, scratch.spare)
+        rescale(tree, state, scratch)
+        scratch.reading[0].valid = False
+    return step if queue.review_due else -1
