@@ -3,7 +3,7 @@
 import itertools
 import math
 import os
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from .engine import Engine
 from .features import Known, Schema, to_number
 from .jit import Floats, Ints
 from .rows import NEEDS_TIME, check_label, check_size
-from .steps import LARGEST, MAX_WEIGHT, Steps, new_steps
+from .steps import LARGEST, MAX_WEIGHT, STEPS, Steps, new_steps
 
 CHUNK = 4096  # Steps to a kernel call: bounds the memory, and the wait for Ctrl-C.
 THREAD_CHUNK = 256
@@ -177,21 +177,21 @@ def _encode(schema: Schema, batch: Batch, rows: Ints, learn: Any) -> Steps:
 
 
 def _run_compiled(engine: Engine, steps: Steps, level: float | None) -> Floats:
-    asked, n = steps.requests["learn"] == 0, len(steps.rows)
+    asked, n, pinned = steps.requests["learn"] == 0, len(steps.rows), STEPS.pin(steps)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     threads = min(cores or 1, n // THREAD_CHUNK) if asked.all() else 1
     if threads > 1:
         starts = iter(range(0, n, THREAD_CHUNK // 2))
 
-        def work(scratch: Any) -> None:
+        def work(predict: Callable[[int, int], int]) -> None:
             for start in starts:
-                engine.run(steps, start, min(start + THREAD_CHUNK // 2, n), scratch)
+                predict(start, min(start + THREAD_CHUNK // 2, n))
 
-        engine.run(steps, 0, 0)  # Any upkeep is done before the threads share the model.
+        engine.run(pinned, 0, 0)  # Any upkeep is done before the threads share the model.
         with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(work, [engine.new_scratch() for _ in range(threads)]))
+            list(pool.map(work, [engine.predictor(pinned) for _ in range(threads)]))
     else:
-        engine.run(steps, 0, n)
+        engine.run(pinned, 0, n)
     mu, scale, dof, mean_scale = (steps.forecasts[k][asked] for k in steps.forecasts.dtype.names)
     if level is None:
         return np.array([mu, mean_scale])
@@ -205,15 +205,15 @@ def _run_compiled(engine: Engine, steps: Steps, level: float | None) -> Floats:
 
 def _run_in_python(engine: Engine, steps: Steps, level: float | None) -> Floats:
     """For priors that are not conjugate."""
-    answers, start = [], 0
+    answers, start, pinned = [], 0, STEPS.pin(steps)
     for at in np.flatnonzero(steps.requests["learn"] == 0):
-        engine.run(steps, start, int(at))
+        engine.run(pinned, start, int(at))
         start = int(at) + 1
-        posterior = engine.posterior(Steps(*(array[at:start] for array in steps)))
+        posterior = engine.posterior(STEPS.pin(Steps(*(array[at:start] for array in steps))))
         answer = [posterior.future.mu, posterior.mean.sigma]
         if level is not None:
             band, below = posterior.future.interval(level), posterior.future.cdf(steps.rows[at, 0])
             answer += [band.lower, band.upper, below, 2 * min(below, 1 - below)]
         answers.append(answer)
-    engine.run(steps, start, len(steps.rows))
+    engine.run(pinned, start, len(steps.rows))
     return np.array(answers).reshape(-1, 2 if level is None else len(Predictions._fields)).T

@@ -4,23 +4,26 @@ import abc
 import copy
 import datetime as dt
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
 from .features import Schema
-from .jit import Floats
+from .jit import Floats, Ints
+from .pinning import Layout, Pinned, arrays
 from .posterior import Posterior
-from .steps import Steps
-from .store.capacity import fold_to_fit, new_tree, trimmed, widened
+from .store.capacity import fold_to_fit, grown, new_tree, trimmed, widened
 from .store.tree import Tree
 
 
 class Engine(abc.ABC):
     """Subclasses keep what they learn in `tree` and `state`, and nothing in `scratch`."""
 
+    layout: Layout[Any]  # Of (tree, state, scratch)
+    kernel: Callable[[Ints, Ints, int, int], int]
     state: Any
+    _pinned: Pinned | None = None
     scratch: Any = None
     screens_glitches = False
     forecasts_are_exact = True  # If not, only `posterior` has the right distributions.
@@ -45,15 +48,32 @@ class Engine(abc.ABC):
     def distrusted(self) -> int:
         return 0
 
-    @abc.abstractmethod
-    def run(self, steps: Steps, start: int, stop: int, scratch: Any = None) -> None:
-        """Take the steps. With a scratch each, threads may predict at once."""
+    def run(self, steps: Pinned, start: int, stop: int) -> None:
+        """Take the steps from `start` to `stop`."""
+        while True:
+            if self._pinned is None:
+                self.scratch = self.new_scratch() if self.scratch is None else self.scratch
+                self._pinned = self.layout.pin((self.tree, self.state, self.scratch))
+            start = self.kernel(self._pinned.descriptors, steps.descriptors, start, stop)
+            if start < 0:
+                return
+            self._pinned = None
+            self.upkeep()
+
+    def predictor(self, steps: Pinned) -> Callable[[int, int], int]:
+        """A way to take steps that only predict, which one more thread may use at the same time."""
+        own = self.layout.pin((self.tree, self.state, self.new_scratch()))
+        return lambda start, stop: self.kernel(own.descriptors, steps.descriptors, start, stop)
+
+    def upkeep(self) -> None:
+        """Do what the kernel stopped for."""
+        self.tree = grown(self.tree)
 
     @abc.abstractmethod
     def new_scratch(self) -> Any: ...
 
     @abc.abstractmethod
-    def posterior(self, steps: Steps) -> Posterior:
+    def posterior(self, steps: Pinned) -> Posterior:
         """Of the one step in `steps`."""
 
     @abc.abstractmethod
@@ -71,28 +91,21 @@ class Engine(abc.ABC):
         tree, state, values = self.tree, self.state, np.array(fills, float)
         if fills:
             state, metric = self.widened_state(schema, values), self.metric_for(schema)
+            self._pinned = None
             tree = fold_to_fit(tree, len(metric), schema.pairs, self.max_points)
             tree = widened(tree, values, schema.pairs)._replace(metric=metric)
-        self.schema, self.tree, self.state, self.scratch = schema, tree, state, None
+        self.schema, self.tree, self.state = schema, tree, state
+        self.scratch = self._pinned = None
 
     def snapshot(self) -> Self:
         """An independent copy without spare room."""
         snapshot = copy.copy(self)
-        snapshot.tree, snapshot.scratch = trimmed(self.tree), None
+        snapshot.tree, snapshot.scratch, snapshot._pinned = trimmed(self.tree), None, None
         snapshot.state = copy.deepcopy(self.state)
         return snapshot
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         # A pickle may hand back read-only arrays, which kernels cannot learn in.
-        if not all(array.flags.writeable for _, array in arrays((self.tree, self.state))):
+        if not all(array.flags.carray for _, array in arrays((self.tree, self.state))):
             self.tree, self.state = copy.deepcopy((self.tree, self.state))
-
-
-def arrays(nest: Any, path: str = "") -> Iterator[tuple[str, np.ndarray]]:
-    """Every array in nested tuples, with its dotted path."""
-    if isinstance(nest, np.ndarray):
-        yield path, nest
-    else:
-        for name, part in zip(getattr(nest, "_fields", range(len(nest))), nest):
-            yield from arrays(part, f"{path}.{name}")

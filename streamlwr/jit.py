@@ -96,7 +96,9 @@ def _fingerprint_sources() -> str:
     digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
     for path in sorted(Path(__file__).parent.rglob("*.py")):
         source = path.read_bytes()
-        if b"kernel\ndef " in source or b"@entry_point" in source or b"(NamedTuple)" in source:
+        if "adapters" not in path.parts[-2] and (
+            b"kernel\ndef " in source or b"(NamedTuple)" in source
+        ):
             digest.update(source)
     return digest.hexdigest()[:12]
 

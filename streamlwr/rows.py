@@ -7,7 +7,7 @@ from typing import Any
 
 from .engine import Engine
 from .features import Features, known_values, to_number
-from .steps import LARGEST, MAX_WEIGHT, new_steps
+from .steps import LARGEST, MAX_WEIGHT, STEPS, new_steps
 
 _pack_request = struct.Struct("qddd").pack_into
 _unpack_forecast = struct.Struct("dddd").unpack_from
@@ -23,8 +23,8 @@ class RowPort:
     def _lay_out(self) -> None:
         self.schema = self.engine.schema
         columns = self.schema.columns
-        self.steps = new_steps(1, 1 + len(columns))
-        self._row, self._request, self._forecast = (a.view("B").data for a in self.steps)
+        self.steps = STEPS.pin(new_steps(1, 1 + len(columns)))
+        self._row, self._request, self._forecast = (a.view("B").data for a in self.steps.value)
         self._pack_row = struct.Struct(f"{1 + len(columns)}d").pack_into
         names = [column.feature for column in columns]
         plain = names and all(column.kind == "number" for column in columns)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .jit import Floats, Records
+from .pinning import Layout
 
 REQUEST = np.dtype(
     [
@@ -29,3 +30,7 @@ class Steps(NamedTuple):
 
 def new_steps(n: int, columns: int) -> Steps:
     return Steps(np.zeros((n, columns)), np.zeros(n, REQUEST), np.zeros(n, FORECAST))
+
+
+STEPS = Layout(lambda: new_steps(0, 1))
+unpin_steps = STEPS.unpin

@@ -163,3 +163,6 @@ def _copy(old: Tree, fills: Floats, pairs: Ints, nodes: int, buckets: int) -> Tr
     for name in ("weights", "stamps", "serials"):
         getattr(new, name)[: len(held)] = getattr(old, name)[held]
     return new
+
+
+EMPTY_TREE = new_tree(None, np.inf, False, np.inf)

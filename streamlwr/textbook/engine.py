@@ -11,15 +11,16 @@ from ..distributions import StudentT
 from ..engine import Engine
 from ..features import Schema
 from ..jit import Floats
+from ..pinning import Pinned
 from ..posterior import Posterior
 from ..priors import Conjugate, Evidence, KnownNoise, NormalGamma, Prior
-from ..steps import Steps
-from ..store.capacity import grown
-from .run import Scratch, new_scratch, run
+from .run import MODEL, Scratch, new_scratch, run
 from .walk import KERNELS, TOTAL
 
 
 class TextbookEngine(Engine):
+    layout, kernel = MODEL, staticmethod(run)
+
     def __init__(
         self,
         bandwidth: float | Mapping[Any, float] | None,
@@ -32,7 +33,11 @@ class TextbookEngine(Engine):
         tolerance: float,
     ) -> None:
         super().__init__(Schema((), degree, marks_absence=False), half_life, max_points, math.inf)
-        self.bandwidth, self.neighbors, self.kernel = bandwidth, neighbors or 0, kernel
+        self.bandwidth, self.neighbors, self.shape = (
+            bandwidth,
+            neighbors or 0,
+            KERNELS.index(kernel),
+        )
         self.prior, self.tolerance, self.state = prior, tolerance, ()
         self.forecasts_are_exact = prior is None or isinstance(prior, NormalGamma | KnownNoise)
 
@@ -57,24 +62,17 @@ class TextbookEngine(Engine):
         scaled, shape, rate = True, 0.0, 0.0
         if isinstance(self.prior, NormalGamma | KnownNoise):
             scaled, (scratch.prior[:], shape, rate) = False, self.prior.conjugate(names)
-        kernel = KERNELS.index(self.kernel)
-        scratch.options[0] = kernel, self.neighbors, self.tolerance, scaled, shape, rate
+        scratch.options[0] = self.shape, self.neighbors, self.tolerance, scaled, shape, rate
         return scratch
 
-    def run(self, steps: Steps, start: int, stop: int, scratch: Scratch | None = None) -> None:
-        if self.scratch is None:
-            self.scratch = self.new_scratch()
-        while (start := run(self.tree, scratch or self.scratch, steps, start, stop)) >= 0:
-            self.tree = grown(self.tree)
-
-    def posterior(self, steps: Steps) -> Posterior:
+    def posterior(self, steps: Pinned) -> Posterior:
         self.run(steps, 0, 1)
         scratch, names = self.scratch, self.schema.coefficient_names
         evidence = Evidence(names, scratch.evidence.copy(), float(scratch.walk.sums.weight[TOTAL]))
         prior = self.prior or Conjugate(scratch.prior, *scratch.options[["shape", "rate"]].item())
         joint, noise, noise_scales, _ = prior.posterior(evidence)
         if self.forecasts_are_exact:
-            mu, scale, dof, mean_scale = steps.forecasts[0].item()
+            mu, scale, dof, mean_scale = steps.value.forecasts[0].item()
             mean: Any = StudentT(mu, mean_scale, dof)
             future: Any = StudentT(mu, scale, dof)
         else:

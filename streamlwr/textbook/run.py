@@ -7,10 +7,12 @@ import numpy as np
 
 from ..jit import Floats, Ints, Records, entry_point, kernel
 from ..linalg import factorise, rotate_in
-from ..steps import EMPTY_SCALE, LARGEST, Steps
+from ..pinning import Layout
+from ..steps import EMPTY_SCALE, LARGEST, unpin_steps
+from ..store.capacity import EMPTY_TREE
 from ..store.insert import SPARE_SLOTS, has_room, insert
 from ..store.moments import Moments, new_moments, recentre
-from ..store.tree import Tree, fill_unknown, overall, stamp_of_query
+from ..store.tree import fill_unknown, overall, stamp_of_query
 from .walk import PART, TOTAL, Walk, accumulate, kth_distance, new_walk
 
 WEAK, WEAK_SHAPE = 1e-3, 1.5  # The default prior is worth this many rows.
@@ -123,9 +125,14 @@ def conjugate_forecast(scratch: Scratch, weight: float, out: Records) -> None:
     out.scale = math.sqrt(variance) * math.sqrt(1 + leverage)
 
 
+MODEL = Layout(lambda: (EMPTY_TREE, (), new_scratch(1, EMPTY_TREE.moments.pairs, 1, 0)))
+unpin_model = MODEL.unpin
+
+
 @entry_point
-def run(tree: Tree, scratch: Scratch, steps: Steps, start: int, stop: int) -> int:
+def run(model: Ints, work: Ints, start: int, stop: int) -> int:
     """Take steps until `stop`, and return -1; or return the step that needs a larger store."""
+    (tree, _, scratch), steps = unpin_model(model), unpin_steps(work)
     header, options, walk, row = tree.header[0], scratch.options[0], scratch.walk, scratch.row
     for step in range(start, stop):
         request = steps.requests[step]

@@ -19,10 +19,13 @@ def forgetting_rate(seen: float) -> float:
 
 
 @kernel
-def update_shares(shares: Floats, products: Floats, errors: Floats, rate: float, turn: int) -> None:
+def update_shares(
+    shares: Floats, products: Floats, errors: Floats, rate: float, turn: int, default: int
+) -> None:
     """Average in the products of `errors`, then trade shares between one member and the others.
 
     The member is chosen by `turn` and not by merit, so that rounding never decides a step.
+    What the data cannot settle goes to the `default` member or, if that is -1, evenly to all.
     """
     n = len(shares)
     loss = 0.0
@@ -30,13 +33,14 @@ def update_shares(shares: Floats, products: Floats, errors: Floats, rate: float,
         for b in range(n):
             products[a, b] += rate * (errors[a] * errors[b] - products[a, b])
             loss += shares[a] * shares[b] * products[a, b]
-    caution = 3 * rate * abs(loss)  # Evens out the shares of members that the data cannot rank.
+    caution = 3 * rate * abs(loss)
     a = turn % n
     for b in range(n):
-        curvature = products[a, a] + products[b, b] - 2 * products[a, b] + 2 * caution
+        caution_a, caution_b = caution * (a != default), caution * (b != default)
+        curvature = products[a, a] + products[b, b] - 2 * products[a, b] + caution_a + caution_b
         if b == a or curvature <= 0.0:
             continue
-        slope = caution * (shares[b] - shares[a])
+        slope = caution_b * shares[b] - caution_a * shares[a]
         for k in range(n):
             slope += (products[b, k] - products[a, k]) * shares[k]
         step = min(max(slope / curvature, -shares[a]), shares[b])

@@ -43,7 +43,7 @@ def calibrate(
     """Learn from an error that was `miss` times the half-width, counted as `share` of a row."""
     z = miss * student_quantile(NORMAL_90, tail)
     head.seen += share
-    pace = share * max(1 / math.sqrt(head.seen + 10), 0.02)
+    pace = share * max(1 / math.sqrt(head.seen + 10), 0.008)
     head.offset += 0.8 * pace * ((miss > 1.0) - 0.1)
     heavier = (z < student_quantile(NORMAL_50, tail)) - 0.5
     heavier += 5 * ((z > student_quantile(NORMAL_99, tail)) - 0.01)

@@ -48,7 +48,7 @@ def _joint(state: State, scratch: Scratch, terms: int, scale: float) -> tuple[Fl
     fits, columns = ladder.coefficients[:, :terms], len(scratch.query)
     mean = shares @ fits
     noise = float(shares @ ladder.noise) + scratch.reading["floor"][0] ** 2
-    cov = ((fits - mean).T * shares) @ (fits - mean)
+    cov = 0.3 * ((fits - mean).T * shares) @ (fits - mean)
 
     # Before any data, one spread of a feature may move the target by all of its own spread.
     units = np.where(scratch.variance > 0, scratch.variance, np.maximum(scratch.query**2, 1.0))
@@ -59,10 +59,11 @@ def _joint(state: State, scratch: Scratch, terms: int, scale: float) -> tuple[Fl
         weight, precision = ladder.moments.weight[rung], ladder.precision[rung, :terms]
         if weight > 0 or rung == 0:
             lower = np.tril(weight * ladder.moments.cov[rung, 1:terms, 1:terms])
-            inverse = _inverse(lower + np.tril(lower, -1).T + np.diag(precision[1:]))
+            scatter = lower + np.tril(lower, -1).T
+            inverse = _inverse(scatter + np.diag(precision[1:]))
             unsettled = (inverse * precision[1:]) @ unsettled
             own[0], own[:, 0], own[0, 0] = 0.0, 0.0, noise / (weight + precision[0])
-            own[1:, 1:] = noise * inverse + unsettled @ unsettled.T
+            own[1:, 1:] = noise * inverse @ scatter @ inverse + unsettled @ unsettled.T
             to_query = np.eye(terms)
             to_query[0, 1:] = -ladder.moments.mean[rung, 1:terms]
             own = to_query @ own @ to_query.T

@@ -4,14 +4,15 @@ import datetime as dt
 
 import numpy as np
 
-from ..engine import Engine, arrays
+from ..engine import Engine
 from ..features import Schema
 from ..jit import Floats
+from ..pinning import Pinned, arrays
 from ..posterior import Posterior
-from ..steps import Steps, new_steps
-from ..store.capacity import blank_column, emptied, grown
+from ..steps import STEPS, Steps, new_steps
+from ..store.capacity import blank_column, emptied
 from .describe import describe
-from .run import run
+from .run import MODEL, run
 from .screen import WARM_UP, early_glitches
 from .state import Scratch, State, new_scratch, new_state
 
@@ -19,6 +20,7 @@ MEMORY = 12.0  # Half-lives after which a row is dropped, so that it cannot crow
 
 
 class TunedEngine(Engine):
+    layout, kernel = MODEL, staticmethod(run)
     state: State
     screens_glitches = True
 
@@ -35,20 +37,15 @@ class TunedEngine(Engine):
     def new_scratch(self) -> Scratch:
         return new_scratch(len(self.tree.metric), self.tree.moments.pairs)
 
-    def run(self, steps: Steps, start: int, stop: int, scratch: Scratch | None = None) -> None:
-        if self.scratch is None:
-            self.scratch = self.new_scratch()
-        while (
-            start := run(self.tree, self.state, scratch or self.scratch, steps, start, stop)
-        ) >= 0:
-            if self.state.screen.queue["review_due"][0]:
-                self._review_first_values()
-            else:
-                self.tree = grown(self.tree)
+    def upkeep(self) -> None:
+        if self.state.screen.queue["review_due"][0]:
+            self._review_first_values()
+        else:
+            super().upkeep()
 
-    def posterior(self, steps: Steps) -> Posterior:
+    def posterior(self, steps: Pinned) -> Posterior:
         self.run(steps, 0, 1)
-        return describe(self.schema, self.tree, self.state, self.scratch, steps)
+        return describe(self.schema, self.tree, self.state, self.scratch, steps.value)
 
     def widened_state(self, schema: Schema, fills: Floats) -> State:
         state = new_state(1 + len(schema.columns), schema.degree)
@@ -91,7 +88,7 @@ class TunedEngine(Engine):
         self.tree = emptied(self.tree)
         self.state = new_state(len(self.tree.metric), self.schema.degree)
         self.state.screen.queue["distrusted"] = screen.queue["distrusted"] + len(dropped)
-        self.run(steps, 0, len(steps.rows))
+        self.run(STEPS.pin(steps), 0, len(steps.rows))
 
 
 def _blank(state: State, column: int, value: float) -> None:

@@ -23,6 +23,7 @@ from .heads import (
     SMOOTHER,
     TREND,
     UNREST,
+    WITH_CLOCK,
     WITHOUT_CLOCK,
     Heads,
     Outlook,
@@ -126,7 +127,7 @@ def examine(tree: Tree, state: State, row: Floats, now: float, scratch: Scratch)
     noise = least
     for rung in range(RUNGS):
         noise += state.tuning.settings.shares[rung] * ladder.noise[rung]
-    mean_variance = noise * value_leverage + reading.spread
+    mean_variance = 0.6 * noise * value_leverage + 0.3 * reading.spread
     pure_noise = min(noise, ladder.noise[RUNGS - 1] + least)
     reading.mean_share = mean_variance / (mean_variance + pure_noise)
 
@@ -195,12 +196,18 @@ def forecast(state: State, scratch: Scratch, request: Records, out: Records) -> 
         ask(heads, state.drift, seen, scored, latest + clock.step, lag)
         least = verdict.half_width
     ask(heads, state.drift, seen, scored, request.time, lag)
+    if lag and clock.step > 0:
+        # Rehearsals hide only the labels. In a real delay the ladder is staler too, which
+        # matters as far as its errors persist.
+        sizes, late = heads.sizes, min((request.time - latest) / clock.step, 64.0)
+        persistence = 1 - sizes[WITH_CLOCK].usual / (sizes[OF_LADDER].usual + reading.floor)
+        verdict.half_width *= 1 + 0.2 * max(persistence, 0.0) * max(late - 1, 0.0) / (late + 16)
     half_width = max(verdict.half_width, least) * (1 + 0.08 * clip(silence, 0.0, 6.0))
 
     tail = max(verdict.tail, 1 / (3 + scored))
     variance = (half_width / student_quantile(NORMAL_90, tail)) ** 2
     noise = (1 - reading.mean_share) * max(variance - reading.remote, 0.0)
-    noise -= min(0.25 * verdict.correction**2, 0.25 * noise)
+    noise -= min(0.1 * verdict.correction**2, 0.25 * noise)
     variance *= (1 + reading.departed) ** 2
     variance += min(request.novelty, 1.0) * (scratch.variance[0] + variance)
     out.mu, out.dof = reading.value + verdict.correction, 1 / tail

@@ -4,15 +4,17 @@ import math
 
 import numpy as np
 
-from ..jit import Floats, entry_point, kernel
-from ..steps import EMPTY_SCALE, Steps
+from ..jit import Floats, Ints, entry_point, kernel
+from ..pinning import Layout
+from ..steps import EMPTY_SCALE, unpin_steps
+from ..store.capacity import EMPTY_TREE
 from ..store.insert import has_room, insert
 from ..store.tree import Tree, overall, stamp_of_query
 from .drift import remember
 from .heads import LAST_HEAD, OF_LADDER, WITH_CLOCK, WITHOUT_CLOCK, add_label, track, train
 from .predict import ask, examine, forecast, on_the_clock
 from .screen import admit, trust
-from .state import Scratch, State
+from .state import Scratch, State, new_scratch, new_state
 from .tuning import clip, tune
 
 MAX_REPEATS = 16
@@ -82,9 +84,14 @@ def rescale(tree: Tree, state: State, scratch: Scratch) -> None:
         total += relevance
 
 
+MODEL = Layout(lambda: (EMPTY_TREE, new_state(1, 1), new_scratch(1, EMPTY_TREE.moments.pairs)))
+unpin_model = MODEL.unpin
+
+
 @entry_point
-def run(tree: Tree, state: State, scratch: Scratch, steps: Steps, start: int, stop: int) -> int:
+def run(model: Ints, work: Ints, start: int, stop: int) -> int:
     """Take steps until `stop`, and return -1; or return the step to resume at after upkeep."""
+    (tree, state, scratch), steps = unpin_model(model), unpin_steps(work)
     header, screen, queue = tree.header[0], state.screen, state.screen.queue[0]
     step = start
     while step < stop or queue.released:
