@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+import time
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -16,8 +17,8 @@ from .jit import Floats, Ints
 from .rows import NEEDS_TIME, check_label, check_size
 from .steps import LARGEST, MAX_WEIGHT, STEPS, Steps, new_steps
 
-CHUNK = 4096  # Steps to a kernel call: bounds the memory, and the wait for Ctrl-C.
-THREAD_CHUNK = 256
+CHUNK = 16384  # Steps encoded at a time
+THREAD_CHUNK = 128
 
 
 class Text(NamedTuple):
@@ -39,8 +40,7 @@ class Predictions(NamedTuple):
     mean_scale: Floats
     lower: Floats
     upper: Floats
-    below: Floats  # The probability of a value below the row's target
-    surprise: Floats  # The probability of a value at least as far out, on either side
+    surprise: Floats  # The probability of a value at least as far out as the target, on either side
 
 
 class BadRow(ValueError):
@@ -111,7 +111,7 @@ def _is_known(values: Floats | Text) -> Any:
 def _schema_changes(
     engine: Engine, batch: Batch, rows: Ints, learn: Any
 ) -> Iterator[tuple[int, tuple[Schema, list[float]]]]:
-    """The steps at which the columns change. Only a few rows can do that, so only they are tried."""
+    """The steps at which the columns change. Only the few rows that can do so are tried."""
     steps, learned = np.flatnonzero(learn), rows[learn]
     if not len(steps):
         return
@@ -179,19 +179,24 @@ def _encode(schema: Schema, batch: Batch, rows: Ints, learn: Any) -> Steps:
 def _run_compiled(engine: Engine, steps: Steps, level: float | None) -> Floats:
     asked, n, pinned = steps.requests["learn"] == 0, len(steps.rows), STEPS.pin(steps)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = min(cores or 1, n // THREAD_CHUNK) if asked.all() else 1
+    threads = min(cores or 1, n // (2 * THREAD_CHUNK)) if asked.all() else 1
     if threads > 1:
-        starts = iter(range(0, n, THREAD_CHUNK // 2))
+        starts = iter(range(0, n, THREAD_CHUNK))
 
         def work(predict: Callable[[int, int], int]) -> None:
             for start in starts:
-                predict(start, min(start + THREAD_CHUNK // 2, n))
+                predict(start, min(start + THREAD_CHUNK, n))
 
         engine.run(pinned, 0, 0)  # Any upkeep is done before the threads share the model.
         with ThreadPoolExecutor(threads) as pool:
             list(pool.map(work, [engine.predictor(pinned) for _ in range(threads)]))
     else:
-        engine.run(pinned, 0, n)
+        start, size = 0, 256
+        while start < n:  # Ctrl-C is only noticed between calls, so keep them short.
+            began = time.perf_counter()
+            engine.run(pinned, start, min(start + size, n))
+            start += size
+            size *= 2 if time.perf_counter() - began < 0.05 else 1
     mu, scale, dof, mean_scale = (steps.forecasts[k][asked] for k in steps.forecasts.dtype.names)
     if level is None:
         return np.array([mu, mean_scale])
@@ -199,8 +204,7 @@ def _run_compiled(engine: Engine, steps: Steps, level: float | None) -> Floats:
     with np.errstate(over="ignore"):
         z = (steps.rows[asked, 0] - mu) / scale
     tail = scipy.special.stdtr(dof, -np.abs(z))
-    below = np.where(z < 0, tail, 1 - tail)
-    return np.array([mu, mean_scale, mu - half_width, mu + half_width, below, 2 * tail])
+    return np.array([mu, mean_scale, mu - half_width, mu + half_width, 2 * tail])
 
 
 def _run_in_python(engine: Engine, steps: Steps, level: float | None) -> Floats:
@@ -213,7 +217,7 @@ def _run_in_python(engine: Engine, steps: Steps, level: float | None) -> Floats:
         answer = [posterior.future.mu, posterior.mean.sigma]
         if level is not None:
             band, below = posterior.future.interval(level), posterior.future.cdf(steps.rows[at, 0])
-            answer += [band.lower, band.upper, below, 2 * min(below, 1 - below)]
+            answer += [band.lower, band.upper, 2 * min(below, 1 - below)]
         answers.append(answer)
     engine.run(pinned, start, len(steps.rows))
     return np.array(answers).reshape(-1, 2 if level is None else len(Predictions._fields)).T

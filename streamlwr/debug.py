@@ -4,7 +4,8 @@ import numpy as np
 
 from .engine import Engine
 from .posterior import Posterior
-from .store.tree import LEAF_ROWS, NONE, Tree
+from .store.capacity import raw_rows
+from .store.tree import Tree
 
 NEAREST = 5
 
@@ -12,7 +13,8 @@ NEAREST = 5
 def explain(engine: Engine, posterior: Posterior, level: float) -> str:
     band, metric = posterior.future.interval(level), engine.tree.metric
     lines = [
-        f"prediction  {posterior.future.mu:.6g}  ({level:.0%}: {band.lower:.6g} to {band.upper:.6g})",
+        f"prediction  {posterior.future.mu:.6g}",
+        f"interval    {band.lower:.6g} to {band.upper:.6g}, at {100 * level:g}%",
         f"noise sd    {posterior.noise.quantile(0.5):.4g}",
         f"support     {posterior.support:.4g} of {engine.arrivals} rows",
         "",
@@ -38,11 +40,7 @@ def explain(engine: Engine, posterior: Posterior, level: float) -> str:
 
 
 def _nearest(tree: Tree, query: np.ndarray) -> np.ndarray:
-    nodes = tree.nodes[: tree.header["nodes_used"][0]]
-    leaves = nodes[(nodes["size"] > 0) & (nodes["bucket"] != NONE)]
-    rows = tree.rows[leaves["bucket"]].transpose(0, 2, 1)[
-        np.arange(LEAF_ROWS) < leaves["size"][:, None]
-    ]
+    rows = raw_rows(tree)
     with np.errstate(over="ignore"):
         distances = (rows[:, 1:] - query[1:]) ** 2 @ tree.metric[1:]
     return np.asarray(rows[np.argsort(distances)[:NEAREST]])

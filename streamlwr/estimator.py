@@ -96,7 +96,7 @@ class BayesianLWR(base.MiniBatchRegressor):
 
     @property
     def n_distrusted(self) -> int:
-        """How many rows were left out as glitches."""
+        """How many rows were left out as glitches, or are being held back as such."""
         return self._engine.distrusted
 
     def learn_one(self, x: Features, y: Any, w: float = 1.0, t: Any = None) -> None:
@@ -159,16 +159,16 @@ class BayesianLWR(base.MiniBatchRegressor):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to an Arrow file, atomically."""
-        from .saving import pack_local, write
+        from .saving import container, local
 
-        write(path, pack_local(self))
+        container.write(path, local.pack(self))
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a saved model, which then continues exactly as the original would."""
-        from .saving import read, unpack_local
+    def load(cls, path: str | os.PathLike[str], prior: Prior | None = None) -> Self:
+        """Read a saved model, which continues as the original would. Hand over a custom prior."""
+        from .saving import container, local
 
-        return unpack_local(cls, read(path))
+        return local.unpack(cls, container.read(path, local.KIND), prior)
 
     def _play(
         self, batch: Batch, rows: Ints, learn: Any, level: float | None = None
@@ -226,7 +226,7 @@ def answer(future: Distribution, level: float, with_interval: bool, with_dist: b
 
 
 def _check_parameters(model: BayesianLWR) -> None:
-    def check(name: str, value: Any, kind: type, low: float, high: float = 1e100) -> None:
+    def check(name: str, value: Any, kind: Any, low: float, high: float = 1e100) -> None:
         if not isinstance(value, kind) or isinstance(value, bool):
             noun = "a whole number" if kind is numbers.Integral else "a number"
             raise TypeError(f"{name} must be {noun}, not {value!r}")

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
@@ -48,6 +49,8 @@ class _Compiler(compiler.Compiler):  # type: ignore[misc]
     def define_pipelines(self) -> Any:
         state = self.state
         library = _InnerLibrary if state.flags.no_cpython_wrapper else _EntryLibrary
+        if library is _EntryLibrary:
+            logging.getLogger("streamlwr").info("Compiling, once per install: up to half a minute.")
         state.library = library(state.targetctx.codegen(), "streamlwr")
         state.library.enable_object_caching()
         return super().define_pipelines()
@@ -61,22 +64,32 @@ _SHARED = {
     "pipeline_class": _Compiler,
     "_nrt": False,
 }
-_INNER = _SHARED | {"no_cpython_wrapper": True}
+
+
+def _inner(function: Any, **options: Any) -> Any:
+    dispatcher = numba.njit(**_SHARED | options, no_cpython_wrapper=True)(function)
+    if not numba.config.DISABLE_JIT:
+        # Numba would compile a copy for each integer constant and width that a caller passes.
+        for_call = dispatcher.get_call_template
+        dispatcher.get_call_template = lambda kinds, keywords: for_call(
+            [numba.int64 if isinstance(k, numba.types.Integer) else k for k in kinds], keywords
+        )
+    return dispatcher
 
 
 def kernel(function: Kernel) -> Kernel:
     """Compile a function that only other kernels call."""
-    return cast(Kernel, numba.njit(**_INNER, fastmath=False)(function))
+    return cast(Kernel, _inner(function, fastmath=False))
 
 
 def vector_kernel(function: Kernel) -> Kernel:
     """A kernel whose sums may be reordered, so that they vectorise. NaN keeps its meaning."""
-    return cast(Kernel, numba.njit(**_INNER, fastmath={"reassoc", "contract", "nsz"})(function))
+    return cast(Kernel, _inner(function, fastmath={"reassoc", "contract", "nsz"}))
 
 
 def allocating_kernel(function: Kernel) -> Kernel:
     """A kernel that makes arrays for its own use."""
-    return cast(Kernel, numba.njit(**_INNER | {"_nrt": True}, fastmath=False)(function))
+    return cast(Kernel, _inner(function, fastmath=False, _nrt=True))
 
 
 def entry_point(function: Kernel) -> Kernel:
@@ -96,9 +109,7 @@ def _fingerprint_sources() -> str:
     digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
     for path in sorted(Path(__file__).parent.rglob("*.py")):
         source = path.read_bytes()
-        if "adapters" not in path.parts[-2] and (
-            b"kernel\ndef " in source or b"(NamedTuple)" in source
-        ):
+        if b"kernel\ndef " in source or b"(NamedTuple)" in source:
             digest.update(source)
     return digest.hexdigest()[:12]
 

@@ -39,7 +39,7 @@ def suggest(
     rng = np.random.default_rng(seed)
 
     def place(unit: Floats) -> Floats:
-        return np.clip(low + unit * (high - low), low, high)
+        return np.asarray(np.clip(low + unit * (high - low), low, high))
 
     def best_of(candidates: Floats) -> Floats:
         n = len(candidates)

@@ -67,7 +67,7 @@ def widest_axis(items: Items, start: int, stop: int, metric: Floats) -> int:
 def partition(items: Items, start: int, stop: int, axis: int) -> int:
     """Sort along an axis and return where to cut: near the middle, between unequal values."""
     order, keys, heaped = items.order, items.heap_keys, items.heap_items
-    size, total = np.int64(0), 0.0
+    size, total = 0, 0.0
     for at in range(start, stop):
         size = push(keys, heaped, size, items.points[order[at], axis], order[at])
         total += items.sizes[order[at]]
@@ -135,7 +135,7 @@ def dismantle(tree: Tree, top: int, by_rows: bool, items: Items, stack: Ints) ->
                     items.stamps[n] = tree.stamps[here.bucket, i]
                     items.serials[n] = tree.serials[here.bucket, i]
                     n += 1
-            free_bucket(header, tree.next_free_bucket, np.int64(here.bucket))
+            free_bucket(header, tree.next_free_bucket, here.bucket)
         else:
             for c in range(len(tree.metric)):
                 items.points[n, c] = tree.moments.mean[node, c]
@@ -150,7 +150,7 @@ def dismantle(tree: Tree, top: int, by_rows: bool, items: Items, stack: Ints) ->
 def rebuild(tree: Tree, top: int, side: int, block: Floats, spare: Moments) -> int:
     """Replace a subtree by a balanced one, and return that. The nodes above are left stale."""
     header, nodes = tree.header[0], tree.nodes
-    size, above = nodes[top].size, np.int64(nodes[top].parent)
+    size, above = nodes[top].size, nodes[top].parent
     fits = header.leaves + size // MIN_LEAF_ROWS <= header.max_leaves
     by_rows = side == LIVE and size <= MAX_REBUILT_ROWS and fits
     most = min(size, MAX_REBUILT_ROWS if by_rows else MAX_PIECES) + 2

@@ -19,7 +19,7 @@ def new_tree(max_points: int | None, half_life: float, by_time: bool, memory: fl
     header["free_node"] = header["free_bucket"] = NONE
     pairs = np.zeros((0, 2), np.int64)
     _set_limits(header, 1, pairs, max_points)
-    return _allocate(header, np.full(2, NONE), np.zeros(1), pairs, 0, 0)
+    return allocate(header, np.full(2, NONE), np.zeros(1), pairs, 0, 0)
 
 
 def grown(tree: Tree) -> Tree:
@@ -42,7 +42,7 @@ def emptied(tree: Tree) -> Tree:
     for name in ("arrivals", "now", "leaves", "nodes_used", "buckets_used"):
         header[name] = 0
     header["free_node"] = header["free_bucket"] = NONE
-    return _allocate(header, np.full(2, NONE), 0 * tree.metric, tree.moments.pairs, 0, 0)
+    return allocate(header, np.full(2, NONE), 0 * tree.metric, tree.moments.pairs, 0, 0)
 
 
 def trimmed(tree: Tree) -> Tree:
@@ -69,6 +69,14 @@ def fold_to_fit(tree: Tree, columns: int, pairs: Ints, max_points: int | None) -
         spare = new_moments(SPARE_SLOTS, len(tree.metric), tree.moments.pairs)
         _settle(tree, np.zeros((spare.mean.shape[1], LEAF_ROWS)), spare)
     return tree
+
+
+def raw_rows(tree: Tree) -> Floats:
+    """[row, column]: every row that has not been folded."""
+    nodes = tree.nodes[: tree.header["nodes_used"][0]]
+    leaves = nodes[(nodes["size"] > 0) & (nodes["bucket"] != NONE)]
+    filled = np.arange(LEAF_ROWS) < leaves["size"][:, None]
+    return np.asarray(tree.rows[leaves["bucket"]].transpose(0, 2, 1)[filled])
 
 
 def blank_column(tree: Tree, column: int, value: float) -> None:
@@ -108,7 +116,7 @@ def _set_limits(header: np.ndarray, columns: int, pairs: Ints, max_points: int |
         header["max_cells"] = min(max(max_points // 2, 64), cells)
 
 
-def _allocate(
+def allocate(
     header: np.ndarray, roots: Ints, metric: Floats, pairs: Ints, nodes: int, buckets: int
 ) -> Tree:
     columns = len(metric)
@@ -135,7 +143,7 @@ def _copy(old: Tree, fills: Floats, pairs: Ints, nodes: int, buckets: int) -> Tr
     renumber = np.full(old.header["nodes_used"][0] + 1, NONE)  # The last entry maps NONE.
     renumber[kept] = np.arange(n)
     metric = np.concatenate([old.metric, np.zeros(len(fills))])
-    new = _allocate(old.header.copy(), renumber[old.roots], metric, pairs, nodes, buckets)
+    new = allocate(old.header.copy(), renumber[old.roots], metric, pairs, nodes, buckets)
 
     new.nodes[:n] = old.nodes[kept]
     for link in ("left", "right", "parent"):

@@ -23,7 +23,7 @@ from .tree import (
 )
 
 SPARE_SLOTS = 3  # Two for `absorb`, then one that holds a single row
-ONE_ROW = np.int64(2)
+ONE_ROW = 2
 LOPSIDED = 0.75
 
 
@@ -40,21 +40,21 @@ def has_room(tree: Tree) -> bool:
 @kernel
 def scapegoat(nodes: Records, leaf: int, side: int) -> int:
     """The highest lopsided node above a leaf, or NONE."""
-    found, node = NONE, np.int64(nodes[leaf].parent)
+    found, node = NONE, nodes[leaf].parent
     smallest = 4 * LEAF_ROWS if side == LIVE else 6
     while node != NONE:
         here = nodes[node]
         heavier = max(nodes[here.left].size, nodes[here.right].size)
         if here.size >= smallest and heavier > LOPSIDED * here.size:
             found = node
-        node = np.int64(here.parent)
+        node = here.parent
     return int(found)
 
 
 @kernel
 def refresh_above(tree: Tree, node: int, side: int, spare: Moments) -> None:
     while tree.nodes[node].parent != NONE:
-        node = np.int64(tree.nodes[node].parent)
+        node = tree.nodes[node].parent
         refresh(tree, node, side, spare)
 
 
@@ -72,16 +72,16 @@ def most_urgent(nodes: Records, root: int, size: int) -> int:
 def fold_leaf(tree: Tree, spare: Moments) -> int:
     """Turn the leaf that has waited longest for a new row into a cell, and return it."""
     header, nodes, roots, mean = tree.header[0], tree.nodes, tree.roots, tree.moments.mean
-    cell = most_urgent(nodes, roots[LIVE], np.int64(0))
-    parent = np.int64(nodes[cell].parent)
+    cell = most_urgent(nodes, roots[LIVE], 0)
+    parent = nodes[cell].parent
     if parent == NONE:
         roots[LIVE] = NONE
     else:
-        sibling = np.int64(nodes[parent].left + nodes[parent].right - cell)
-        attach(nodes, roots, LIVE, np.int64(nodes[parent].parent), parent, sibling)
+        sibling = nodes[parent].left + nodes[parent].right - cell
+        attach(nodes, roots, LIVE, nodes[parent].parent, parent, sibling)
         free_node(header, nodes, parent)
         refresh_above(tree, sibling, LIVE, spare)
-    free_bucket(header, tree.next_free_bucket, np.int64(nodes[cell].bucket))
+    free_bucket(header, tree.next_free_bucket, nodes[cell].bucket)
     nodes[cell].bucket, nodes[cell].size, nodes[cell].priority = NONE, 1, np.inf
 
     if roots[FOLDED] == NONE:
@@ -94,7 +94,7 @@ def fold_leaf(tree: Tree, spare: Moments) -> int:
         if apart > widest:
             axis, widest = c, apart
     fork = take_node(header, nodes)
-    attach(nodes, roots, FOLDED, np.int64(nodes[neighbour].parent), neighbour, fork)
+    attach(nodes, roots, FOLDED, nodes[neighbour].parent, neighbour, fork)
     nodes[fork].axis, nodes[fork].cut = axis, cut_between(mean[cell, axis], mean[neighbour, axis])
     below = mean[cell, axis] < mean[neighbour, axis]
     nodes[fork].left, nodes[fork].right = (cell, neighbour) if below else (neighbour, cell)
@@ -116,9 +116,9 @@ def settle(tree: Tree, leaf: int, block: Floats, spare: Moments) -> None:
                 if node != NONE:
                     refresh_above(tree, rebuild(tree, node, side, block, spare), side, spare)
         while roots[FOLDED] != NONE and nodes[roots[FOLDED]].size > header.max_cells:
-            pair = most_urgent(nodes, roots[FOLDED], np.int64(2))
-            free_node(header, nodes, np.int64(nodes[pair].left))
-            free_node(header, nodes, np.int64(nodes[pair].right))
+            pair = most_urgent(nodes, roots[FOLDED], 2)
+            free_node(header, nodes, nodes[pair].left)
+            free_node(header, nodes, nodes[pair].right)
             nodes[pair].left = nodes[pair].right = NONE
             nodes[pair].size, nodes[pair].priority = 1, np.inf
             refresh_above(tree, pair, FOLDED, spare)
@@ -166,5 +166,5 @@ def insert(
             tree.high[node, c] = max(tree.high[node, c], row[c])
         if node != leaf:
             here.priority = min(nodes[here.left].priority, nodes[here.right].priority)
-        node = np.int64(here.parent)
+        node = here.parent
     settle(tree, leaf if slot + 1 == LEAF_ROWS else NONE, block, spare)

@@ -17,8 +17,8 @@ from .moments import Moments, absorb, copy_moments
 
 LEAF_ROWS = 32
 MAX_DEPTH = 256  # Far beyond what balancing allows: 2⁶³ rows stay under 160 levels.
-LIVE, FOLDED = np.int64(0), np.int64(1)
-NONE = np.int64(-1)
+LIVE, FOLDED = 0, 1
+NONE = -1
 
 NODE = np.dtype(
     [
@@ -187,7 +187,7 @@ def row_distances(rows: Floats, n: int, point: Floats, metric: Floats, out: Floa
 def refresh(tree: Tree, node: int, side: int, spare: Moments) -> None:
     """Recompute an inner node from its children."""
     nodes, moments = tree.nodes, tree.moments
-    a, b = np.int64(nodes[node].left), np.int64(nodes[node].right)
+    a, b = nodes[node].left, nodes[node].right
     here, left, right = nodes[node], nodes[a], nodes[b]
     here.size, here.count = left.size + right.size, left.count + right.count
     here.stamp = max(left.stamp, right.stamp)

@@ -76,7 +76,7 @@ def scale_prior(
 
 @kernel
 def take_root(sums: Moments, query: Floats, evidence: Floats) -> None:
-    """Turn the TOTAL into rows with the same sums: its mean, and a square root of its covariance."""
+    """Turn the TOTAL into rows with the same sums: its mean, and a root of its covariance."""
     mean, cov, last = sums.mean[TOTAL], sums.cov[TOTAL], len(evidence) - 1
     for a in range(last + 1):
         for b in range(last + 1):
@@ -85,7 +85,7 @@ def take_root(sums: Moments, query: Floats, evidence: Floats) -> None:
         return
     scale = math.sqrt(sums.weight[TOTAL])
     recentre(sums, TOTAL, mean, query)
-    factorise(cov, np.int64(0), last)
+    factorise(cov, 0, last)
     evidence[last, 0] = scale
     for a in range(last):
         column = a if a else last

@@ -24,7 +24,7 @@ GAUSSIAN, TRICUBE, EPANECHNIKOV, UNIFORM = range(4)
 # The largest mean squared radius of a node that is taken whole, in squared widths, is this times
 # the root of the tolerance over the root of the support. Kinks in a kernel call for smaller nodes.
 REACH = (16.0, 0.9, 0.5, 0.12)
-TOTAL, PART = np.int64(0), np.int64(1)
+TOTAL, PART = 0, 1
 
 
 class Walk(NamedTuple):
@@ -54,7 +54,7 @@ def kernel_weight(shape: int, squared: float) -> float:
 def kth_distance(tree: Tree, query: Floats, k: int, walk: Walk) -> float:
     """The squared distance to the k-th nearest row. With fewer rows, beyond the farthest."""
     nodes, metric, stack, keys = tree.nodes, tree.metric, walk.stack, walk.heap_keys
-    size = depth = np.int64(0)  # The heap holds the nearest so far, negated.
+    size = depth = 0  # The heap holds the nearest so far, negated.
     for root in tree.roots:
         stack[depth] = root
         depth += root != NONE
@@ -72,7 +72,7 @@ def kth_distance(tree: Tree, query: Floats, k: int, walk: Walk) -> float:
         if here.bucket == NONE:
             walk.weights[0] = mean_distance(tree.moments, node, query, metric)
         else:
-            row_distances(tree.rows[here.bucket], np.int64(LEAF_ROWS), query, metric, walk.weights)
+            row_distances(tree.rows[here.bucket], LEAF_ROWS, query, metric, walk.weights)
         for i in range(min(here.count, k) if here.bucket == NONE else here.count):
             distance = walk.weights[0 if here.bucket == NONE else i]
             if size == k and distance < -keys[0]:
@@ -181,7 +181,7 @@ def accumulate(
             continue
         else:
             bucket, weights = here.bucket, walk.weights
-            row_distances(tree.rows[bucket], np.int64(LEAF_ROWS), query, metric, weights)
+            row_distances(tree.rows[bucket], LEAF_ROWS, query, metric, weights)
             for i in range(here.size):
                 own = tree.weights[bucket, i] * decay(tree.stamps[bucket, i], now)
                 weights[i] = own * kernel_weight(shape, weights[i] / width)

@@ -63,7 +63,7 @@ def _joint(state: State, scratch: Scratch, terms: int, scale: float) -> tuple[Fl
             inverse = _inverse(scatter + np.diag(precision[1:]))
             unsettled = (inverse * precision[1:]) @ unsettled
             own[0], own[:, 0], own[0, 0] = 0.0, 0.0, noise / (weight + precision[0])
-            own[1:, 1:] = noise * inverse @ scatter @ inverse + unsettled @ unsettled.T
+            own[1:, 1:] = 0.6 * noise * inverse @ scatter @ inverse + unsettled @ unsettled.T
             to_query = np.eye(terms)
             to_query[0, 1:] = -ladder.moments.mean[rung, 1:terms]
             own = to_query @ own @ to_query.T

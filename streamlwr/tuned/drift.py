@@ -47,7 +47,7 @@ def similarities(drift: Drift, metric: Floats, distances: Floats) -> None:
     """Overwrite the squared distances to the ring's rows with kernel weights."""
     width = 1e-300
     for c in range(1, len(metric)):
-        width += 0.3 * metric[c] * drift.moments.cov[0, c + 1, c + 1]
+        width += 0.12 * metric[c] * drift.moments.cov[0, c + 1, c + 1]
     for i in range(RING):
         distances[i] = drift.weights[i] * (width / (width + distances[i])) ** 2
 
@@ -82,7 +82,7 @@ def leverage(drift: Drift, point: Floats, work: Floats) -> float:
         return 0.0
     for c in range(len(point)):
         work[c + 1] = point[c] - drift.moments.mean[0, c + 1]
-    return float(drift.moments.weight[0] * forward(drift.factor, work, np.int64(1), len(work)))
+    return float(drift.moments.weight[0] * forward(drift.factor, work, 1, len(work)))
 
 
 @kernel
@@ -96,12 +96,12 @@ def remember(
     row: Moments,
 ) -> None:
     """Add a row and refit the trend. `row` is room for three sets of the trend's terms."""
-    moments, factor, slot, one = drift.moments, drift.factor, arrival % RING, np.int64(1)
+    moments, factor, slot = drift.moments, drift.factor, arrival % RING
     drift.errors[slot], drift.weights[slot], row.mean[2, 0] = error, weight, error
     for c in range(len(point)):
         drift.rows[c, slot] = row.mean[2, c + 1] = point[c]
     moments.weight[0] *= TREND_DECAY
-    absorb(moments, np.int64(0), row, np.int64(2), weight, row)
+    absorb(moments, 0, row, 2, weight, row)
 
     total, mean, cov, fit = moments.weight[0], moments.mean[0], moments.cov[0], drift.trends[slot]
     for a in range(1, len(fit)):
@@ -109,9 +109,9 @@ def remember(
             factor[a, b] = total * cov[a, b]
         factor[a, a] += 0.3 * variance[a - 1] if variance[a - 1] > 0 else 1e200
         fit[a] = total * cov[a, 0]
-    factorise(factor, one, len(fit))
-    forward(factor, fit, one, len(fit))
-    backward(factor, fit, one, len(fit))
+    factorise(factor, 1, len(fit))
+    forward(factor, fit, 1, len(fit))
+    backward(factor, fit, 1, len(fit))
     fit[0] = mean[0] * total / (total + 1)
     for a in range(1, len(fit)):
         fit[0] += fit[a] * (point[a - 1] - mean[a])

@@ -32,7 +32,8 @@ class TunedEngine(Engine):
 
     @property
     def distrusted(self) -> int:
-        return int(self.state.screen.queue["distrusted"][0])
+        queue = self.state.screen.queue[0]
+        return int(queue["distrusted"] + queue["held"])
 
     def new_scratch(self) -> Scratch:
         return new_scratch(len(self.tree.metric), self.tree.moments.pairs)

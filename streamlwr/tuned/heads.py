@@ -154,9 +154,7 @@ def train(heads: Heads, at: float, residual: float, outlook: Outlook, turn: int)
         state.size += max(rate, share / state.seen) * (size - state.size)
         members = EXPERTS if head else LAST_ERROR
         shares = heads.shares[head, :members]
-        update_shares(
-            shares, heads.error_products[head], outlook.errors, rate, turn, np.int64(NOTHING)
-        )
+        update_shares(shares, heads.error_products[head], outlook.errors, rate, turn, NOTHING)
 
 
 @kernel

@@ -4,7 +4,6 @@ Rung 0 is the whole stream. The wide rungs are cached ancestors of the query's l
 rungs weigh the nearest rows by a kernel that falls to zero at their edge.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -109,7 +108,7 @@ def handicap(found: Neighbours, n: int, arrivals: int, recency: float) -> None:
     The newest rows share the query's passing errors. Were they seen, the ladder would be tuned
     to copy them, and would fail as soon as it is asked about other inputs.
     """
-    distance, age, count = found.distance, found.age, found.count
+    distance, age, count = found.distance, found.age, found.copies
     hidden = min(HIDDEN_ROWS, arrivals // 20)
     total = 0.0
     for i in range(n):
@@ -167,7 +166,7 @@ def gather_local(
 @kernel
 def fit_rung(ladder: Ladder, rung: int, query: Floats, terms: int) -> None:
     """Condition the coarser rung's fit on this rung's statistics."""
-    moments, factor, pull, one = ladder.moments, ladder.factor, ladder.pull, np.int64(1)
+    moments, factor, pull = ladder.moments, ladder.factor, ladder.pull
     mean, cov, weight = moments.mean[rung], moments.cov[rung], moments.weight[rung]
     coarser = max(rung - 1, 0)
     fit, prior = ladder.coefficients[rung], ladder.coefficients[coarser]
@@ -183,11 +182,11 @@ def fit_rung(ladder: Ladder, rung: int, query: Floats, terms: int) -> None:
         squares += precision[a] * prior[a] ** 2
         expected += prior[a] * mean[a]
         fit[a], pull[a] = weight * cov[a, 0] + precision[a] * prior[a], mean[a]
-    factorise(factor, one, terms)
-    squares -= forward(factor, fit, one, terms)
-    backward(factor, fit, one, terms)
-    ladder.leverage[rung] = forward(factor, pull, one, terms) + 1 / (weight + precision[0])
-    backward(factor, pull, one, terms)
+    factorise(factor, 1, terms)
+    squares -= forward(factor, fit, 1, terms)
+    backward(factor, fit, 1, terms)
+    ladder.leverage[rung] = forward(factor, pull, 1, terms) + 1 / (weight + precision[0])
+    backward(factor, pull, 1, terms)
 
     trust, surprise = weight / (weight + precision[0]), mean[0] - expected
     value, gradient = expected + trust * surprise, -surprise * trust * (1 - trust)
@@ -287,7 +286,9 @@ def climb(
     width = UNBOUNDED
     for rung in range(RUNGS):
         if rung >= FIRST_LOCAL:
-            width = width_for(found.distance, found.count, n, LOCAL_ROWS[rung - FIRST_LOCAL], width)
+            width = width_for(
+                found.distance, found.copies, n, LOCAL_ROWS[rung - FIRST_LOCAL], width
+            )
             n = narrow(found, n, width)
             gather_local(tree, ladder, rung, n, width, spare)
         if rung and moments.weight[rung] <= 0.0:

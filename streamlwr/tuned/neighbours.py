@@ -25,7 +25,7 @@ CAPACITY = SEARCHED_ROWS + LEAF_ROWS
 class Neighbours(NamedTuple):
     distance: Floats  # Squared
     weight: Floats
-    count: Floats  # How many rows each stands for, after forgetting
+    copies: Floats  # How many rows each stands for, after forgetting
     age: Floats  # In rows
     address: Ints  # Of a row's target in the flattened buckets; -1 - node for a cell
     nearest: Ints  # [LIVE or FOLDED]: the nearest node reached in each tree, or NONE
@@ -37,7 +37,7 @@ def new_neighbours() -> Neighbours:
     return Neighbours(
         distance=np.zeros(CAPACITY),
         weight=np.zeros(CAPACITY),
-        count=np.zeros(CAPACITY),
+        copies=np.zeros(CAPACITY),
         age=np.zeros(CAPACITY),
         address=np.zeros(CAPACITY, np.int64),
         nearest=np.zeros(2, np.int64),
@@ -51,12 +51,12 @@ def search(tree: Tree, query: Floats, now: float, found: Neighbours) -> int:
     """Visit leaves best first until enough rows are seen. Returns the number of neighbours."""
     header, nodes, metric = tree.header[0], tree.nodes, tree.metric
     keys, items = found.heap_keys, found.heap_items
-    size = np.int64(0)
+    size = 0
     for side in range(2):
         found.nearest[side] = NONE
         if tree.roots[side] != NONE:
             size = push(keys, items, size, 0.0, 2 * tree.roots[side] + side)
-    n = seen = opened = np.int64(0)
+    n = seen = opened = 0
     while size and (seen < SEARCHED_ROWS or tree.roots[FOLDED] != NONE):
         node, side = items[0] >> 1, items[0] & 1
         size = pop(keys, items, size)
@@ -65,10 +65,10 @@ def search(tree: Tree, query: Floats, now: float, found: Neighbours) -> int:
             continue
         if here.left != NONE and opened < MAX_OPENED and seen < SEARCHED_ROWS:
             opened += 1
-            for child in (np.int64(here.left), np.int64(here.right)):
+            for child in (here.left, here.right):
                 # Rounded, so that boxes which are equally far stay so in other units.
                 gap = np.float32(box_distance(tree.low, tree.high, child, query, metric))
-                size = push(keys, items, size, np.float64(gap), 2 * child + side)
+                size = push(keys, items, size, float(gap), 2 * child + side)
             continue
         if found.nearest[side] == NONE:
             found.nearest[side] = node
@@ -77,15 +77,15 @@ def search(tree: Tree, query: Floats, now: float, found: Neighbours) -> int:
         if here.bucket == NONE:
             kept = decay(here.stamp, now)
             found.distance[n] = mean_distance(tree.moments, node, query, metric)
-            found.weight[n], found.count[n] = tree.moments.weight[node] * kept, here.count * kept
+            found.weight[n], found.copies[n] = tree.moments.weight[node] * kept, here.count * kept
             found.age[n], found.address[n] = header.arrivals - here.serial, -1 - node
             n += 1
             seen += min(here.count, LEAF_ROWS // 2)
             continue
         # Whole buckets vectorise; the next leaf overwrites what lies past this one's rows.
         bucket, arrivals = here.bucket, float(header.arrivals)
-        row_distances(tree.rows[bucket], np.int64(LEAF_ROWS), query, metric, found.distance[n:])
-        weight, count, age = found.weight[n:], found.count[n:], found.age[n:]
+        row_distances(tree.rows[bucket], LEAF_ROWS, query, metric, found.distance[n:])
+        weight, count, age = found.weight[n:], found.copies[n:], found.age[n:]
         address, first = found.address[n:], bucket * len(query) * LEAF_ROWS
         for i in range(LEAF_ROWS):
             weight[i], count[i] = tree.weights[bucket, i], 1.0

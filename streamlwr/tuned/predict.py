@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from ..jit import Floats, Records, kernel
 from ..steps import LARGEST
 from ..store.tree import Tree, fill_unknown, overall, row_distances
@@ -87,7 +85,7 @@ def examine(tree: Tree, state: State, row: Floats, now: float, scratch: Scratch)
         return
     reading.valid, reading.now = True, now
     progress, low, high = state.progress[0], state.screen.low, state.screen.high
-    overall(tree, now, ladder.moments, np.int64(0), scratch.spare)
+    overall(tree, now, ladder.moments, 0, scratch.spare)
     for c in range(len(row)):
         scratch.variance[c] = ladder.moments.cov[0, c, c]
     fill_unknown(row, ladder.moments.mean[0], scratch.row)
@@ -98,7 +96,7 @@ def examine(tree: Tree, state: State, row: Floats, now: float, scratch: Scratch)
     span = high[0] - low[0]
     query[0] = reading.value = clip(reading.value, low[0] - REACH * span, high[0] + REACH * span)
 
-    row_distances(state.drift.rows, np.int64(RING), query, tree.metric, scratch.similarity)
+    row_distances(state.drift.rows, RING, query, tree.metric, scratch.similarity)
     similarities(state.drift, tree.metric, scratch.similarity)
     reading.leverage = leverage(state.drift, query, scratch.drift_spare.mean[0])
     strange = reading.leverage / (4 * state.drift.usual_leverage[0] + 1)
@@ -188,7 +186,7 @@ def forecast(state: State, scratch: Scratch, request: Records, out: Records) -> 
     """Answer a query that has been examined."""
     heads, reading, outlook = state.heads, scratch.reading[0], scratch.outlook
     seen = (scratch.reading, scratch.query, scratch.similarity, outlook)
-    scored, lag = state.progress[0].scored, np.int64(on_the_clock(heads, request.time))
+    scored, lag = state.progress[0].scored, int(on_the_clock(heads, request.time))
     verdict, clock, least = outlook.verdict[0], heads.clock[0], 0.0
     latest = heads.labels[(clock.labels - 1) % RING].time
     silence = position(clock, request.time - latest) - LAST_HEAD if lag else 0.0

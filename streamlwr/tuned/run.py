@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from ..jit import Floats, Ints, entry_point, kernel
 from ..pinning import Layout
 from ..steps import EMPTY_SCALE, unpin_steps
@@ -43,7 +41,7 @@ def score(state: State, scratch: Scratch, target: float, weight: float, time: fl
     timed = on_the_clock(heads, time)
     # Besides the next row, rehearse one longer delay, from 2 to 64 rows.
     delay = int(2 ** (1 + 5 * (scored * GOLDEN % 1)) + 0.5)
-    for lag in (np.int64(0), np.int64(1), delay):
+    for lag in (0, 1, delay):
         if lag and not (timed and lag <= heads.clock[0].labels):
             break
         at = ask(heads, drift, seen, scored, time, lag)
@@ -73,7 +71,7 @@ def score(state: State, scratch: Scratch, target: float, weight: float, time: fl
 def rescale(tree: Tree, state: State, scratch: Scratch) -> None:
     """Measure each column against its spread, times the relevance that it has earned."""
     whole = scratch.ladder.moments
-    overall(tree, tree.header[0].now, whole, np.int64(0), scratch.spare)
+    overall(tree, tree.header[0].now, whole, 0, scratch.spare)
     total = 0.0
     for c in range(len(tree.metric) - 1, -1, -1):
         # Forgetting can shrink a variance without limit, but not the range.

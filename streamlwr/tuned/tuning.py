@@ -61,7 +61,7 @@ def tune(
     for rung in range(RUNGS):
         errors[rung] = ladder.coefficients[rung, 0] - value - error
     rate = forgetting_rate(float(scored))
-    update_shares(settings.shares, tuning.error_products, errors, rate, scored, np.int64(-1))
+    update_shares(settings.shares, tuning.error_products, errors, rate, scored, -1)
 
     pace, recent = max(0.07 / math.sqrt(1 + scored / 200), 0.004), max(1 / scored, 0.003)
     # Gradients at the level of rounding error must not steer.

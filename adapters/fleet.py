@@ -1,0 +1,77 @@
+"""One model for each key, kept on disk so that a fleet may be larger than memory."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from streamlwr.estimator import BayesianLWR
+from streamlwr.saving import container
+
+from .player import model_from_bytes, model_to_bytes
+
+KIND = "fleet"
+Key = str | None
+
+
+class Fleet(Mapping[Key, BayesianLWR]):
+    """Models by key. Each new key starts as a copy of `template`.
+
+    Keys are text, so 7 and "7" are one key. Looking one up gives a copy of its model.
+    """
+
+    def __init__(self, template: BayesianLWR) -> None:
+        self.template = model_from_bytes(model_to_bytes(template), template.prior)
+        self._numbers: dict[Key, int] = {}  # Files go by number: a key is never part of a path.
+        self._folder = Path(tempfile.mkdtemp(prefix="streamlwr-"))
+        weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+
+    def __getitem__(self, key: Any) -> BayesianLWR:
+        if (data := self.packed(key if key is None else str(key))) is None:
+            raise KeyError(key)
+        return model_from_bytes(data, self.template.prior)
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._numbers)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def save(self, path: container.StrPath) -> None:
+        """Write every model to one Arrow file, atomically."""
+        container.write(path, self.contents())
+
+    @classmethod
+    def load(cls, path: container.StrPath) -> Self:
+        return cls.unpack(container.read(path, KIND))
+
+    @classmethod
+    def unpack(cls, contents: container.Contents) -> Self:
+        header, parts = contents.header, iter(contents.arrays)
+        fleet = cls(model_from_bytes(next(parts)[1].tobytes()))
+        for key, (_, data) in zip(header["keys"], parts, strict=True):
+            fleet.store(key, data.tobytes())
+        return fleet
+
+    def contents(self) -> container.Contents:
+        def arrays() -> Iterator[tuple[str, np.ndarray]]:
+            yield "template", container.as_array(model_to_bytes(self.template))
+            for number in self._numbers.values():
+                yield f"model {number}", np.fromfile(self._folder / str(number), np.uint8)
+
+        return container.Contents({"kind": KIND, "keys": list(self)}, arrays())
+
+    def packed(self, key: Key) -> bytes | None:
+        number = self._numbers.get(key)
+        return None if number is None else (self._folder / str(number)).read_bytes()
+
+    def store(self, key: Key, packed: bytes) -> None:
+        number = self._numbers.get(key, len(self._numbers))
+        partial = self._folder / "partial"
+        partial.write_bytes(packed)
+        partial.replace(self._folder / str(number))
+        self._numbers[key] = number

@@ -1,0 +1,82 @@
+"""Writing a replay's predictions."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from streamlwr.saving.container import StrPath, atomically
+
+from .rows import RowReader
+
+WRITERS: dict[str, Callable[[Any, pa.Schema], Any]] = {
+    ".arrow": pa.ipc.new_file,
+    ".parquet": pyarrow.parquet.ParquetWriter,
+    ".csv": pyarrow.csv.CSVWriter,
+}
+_FORMULA = r"^(\s*[-=+@＝＋－＠]|[\t\r])"
+
+
+@contextlib.contextmanager
+def open_output(
+    out: StrPath, reader: RowReader, tag: str | None
+) -> Iterator[Callable[[pa.Table], None]]:
+    """A function to call with each table of results. A file appears only if all goes well."""
+    suffix = Path(out).suffix.lower()
+    if out != "-" and suffix not in WRITERS:
+        raise ValueError(f"the output must end in {', '.join(WRITERS)} or be -, unlike {out}")
+    with contextlib.ExitStack() as stack:
+        file = sys.stdout.buffer if out == "-" else stack.enter_context(atomically(out, tag))
+        writer = None
+
+        def write(results: pa.Table) -> None:
+            nonlocal writer
+            table = _named(results, reader)
+            table = _defused(table) if suffix == ".csv" else table
+            if writer is None:
+                writer = WRITERS.get(suffix, pa.ipc.new_stream)(file, table.schema)
+            writer.write_table(table)
+            file.flush()
+
+        try:
+            yield write
+        except BaseException:
+            if writer is not None and out != "-":  # A pipe gets no end marker, as it is not whole.
+                with contextlib.suppress(OSError):
+                    writer.close()
+            raise
+        if writer is not None:
+            writer.close()
+            file.flush()
+
+
+def _named(results: pa.Table, reader: RowReader) -> pa.Table:
+    roles, columns = reader.roles, {}
+    for name, ours in ((roles.time, "time"), (roles.key, "key")):
+        if name is not None:
+            columns[name] = results[ours]
+    if roles.target is not None:
+        columns[roles.target] = pa.array(results["y"].to_numpy(), from_pandas=True)
+    for ours in ("prediction", "lower", "upper", "surprise"):
+        name = ours
+        while name in columns:  # The log's own column keeps its name.
+            name += "_"
+        columns[name] = pa.array(results[ours].to_numpy(), from_pandas=True)
+    return pa.table(columns)
+
+
+def _defused(table: pa.Table) -> pa.Table:
+    """An apostrophe in front makes a spreadsheet show text that it would otherwise run."""
+
+    def defuse(text: Any) -> Any:
+        is_text = pa.types.is_string(text.type)
+        return pc.replace_substring_regex(text, _FORMULA, r"'\1") if is_text else text
+
+    names = defuse(pa.array(table.column_names)).to_pylist()
+    return pa.table([defuse(column) for column in table.columns], names=names)

@@ -1,0 +1,227 @@
+"""Reading CSV and TSV as loggers and spreadsheets save them."""
+
+import contextlib
+import csv
+import io
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from . import cells
+
+DELIMITERS = ",;\t|"
+HEAD_LINES = 200
+
+
+@dataclass(frozen=True)
+class TextOptions:
+    """What a text file cannot always tell."""
+
+    delimiter: str | None = None
+    decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    encoding: str = "utf-8"
+    missing: Sequence[str] = ()  # Further words for a missing value
+    categories: Sequence[str] = ()  # Columns to keep as text, whatever they look like
+
+    def __post_init__(self) -> None:
+        if self.delimiter is not None and len(self.delimiter.encode()) != 1:
+            raise ValueError(f"the delimiter must be one character, not {self.delimiter!r}")
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"the decimal mark must be . or , and not {self.decimal!r}")
+        if self.date_order not in (None, "dmy", "mdy", "ymd"):
+            raise ValueError(f"the date order must be dmy, mdy or ymd, not {self.date_order!r}")
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise ValueError(f"there is no encoding {self.encoding!r}") from None
+
+
+class Heading(NamedTuple):
+    delimiter: str
+    lines: int  # Down to and including the header
+    names: list[str]
+
+
+def fold(name: str) -> str:
+    """Names are matched without regard to case or surrounding space."""
+    return name.strip().casefold()
+
+
+class TextReader:
+    """Reads the text files of one log. What a column holds is settled once, for all of them."""
+
+    def __init__(
+        self, options: TextOptions, named: Sequence[str], key: str | None, all_used: bool
+    ) -> None:
+        self.options = options
+        self.files: list[Path] = []
+        self.problems: list[str] = []
+        self._named, self._all_used = {fold(name) for name in named}, all_used
+        self._kinds = {fold(name): "text" for name in (*options.categories, key) if name}
+        self._orders: dict[str, str] = {}
+
+    def read(self, path: Path) -> Iterator[tuple[pa.Table, float]]:
+        """Typed tables, each with the share of the file that is done."""
+        heading, rows = self._heading(path), 0
+        decimal: str | None = self.options.decimal
+        for table, done in self._strings(path, heading, self.problems):
+            words = {
+                name: cells.without_missing(table[name], self.options.missing)
+                for name in table.column_names
+            }
+            used = [name for name in words if self._all_used or fold(name) in self._named]
+            columns = {}
+            try:
+                for name, column in words.items():
+                    if fold(name) not in self._kinds and column.null_count < len(column):
+                        self._kinds[fold(name)] = cells.kind_of(column)
+                numeric = {n: words[n] for n in used if self._kinds.get(fold(n)) == "number"}
+                decimal = decimal or cells.decimal_mark(numeric, heading.delimiter)
+                for name in words:
+                    columns[name] = self._convert(
+                        name, table[name], words[name], name in used, decimal
+                    )
+            except cells.BadCell as bad:
+                raise ValueError(
+                    f"{path}, row {rows + bad.row + 1}, column {bad.column!r}: {bad}"
+                ) from None
+            rows += len(table)
+            yield pa.table(columns), done
+
+    def _convert(self, name: str, raw: Any, words: Any, used: bool, decimal: str | None) -> Any:
+        kind = self._kinds.get(fold(name))
+        if kind is None:
+            return pa.nulls(len(raw))
+        if kind == "date":
+            order = self.options.date_order or self._orders.get(fold(name))
+            if order is None and (undecided := cells.first_undecided_date(words)) is not None:
+                order = self._orders[fold(name)] = self._date_order(name, words, undecided)
+            return cells.to_dates(name, words, order)
+        if kind == "number" and used:
+            return cells.to_numbers(name, words, decimal or ".")
+        if kind == "words" and used:
+            cells.check_still_text(name, words)
+        return pc.if_else(pc.is_in(raw, pa.array(["", *self.options.missing])), None, raw)
+
+    def _date_order(self, name: str, words: Any, undecided: int) -> str:
+        """Look through the whole log, if need be, for a day past the twelfth."""
+        ahead = (
+            table[found]
+            for path in self.files
+            if path.stat().st_size
+            for table, _ in self._strings(path, self._heading(path), [])
+            for found in table.column_names
+            if fold(found) == fold(name)
+        )
+        for column in itertools.chain([words], ahead):
+            if order := cells.date_order(column):
+                return order
+        cause = f"{words[undecided].as_py()!r} is ambiguous: it could be day first or month first"
+        raise cells.BadCell(name, undecided, f"{cause}. Give --date-order dmy or mdy")
+
+    @contextlib.contextmanager
+    def _decoding(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except (UnicodeError, pa.ArrowInvalid) as error:
+            if isinstance(error, pa.ArrowInvalid) and "UTF8" not in str(error):
+                raise
+            raise ValueError(
+                f"{path} is not Arrow, Parquet or {self.options.encoding} text. If it is text in "
+                "another encoding, name that with --encoding, such as cp1252 or utf-16"
+            ) from None
+
+    def _heading(self, path: Path) -> Heading:
+        """The header is the first line with a wanted name or, failing that, of the usual width."""
+        with self._decoding(path), pa.input_stream(path, buffer_size=2**16) as stream:
+            text = io.TextIOWrapper(stream, self.options.encoding, newline="")
+            lines = [line.lstrip("\ufeff") for line in itertools.islice(text, HEAD_LINES)]
+        candidates = []
+        for delimiter in self.options.delimiter or DELIMITERS:
+            reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+            with contextlib.suppress(csv.Error):
+                rows = [(reader.line_num, row) for row in reader if any(map(str.strip, row))]
+                usual = Counter(len(row) for _, row in reversed(rows)).most_common(1)
+                for line, row in rows:
+                    filled = sum(bool(cell.strip()) for cell in row)
+                    wanted = len(self._named & {fold(cell.lstrip("#")) for cell in row})
+                    fits = len(row) == usual[0][0] and 2 * filled > len(row)
+                    merit = wanted, fits, fits * len(row), -line
+                    candidates.append((merit, Heading(delimiter, line, row)))
+        if not candidates:
+            raise ValueError(f"{path} has no header row")
+        delimiter, line, names = max(candidates)[1]
+        names = [names[0].lstrip("#").strip(), *map(str.strip, names[1:])]
+        for name, count in Counter(filter(None, names)).items():
+            if count > 1:
+                raise ValueError(f"{path} has {count} columns named {name!r}")
+        return Heading(delimiter, line, names)
+
+    def _strings(
+        self, path: Path, heading: Heading, problems: list[str]
+    ) -> Iterator[tuple[pa.Table, float]]:
+        """Trimmed cells of the named columns, without empty rows and repeated headers."""
+        ragged = []
+
+        def skip_or_stop(row: Any) -> str:
+            if not row.text.strip(heading.delimiter + " \t\0\x1a") or row.text.startswith("#"):
+                return "skip"
+            ragged.append(row)
+            return "skip" if len(ragged) == 1 and _is_cut_line(path, row.text) else "error"
+
+        numbers = [str(number) for number in range(len(heading.names))]
+        read = pyarrow.csv.ReadOptions(
+            skip_rows=heading.lines,
+            column_names=numbers,
+            encoding=self.options.encoding,
+            use_threads=False,
+        )
+        parse = pyarrow.csv.ParseOptions(
+            heading.delimiter, newlines_in_values=True, invalid_row_handler=skip_or_stop
+        )
+        convert = pyarrow.csv.ConvertOptions(default_column_type=pa.string())
+        names = [name for name in heading.names if name]
+        yield pa.table({name: pa.array([], pa.string()) for name in names}), 0.0
+        done, size = 0, path.stat().st_size
+        try:
+            with self._decoding(path), pyarrow.csv.open_csv(path, read, parse, convert) as reader:
+                for batch in reader:
+                    done += batch.nbytes - 3 * batch.num_rows * batch.num_columns
+                    kept = [
+                        pc.utf8_trim_whitespace(c)
+                        for c, name in zip(batch.columns, heading.names)
+                        if name
+                    ]
+                    yield _without_fillers(pa.table(kept, names=names)), done / size
+        except pa.ArrowInvalid as error:
+            if ragged:
+                row = ragged[-1]
+                raise ValueError(
+                    f"{path}, line {row.number}: {row.actual_columns} values under a header of "
+                    f"{row.expected_columns}, split at {heading.delimiter!r}: {row.text[:80]!r}"
+                ) from None
+            if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
+                raise
+        if ragged:
+            problems.append(f"the last line of {path} is cut short, and was left out")
+
+
+def _is_cut_line(path: Path, line: str) -> bool:
+    with open(path, "rb") as file:
+        file.seek(max(path.stat().st_size - len(line.encode()) - 1, 0))
+        return file.read() == b"\n" + line.encode()
+
+
+def _without_fillers(table: pa.Table) -> pa.Table:
+    filler = pa.scalar(True)
+    for name in table.column_names:
+        filler = pc.and_(filler, pc.is_in(table[name], pa.array(["", name, "\ufeff" + name])))
+    return table.filter(pc.invert(filler)).combine_chunks()

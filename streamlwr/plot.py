@@ -1,0 +1,92 @@
+"""Pictures of posteriors. Each draws on the axes given, or on new ones, and returns them."""
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .basis_regression import BasisRegression
+from .distributions import Distribution
+from .estimator import BayesianLWR
+from .extras import require
+from .features import Features
+
+require("matplotlib", "plot")
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Model = BayesianLWR | BasisRegression
+Span = tuple[float, float]
+
+
+def slice(
+    model: Model,
+    feature: Hashable,
+    span: Span,
+    at: Features | None = None,
+    level: float = 0.95,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """The prediction along one feature, with the others as in `at`, in both of its bands."""
+    ax, values = _axes(ax), np.linspace(*span, 160)
+    posteriors = [model.posterior({**(at or {}), feature: value}) for value in values]
+    [line] = ax.plot(values, [p.mean.mu for p in posteriors], label="prediction")
+    for part, label, alpha in (("future", "next observation", 0.15), ("mean", "mean", 0.35)):
+        bands = [getattr(posterior, part).interval(level) for posterior in posteriors]
+        lower, upper = [band.lower for band in bands], [band.upper for band in bands]
+        style: dict[str, Any] = {"color": line.get_color(), "alpha": alpha, "linewidth": 0}
+        ax.fill_between(values, lower, upper, label=f"{label}, {level:.0%}", **style)
+    ax.set_xlabel(str(feature), parse_math=False)
+    ax.legend()
+    return ax
+
+
+def surface(
+    model: Model,
+    region: dict[Any, Span],
+    at: Features | None = None,
+    level: float = 0.95,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """The prediction over two features as contour lines, shaded by the mean's uncertainty."""
+    if len(region) != 2:
+        raise ValueError(f"the region must have two features, not {list(region)}")
+    ax, (across, up) = _axes(ax), region
+    xs, ys = (np.linspace(*span, 36) for span in region.values())
+    means = [[model.posterior({**(at or {}), across: x, up: y}).mean for x in xs] for y in ys]
+    widths = [[mean.interval(level).width for mean in row] for row in means]
+    shading = ax.contourf(xs, ys, widths, levels=12, cmap="Oranges", alpha=0.8)
+    ax.figure.colorbar(shading, ax=ax, label=f"width of the mean's {level:.0%} interval")
+    heights = [[mean.mu for mean in row] for row in means]
+    ax.clabel(ax.contour(xs, ys, heights, colors="black", linewidths=0.8), fontsize="small")
+    ax.set_xlabel(str(across), parse_math=False)
+    ax.set_ylabel(str(up), parse_math=False)
+    return ax
+
+
+def density(
+    distribution: Distribution,
+    span: Span | None = None,
+    label: str | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """The density over `span`, or else over the central 99%."""
+    ax = _axes(ax)
+    if distribution.sigma == 0:
+        ax.axvline(distribution.mu, label=label)
+    else:
+        low, high = span or distribution.quantile([0.005, 0.995])
+        # Quantiles put points on a peak that is narrow beside the span.
+        peak = distribution.quantile(np.linspace(0.002, 0.998, 200))
+        values = np.unique(np.append(np.linspace(low, high, 300), np.clip(peak, low, high)))
+        ax.plot(values, np.exp(distribution.log_pdf(values)), label=label)
+    ax.set_ylabel("density")
+    if label is not None:
+        for text in ax.legend().get_texts():
+            text.set_parse_math(False)
+    return ax
+
+
+def _axes(ax: "Axes | None") -> "Axes":
+    axes: Axes = ax or require("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
+    return axes

@@ -1,0 +1,1 @@
+"""Saved models: a checksummed Arrow container, and what goes into it."""

@@ -1,0 +1,79 @@
+"""Parameters and feature names as JSON, with their types kept."""
+
+import dataclasses
+import datetime as dt
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..bases import PolynomialBasis, RadialBasis
+from ..priors import KnownNoise, LogNormalNoise, NormalGamma
+
+_SHIPPED = {
+    kind.__name__: kind
+    for kind in (NormalGamma, KnownNoise, LogNormalNoise, PolynomialBasis, RadialBasis)
+}
+
+
+def encode(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return encode(value.tolist())
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list):
+        return [encode(item) for item in value]
+    if isinstance(value, tuple | frozenset):
+        return {"tuple" if isinstance(value, tuple) else "frozenset": encode(list(value))}
+    if isinstance(value, Mapping):
+        return {"dict": [[encode(key), encode(item)] for key, item in value.items()]}
+    if isinstance(value, bytes):
+        return {"bytes": value.hex()}
+    if isinstance(value, dt.timedelta):
+        return {"microseconds": value // dt.timedelta(microseconds=1)}
+    if type(value) in _SHIPPED.values():
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return {type(value).__name__: encode(fields)}
+    raise TypeError(
+        f"cannot save {value!r}: names must be text, numbers, bytes, None, or tuples of those"
+    )
+
+
+def decode(value: Any) -> Any:
+    if isinstance(value, list):
+        return [decode(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    [(kind, content)] = value.items()
+    if kind in _SHIPPED:
+        return _SHIPPED[kind](**decode(content))
+    if kind == "microseconds":
+        return dt.timedelta(microseconds=content)
+    if kind == "bytes":
+        return bytes.fromhex(content)
+    return {"tuple": tuple, "frozenset": frozenset, "dict": dict}[kind](decode(content))
+
+
+def encode_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Code is never saved, so a custom basis or prior is only named."""
+    return {
+        name: {"custom": getattr(value, "__name__", type(value).__name__)}
+        if name in ("basis", "prior") and value is not None and type(value) not in _SHIPPED.values()
+        else encode(value)
+        for name, value in parameters.items()
+    }
+
+
+def decode_parameters(saved: Mapping[str, Any], **given: Any) -> dict[str, Any]:
+    parameters = {}
+    for name, value in saved.items():
+        if not (isinstance(value, dict) and "custom" in value):
+            parameters[name] = decode(value)
+        elif given.get(name) is None:
+            raise ValueError(
+                f"the model was saved with a custom {name} ({value['custom']}): "
+                f"hand it over, as in load(path, {name}=...)"
+            )
+        else:
+            parameters[name] = given[name]
+    return parameters
