@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib import dates
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
 from streamlwr.jit import Floats
 
@@ -17,7 +17,7 @@ from .scores import SCORED, SQUARED
 BLUE, INK, GREY, ORANGE = "#2563eb", "#1f2937", "#9ca3af", "#d97706"
 
 
-def band(traces: Floats, rows: Floats, is_dated: bool, target: str, level: float) -> str:
+def band(traces: Floats, rows: np.ndarray, is_dated: bool, target: str, level: float) -> str:
     """`traces` has the rows of digest.TRACED. `rows` stands in for times that cannot be drawn."""
     figure, ax = _figure(10.5, 2.7)
     times, actual, prediction, lower, upper = traces
@@ -55,6 +55,10 @@ def rolling_error(errors: Buckets, with_baselines: bool) -> str:
         ax.plot(rows, rmse, color=colour, lw=1.4, label=label, zorder=3 if colour == BLUE else 2)
     if np.nanmax(means[SQUARED]) > 0:
         ax.set_yscale("log")
+        decades = np.log10(np.divide(*ax.get_ylim()[::-1]))
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 3 else (1,)))
+        ax.yaxis.set_major_formatter("{x:g}")
+        ax.yaxis.set_minor_formatter(NullFormatter())
     ax.set(xlabel="row", ylabel=f"RMSE of the last {errors.length * len(window):,} rows")
     return _png(figure, ax)
 

@@ -51,6 +51,7 @@ class Report(Digest):
             charts=self._charts(summary),
             run_length=self.trace.length,
             first_key=next(iter(self.by_key)),
+            ranges=self.extremes,
             effects=found[:SHOWN_FEATURES],
             surprises=self.surprises,
             problems=self._problems(summary),
@@ -118,9 +119,8 @@ class Report(Digest):
             problems.append(f"The longest gap between rows is {length}")
         for name, known in self.known.items():
             if known < rows:
-                problems.append(
-                    f"{name} is unknown in {rows - known:,} of the rows ({1 - known / rows:.1%})"
-                )
+                share = float(f"{100 - 100 * known / rows:.2g}")
+                problems.append(f"{name} is unknown in {rows - known:,} of the rows ({share:g}%)")
             if known and len(set(self.extremes[name])) == 1:
                 problems.append(f"{name} never changes")
         return problems

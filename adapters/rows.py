@@ -93,7 +93,7 @@ class RowReader:
             _find(table, wanted, name)
             for wanted in (self.roles.target, self.roles.time, self.roles.key)
         )
-        columns = {"row": np.arange(start, start + len(table))}
+        columns: dict[str, Any] = {"row": np.arange(start, start + len(table))}
         for ours, theirs, role in (("y", target, "target"), ("t", time, "time")):
             column = pa.nulls(len(table)) if theirs is None else table[theirs]
             columns[ours] = numbers_of(column, f"the {role} {theirs!r}")

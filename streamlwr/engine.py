@@ -13,6 +13,7 @@ from .features import Schema
 from .jit import Floats, Ints
 from .pinning import Layout, Pinned, arrays
 from .posterior import Posterior
+from .steps import Model
 from .store.capacity import fold_to_fit, grown, new_tree, trimmed, widened
 from .store.tree import Tree
 
@@ -20,7 +21,7 @@ from .store.tree import Tree
 class Engine(abc.ABC):
     """Subclasses keep what they learn in `tree` and `state`, and nothing in `scratch`."""
 
-    layout: Layout[Any]  # Of (tree, state, scratch)
+    layout: Layout[Model]
     kernel: Callable[[Ints, Ints, int, int], int]
     state: Any
     _pinned: Pinned | None = None
@@ -53,7 +54,7 @@ class Engine(abc.ABC):
         while True:
             if self._pinned is None:
                 self.scratch = self.new_scratch() if self.scratch is None else self.scratch
-                self._pinned = self.layout.pin((self.tree, self.state, self.scratch))
+                self._pinned = self.layout.pin(Model(self.tree, self.state, self.scratch))
             start = self.kernel(self._pinned.descriptors, steps.descriptors, start, stop)
             if start < 0:
                 return
@@ -62,7 +63,7 @@ class Engine(abc.ABC):
 
     def predictor(self, steps: Pinned) -> Callable[[int, int], int]:
         """A way to take steps that only predict, which one more thread may use at the same time."""
-        own = self.layout.pin((self.tree, self.state, self.new_scratch()))
+        own = self.layout.pin(Model(self.tree, self.state, self.new_scratch()))
         return lambda start, stop: self.kernel(own.descriptors, steps.descriptors, start, stop)
 
     def upkeep(self) -> None:

@@ -1,6 +1,7 @@
 """How kernels are compiled and cached."""
 
 import contextlib
+import gc
 import hashlib
 import logging
 from collections.abc import Callable
@@ -46,11 +47,19 @@ class _EntryLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
 
 
 class _Compiler(compiler.Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Any) -> Any:
+        if self.state.flags.no_cpython_wrapper:
+            return super().compile_extra(function)
+        logging.getLogger("streamlwr").info("Compiling, once per install: up to half a minute.")
+        with contextlib.ExitStack() as stack:
+            if gc.isenabled():  # Collecting would take a tenth of the time, and free little.
+                stack.callback(gc.enable)
+                gc.disable()
+            return super().compile_extra(function)
+
     def define_pipelines(self) -> Any:
         state = self.state
         library = _InnerLibrary if state.flags.no_cpython_wrapper else _EntryLibrary
-        if library is _EntryLibrary:
-            logging.getLogger("streamlwr").info("Compiling, once per install: up to half a minute.")
         state.library = library(state.targetctx.codegen(), "streamlwr")
         state.library.enable_object_caching()
         return super().define_pipelines()
@@ -68,12 +77,11 @@ _SHARED = {
 
 def _inner(function: Any, **options: Any) -> Any:
     dispatcher = numba.njit(**_SHARED | options, no_cpython_wrapper=True)(function)
-    if not numba.config.DISABLE_JIT:
-        # Numba would compile a copy for each integer constant and width that a caller passes.
-        for_call = dispatcher.get_call_template
-        dispatcher.get_call_template = lambda kinds, keywords: for_call(
-            [numba.int64 if isinstance(k, numba.types.Integer) else k for k in kinds], keywords
-        )
+    # Numba would compile a copy for each integer constant and width that a caller passes.
+    for_call = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda kinds, keywords: for_call(
+        [numba.int64 if isinstance(k, numba.types.Integer) else k for k in kinds], keywords
+    )
     return dispatcher
 
 
@@ -95,22 +103,26 @@ def allocating_kernel(function: Kernel) -> Kernel:
 def entry_point(function: Kernel) -> Kernel:
     """Compile, on first use, a function that Python calls, and keep the result on disk."""
     dispatcher = numba.njit(**_SHARED, nogil=True)(function)
-    if not numba.config.DISABLE_JIT:
-        with contextlib.suppress(RuntimeError):  # No folder is writable: compile in each process.
-            cache = caching.FunctionCache(function)
-            name = f"{cache._impl.filename_base}-{_SOURCES}"
-            cache._cache_file = caching.IndexDataCacheFile(cache.cache_path, name, _SOURCES)
-            dispatcher._cache = cache
+    with contextlib.suppress(RuntimeError):  # No folder is writable: compile in each process.
+        cache = caching.FunctionCache(function)
+        name = f"{cache._impl.filename_base}-{_SOURCES}"
+        cache._cache_file = caching.IndexDataCacheFile(cache.cache_path, name, _SOURCES)
+        dispatcher._cache = cache
     return cast(Kernel, dispatcher)
+
+
+def _holds_kernels(path: Path) -> bool:
+    shared = ("jit", "linalg", "pinning", "steps")
+    if path.stem in ("describe", "engine"):
+        return False
+    return path.parent.name in ("store", "textbook", "tuned") or path.stem in shared
 
 
 def _fingerprint_sources() -> str:
     """Numba watches only an entry point's own file, and would keep running an old callee."""
     digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
     for path in sorted(Path(__file__).parent.rglob("*.py")):
-        source = path.read_bytes()
-        if b"kernel\ndef " in source or b"(NamedTuple)" in source:
-            digest.update(source)
+        digest.update(path.read_bytes() if _holds_kernels(path) else b"")
     return digest.hexdigest()[:12]
 
 

@@ -2,7 +2,8 @@
 
 Numba takes about 30 µs to check and convert the model's hundred arrays, more than the kernel
 needs for a row. Pinning does that once: it writes out their descriptors as compiled code lays
-them out, and the kernel reads them back in place.
+them out. Kernels then pass a whole tuple around as one address and read its fields in place,
+which also compiles much faster than passing each array's descriptor by value.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,7 +12,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numba
 import numpy as np
-from numba.extending import intrinsic
+from numba.core import cgutils
+from numba.core.typing import templates
+from numba.extending import intrinsic, lower_getattr_generic, models, register_model
 
 from .jit import Ints
 
@@ -23,6 +26,56 @@ class Pinned(NamedTuple):
     value: Any  # Keeps the arrays alive
 
 
+class _Reference(numba.types.Type):  # type: ignore[misc]
+    """To a kernel, a pinned named tuple is one address."""
+
+    def __init__(self, nest: Any) -> None:
+        self.nest = nest
+        super().__init__(f"Reference({nest})")
+
+
+@register_model(_Reference)
+class _ReferenceModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _Reference) -> None:
+        super().__init__(manager, kind, cgutils.intp_t.as_pointer())
+
+
+@templates.infer_getattr
+class _ReferenceFields(templates.AttributeTemplate):  # type: ignore[misc]
+    key = _Reference
+
+    def generic_resolve(self, kind: _Reference, name: str) -> Any:
+        field = kind.nest[kind.nest.fields.index(name)]
+        return field if isinstance(field, numba.types.Array) else _Reference(field)
+
+
+def _words(kind: Any) -> int:
+    return 5 + 2 * int(kind.ndim) if isinstance(kind, numba.types.Array) else sum(map(_words, kind))
+
+
+@lower_getattr_generic(_Reference)  # type: ignore[untyped-decorator]
+def _read_field(context: Any, builder: Any, kind: _Reference, address: Any, name: str) -> Any:
+    at = kind.nest.fields.index(name)
+    field, start = kind.nest[at], sum(map(_words, kind.nest.types[:at]))
+    if not isinstance(field, numba.types.Array):
+        return builder.gep(address, [cgutils.intp_t(start)])
+    shape = context.get_value_type(field)
+
+    def word(offset: int, as_type: Any) -> Any:
+        place = builder.gep(address, [cgutils.intp_t(start + offset)])
+        value = builder.load(place, typ=as_type)
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))  # Lets loops hoist it
+        return value
+
+    array = shape(None)  # The first two members are its owners, and stay null.
+    for member in (2, 3, 4):
+        array = builder.insert_value(array, word(member, shape.elements[member]), member)
+    for axis in range(2 * field.ndim):  # Its shape, then its strides
+        member = [5 + axis // field.ndim, axis % field.ndim]
+        array = builder.insert_value(array, word(5 + axis, cgutils.intp_t), member)
+    return array
+
+
 class Layout(Generic[Nest]):
     """Of all nests like `example()`. Kernels call `unpin` on a `Pinned`'s descriptors."""
 
@@ -30,12 +83,10 @@ class Layout(Generic[Nest]):
         self._example = example
 
         def unpin(typing_context: Any, descriptors: Any) -> Any:
-            def load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-                data = context.make_array(descriptors)(context, builder, arguments[0]).data
-                nest = context.get_value_type(signature.return_type)
-                return builder.load(builder.bitcast(data, nest.as_pointer()))
+            def address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+                return context.make_array(descriptors)(context, builder, arguments[0]).data
 
-            return numba.typeof(example())(descriptors), load
+            return _Reference(numba.typeof(example()))(descriptors), address
 
         self.unpin: Callable[[Ints], Nest] = intrinsic(unpin)
 
@@ -48,7 +99,6 @@ class Layout(Generic[Nest]):
         for (path, array), kind in zip(arrays(value), self._kinds, strict=True):
             if (array.dtype, array.ndim) != kind or not array.flags.carray:
                 raise TypeError(f"{path} is not a writable, contiguous array of kind {kind}")
-            # The first two are the owners, which a kernel without reference counts never reads.
             words += 0, 0, array.size, array.itemsize, array.ctypes.data
             words += *array.shape, *array.strides
         return Pinned(np.array(words, np.intp), value)

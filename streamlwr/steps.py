@@ -1,11 +1,12 @@
 """The work list that Python hands to a model's kernel: rows to predict or to learn, in order."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .jit import Floats, Records
 from .pinning import Layout
+from .store.tree import Tree
 
 REQUEST = np.dtype(
     [
@@ -26,6 +27,14 @@ class Steps(NamedTuple):
     rows: Floats  # [step, column]: the target, then the features. NaN is unknown
     requests: Records  # [step]
     forecasts: Records  # [step]: written for predictions
+
+
+class Model(NamedTuple):
+    """What a kernel takes its steps on."""
+
+    tree: Tree
+    state: Any  # All else that is learned
+    scratch: Any
 
 
 def new_steps(n: int, columns: int) -> Steps:

@@ -8,7 +8,7 @@ import numpy as np
 from ..jit import Floats, Ints, Records, entry_point, kernel
 from ..linalg import factorise, rotate_in
 from ..pinning import Layout
-from ..steps import EMPTY_SCALE, LARGEST, unpin_steps
+from ..steps import EMPTY_SCALE, LARGEST, Model, unpin_steps
 from ..store.capacity import EMPTY_TREE
 from ..store.insert import SPARE_SLOTS, has_room, insert
 from ..store.moments import Moments, new_moments, recentre
@@ -125,14 +125,15 @@ def conjugate_forecast(scratch: Scratch, weight: float, out: Records) -> None:
     out.scale = math.sqrt(variance) * math.sqrt(1 + leverage)
 
 
-MODEL = Layout(lambda: (EMPTY_TREE, (), new_scratch(1, EMPTY_TREE.moments.pairs, 1, 0)))
+MODEL = Layout(lambda: Model(EMPTY_TREE, (), new_scratch(1, EMPTY_TREE.moments.pairs, 1, 0)))
 unpin_model = MODEL.unpin
 
 
 @entry_point
-def run(model: Ints, work: Ints, start: int, stop: int) -> int:
+def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
     """Take steps until `stop`, and return -1; or return the step that needs a larger store."""
-    (tree, _, scratch), steps = unpin_model(model), unpin_steps(work)
+    model, steps = unpin_model(pinned_model), unpin_steps(pinned_steps)
+    tree, scratch = model.tree, model.scratch
     header, options, walk, row = tree.header[0], scratch.options[0], scratch.walk, scratch.row
     for step in range(start, stop):
         request = steps.requests[step]

@@ -129,7 +129,8 @@ def handicap(found: Neighbours, n: int, arrivals: int, recency: float) -> None:
 @kernel
 def narrow(found: Neighbours, n: int, width: float) -> int:
     """Keep the neighbours within `width`."""
-    distance, weight, count, age, address = found[:5]
+    distance, weight, count = found.distance, found.weight, found.copies
+    age, address = found.age, found.address
     kept = np.uint64(0)
     for i in range(n):
         excess = distance[i]

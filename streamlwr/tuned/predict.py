@@ -6,7 +6,7 @@ from ..jit import Floats, Records, kernel
 from ..steps import LARGEST
 from ..store.tree import Tree, fill_unknown, overall, row_distances
 from .calibration import NORMAL_90, student_quantile
-from .drift import RING, Drift, leverage, similarities, smoother, trend
+from .drift import RING, leverage, similarities, smoother, trend
 from .heads import (
     BURST,
     EXPERTS,
@@ -24,7 +24,6 @@ from .heads import (
     WITH_CLOCK,
     WITHOUT_CLOCK,
     Heads,
-    Outlook,
     consult,
     position,
     unrest,
@@ -131,23 +130,21 @@ def examine(tree: Tree, state: State, row: Floats, now: float, scratch: Scratch)
 
 
 @kernel
-def ask(
-    heads: Heads,
-    drift: Drift,
-    scratch: tuple[Records, Floats, Floats, Outlook],
-    scored: int,
-    time: float,
-    lag: int,
-) -> float:
+def ask(state: State, scratch: Scratch, time: float, lag: int) -> float:
     """Consult the heads, knowing the labels up to `lag` rows back, or with no clock if 0.
 
     Returns the position among the heads.
     """
-    readings, query, similarity, outlook = scratch
-    reading, experts, cues = readings[0], outlook.experts, outlook.cues
+    heads, drift, outlook, scored = (
+        state.heads,
+        state.drift,
+        scratch.outlook,
+        state.progress[0].scored,
+    )
+    reading, experts, cues = scratch.reading[0], outlook.experts, outlook.cues
     skipped = max(lag - 1, 0)
-    experts[SMOOTHER] = smoother(drift, similarity, scored, skipped)
-    experts[TREND] = reading.familiarity * trend(drift, query, scored - skipped)
+    experts[SMOOTHER] = smoother(drift, scratch.similarity, scored, skipped)
+    experts[TREND] = reading.familiarity * trend(drift, scratch.query, scored - skipped)
     if lag:
         label = heads.labels[(heads.clock[0].labels - lag) % RING]
         gap = time - label.time
@@ -185,15 +182,14 @@ def on_the_clock(heads: Heads, time: float) -> bool:
 def forecast(state: State, scratch: Scratch, request: Records, out: Records) -> None:
     """Answer a query that has been examined."""
     heads, reading, outlook = state.heads, scratch.reading[0], scratch.outlook
-    seen = (scratch.reading, scratch.query, scratch.similarity, outlook)
     scored, lag = state.progress[0].scored, int(on_the_clock(heads, request.time))
     verdict, clock, least = outlook.verdict[0], heads.clock[0], 0.0
     latest = heads.labels[(clock.labels - 1) % RING].time
     silence = position(clock, request.time - latest) - LAST_HEAD if lag else 0.0
     if silence > 0:  # A long silence is always less certain than the next step.
-        ask(heads, state.drift, seen, scored, latest + clock.step, lag)
+        ask(state, scratch, latest + clock.step, lag)
         least = verdict.half_width
-    ask(heads, state.drift, seen, scored, request.time, lag)
+    ask(state, scratch, request.time, lag)
     if lag and clock.step > 0:
         # Rehearsals hide only the labels. In a real delay the ladder is staler too, which
         # matters as far as its errors persist.

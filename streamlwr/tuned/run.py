@@ -4,7 +4,7 @@ import math
 
 from ..jit import Floats, Ints, entry_point, kernel
 from ..pinning import Layout
-from ..steps import EMPTY_SCALE, unpin_steps
+from ..steps import EMPTY_SCALE, Model, unpin_steps
 from ..store.capacity import EMPTY_TREE
 from ..store.insert import has_room, insert
 from ..store.tree import Tree, overall, stamp_of_query
@@ -36,7 +36,6 @@ def score(state: State, scratch: Scratch, target: float, weight: float, time: fl
     """Teach every part of the model what its error on an examined row was."""
     progress, heads, drift = state.progress[0], state.heads, state.drift
     reading, outlook = scratch.reading[0], scratch.outlook
-    seen = (scratch.reading, scratch.query, scratch.similarity, outlook)
     residual, scored = target - reading.value, progress.scored
     timed = on_the_clock(heads, time)
     # Besides the next row, rehearse one longer delay, from 2 to 64 rows.
@@ -44,7 +43,7 @@ def score(state: State, scratch: Scratch, target: float, weight: float, time: fl
     for lag in (0, 1, delay):
         if lag and not (timed and lag <= heads.clock[0].labels):
             break
-        at = ask(heads, drift, seen, scored, time, lag)
+        at = ask(state, scratch, time, lag)
         if at < LAST_HEAD + 1:
             train(heads, at, residual, outlook, scored)
         if lag < 2:
@@ -82,14 +81,15 @@ def rescale(tree: Tree, state: State, scratch: Scratch) -> None:
         total += relevance
 
 
-MODEL = Layout(lambda: (EMPTY_TREE, new_state(1, 1), new_scratch(1, EMPTY_TREE.moments.pairs)))
+MODEL = Layout(lambda: Model(EMPTY_TREE, new_state(1, 1), new_scratch(1, EMPTY_TREE.moments.pairs)))
 unpin_model = MODEL.unpin
 
 
 @entry_point
-def run(model: Ints, work: Ints, start: int, stop: int) -> int:
+def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
     """Take steps until `stop`, and return -1; or return the step to resume at after upkeep."""
-    (tree, state, scratch), steps = unpin_model(model), unpin_steps(work)
+    model, steps = unpin_model(pinned_model), unpin_steps(pinned_steps)
+    tree, state, scratch = model.tree, model.state, model.scratch
     header, screen, queue = tree.header[0], state.screen, state.screen.queue[0]
     step = start
     while step < stop or queue.released:

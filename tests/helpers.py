@@ -1,0 +1,100 @@
+"""Shorthand that several test files share."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from typer.testing import CliRunner
+
+from streamlwr import BayesianLWR
+from streamlwr.adapters.cli import app
+from streamlwr.frames import batch_of
+
+ROOT = Path(__file__).parent.parent
+WEATHER = ROOT / "replay_data"
+COMMAND = str(Path(sys.executable).with_name("streamlwr"))
+NAMES = "abcdefghijklmnopqrstuvwxyz"
+
+
+def row(values):
+    return dict(zip(NAMES, map(float, values)))
+
+
+def frame(X):
+    X = np.asarray(X, float).reshape(len(X), -1)
+    return pa.table(dict(zip(NAMES, X.T)))
+
+
+def fitted(X, y, w=None, t=None, **parameters):
+    model = BayesianLWR(**parameters)
+    model.learn_many(frame(X), y, w, t)
+    return model
+
+
+def predicted(model, X, t=None):
+    return model.predict_many(frame(X), t).to_numpy()
+
+
+def prequential(model, X, y, t=None, delay=0, level=0.9):
+    """Predict each row, then learn the one `delay` rows back."""
+    index = np.arange(len(y))
+    rows, learn = np.column_stack([index, index - delay]).ravel(), np.tile([False, True], len(y))
+    return model._play(batch_of(frame(X), y, None, t), rows[rows >= 0], learn[rows >= 0], level)
+
+
+def rmse(a, b):
+    return np.sqrt(np.mean((np.asarray(a) - b) ** 2))
+
+
+def ripple(X):
+    return np.sin(4 * X[:, 0]) * np.cos(3 * X[:, 1])
+
+
+def depth(model):
+    tree = model._engine.tree
+    level, levels = tree.roots[tree.roots >= 0], 0
+    while len(level):
+        inner = tree.nodes[level[tree.nodes["left"][level] >= 0]]
+        level, levels = np.append(inner["left"], inner["right"]), levels + 1
+    return levels
+
+
+def sensor_log(n, seed=0, keys=None):
+    rng = np.random.default_rng(seed)
+    a, b = rng.random((2, n)).round(4)
+    columns = {
+        "time": np.datetime64("2024-03-10", "us") + np.arange(n) * np.timedelta64(1, "h"),
+        "a": a,
+        "b": b,
+        "y": (np.sin(4 * a) + b + 0.1 * rng.normal(size=n)).round(4),
+    }
+    return pa.table(columns | ({"station": rng.choice(keys, n)} if keys else {}))
+
+
+def write_arrow(path, table, chunk=None, writer=pa.ipc.new_file):
+    with writer(path, table.schema) as file:
+        file.write_table(table, chunk)
+    return path
+
+
+def read_arrow(path):
+    return pa.ipc.open_file(path).read_all()
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, [str(argument) for argument in arguments])
+
+
+def scores(*arguments):
+    result = command(*arguments, "--json")
+    assert result.exit_code == 0, result.stderr or result.exception
+    return json.loads(result.stdout)
+
+
+def refusal(*arguments):
+    result = command(*arguments)
+    assert result.exit_code == 2, result.output or result.exception
+    assert result.stdout == "" and result.stderr.count("Error:") == 1
+    return result.stderr

@@ -1,0 +1,171 @@
+import numpy as np
+import pytest
+from helpers import fitted, frame, predicted, prequential, ripple, rmse, row
+from scipy.signal import lfilter
+
+from streamlwr import BayesianLWR
+
+
+def wandering(rng, n, memory=0.97):
+    """Noise of sd 1 that changes slowly."""
+    return lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=n))
+
+
+def mean_coverage(model, queries, truth):
+    bands = [model.posterior(row(query)).mean.interval(0.9) for query in queries]
+    return np.mean([value in band for value, band in zip(truth, bands)]), [b.width for b in bands]
+
+
+def test_a_long_noisy_stream_keeps_improving(rng):
+    X, queries = rng.random((500_000, 2)), rng.random((600, 2))
+    model = fitted(X, ripple(X) + rng.normal(size=len(X)))
+    covered, widths = mean_coverage(model, queries, ripple(queries))
+    assert rmse(predicted(model, queries), ripple(queries)) <= 0.035
+    assert covered >= 0.8 and np.median(widths) < 0.25
+
+
+def test_sharp_features():
+    def cross(X):
+        a, b = X.T**2
+        return np.max([np.exp(-10 * a), np.exp(-50 * b), 1.25 * np.exp(-5 * (a + b))], axis=0)
+
+    grid, errors = np.mgrid[-1:1:41j, -1:1:41j].reshape(2, -1).T, []
+    for rng in map(np.random.default_rng, range(100, 125)):
+        X = rng.uniform(-1, 1, (500, 2))
+        model = fitted(X, cross(X) + rng.normal(0, 0.1, 500))
+        errors.append(rmse(predicted(model, grid), cross(grid)) ** 2 / cross(grid).var())
+    assert np.median(errors) <= 0.04
+
+
+def test_irrelevant_features_are_learned_away(rng):
+    X = rng.random((6000, 10))
+    model = fitted(X[:5000], ripple(X[:5000]) + rng.normal(0, 0.1, 5000))
+    assert rmse(predicted(model, X[5000:]), ripple(X[5000:])) < 0.05
+
+
+@pytest.mark.parametrize(("n", "noise"), [(300, 0.1), (3000, 0.3), (3000, 0.01), (20_000, 1.0)])
+def test_intervals_for_the_mean_are_calibrated(n, noise):
+    covered = []
+    for rng in map(np.random.default_rng, range(50, 56)):
+        X, queries = rng.random((n, 2)), rng.random((80, 2))
+        model = fitted(X, ripple(X) + rng.normal(0, noise, n))
+        covered.append(mean_coverage(model, queries, ripple(queries))[0])
+    assert 0.83 <= np.mean(covered) <= 0.97
+
+
+@pytest.mark.parametrize("delay", [None, 0, 24])
+@pytest.mark.parametrize("kind", ["normal", "heavy", "uneven", "wandering"])
+def test_intervals_cover_what_they_claim(rng, kind, delay):
+    n = 8000
+    X = rng.random((n, 2))
+    noise = {
+        "normal": rng.normal(size=n),
+        "heavy": rng.standard_t(3, n),
+        "uneven": rng.normal(size=n) * (0.1 + 2 * X[:, 0]),
+        "wandering": wandering(rng, n) + 0.2 * rng.normal(size=n),
+    }[kind]
+    t = None if delay is None else np.cumsum(rng.exponential(60, n))
+    surprise = prequential(BayesianLWR(), X, 3 * ripple(X) + noise, t, delay or 0).surprise[100:]
+    slack = 2 if delay else 1
+    for level, margin in ((0.5, 0.03), (0.9, 0.02), (0.99, 0.008)):
+        assert np.mean(surprise > 1 - level) == pytest.approx(level, abs=slack * margin)
+
+
+def test_widths_follow_the_local_noise(rng):
+    x = rng.random(6000)
+    model = fitted(x, x + rng.normal(size=6000) * np.where(x < 0.5, 0.1, 1.0))
+    for at, noise in ((0.2, 0.1), (0.8, 1.0)):
+        posterior = model.posterior({"a": at})
+        assert posterior.future.sigma == pytest.approx(noise, rel=0.3)
+        assert posterior.noise.mu == pytest.approx(noise, rel=0.3)
+
+
+def test_widths_grow_away_from_the_data(rng):
+    x = rng.random(3000) + 4 * rng.integers(0, 2, 3000)
+    model = fitted(x, np.sin(3 * x) + rng.normal(0, 0.05, 3000))
+    inside, between, beyond, far = (
+        model.predict_dist_one({"a": a}).sigma for a in (0.5, 2.5, 9, 99)
+    )
+    assert between > 4 * inside and far > 2 * beyond > 8 * inside
+
+
+@pytest.mark.parametrize("n", [2000, 40_000])
+def test_a_slope_that_flips_is_followed(rng, n):
+    X = rng.random((n + 300, 2))
+    sign = np.where(np.arange(len(X)) < n, 1, -1)
+    model = fitted(X, 3 * sign * X[:, 0] + X[:, 1] + rng.normal(0, 0.1, len(X)))
+    queries = rng.random((200, 2))
+    assert rmse(predicted(model, queries), queries @ [-3, 1]) < 0.15
+    gradient = model.posterior(row([0.5, 0.5])).gradient
+    assert (gradient["a"].mu, gradient["b"].mu) == pytest.approx((-3, 1), abs=0.4)
+
+
+def test_a_surface_that_changes_is_followed(rng):
+    X, queries = rng.random((7000, 2)), rng.random((300, 2))
+    y = np.where(np.arange(7000) < 5000, ripple(X), ripple(X[:, ::-1]))
+    model = fitted(X, y + rng.normal(0, 0.1, 7000))
+    assert rmse(predicted(model, queries), ripple(queries[:, ::-1])) < 0.1
+
+
+def test_what_if_queries_describe_the_relation_and_not_the_last_row(rng):
+    x = 2 * wandering(rng, 6000, 0.99)
+    model = fitted(x, 2 * x + wandering(rng, 6000), t=np.arange(6000))
+    queries = np.linspace(-3, 3, 25)
+    assert rmse(predicted(model, queries), 2 * queries) < 1.0
+    assert np.median(
+        [model.posterior({"a": a}).gradient["a"].mu for a in queries]
+    ) == pytest.approx(2, abs=0.5)
+
+
+def test_the_clock_helps_and_fades(rng):
+    X, t = rng.random((4000, 1)), 60.0 * np.arange(4000)
+    y = 2 * X[:, 0] + wandering(rng, 4000)
+    model = BayesianLWR()
+    timed, untimed = prequential(model, X, y, t), prequential(BayesianLWR(), X, y)
+    assert rmse(timed.mu[100:], y[100:]) < 0.6 * rmse(untimed.mu[100:], y[100:])
+    x = {"a": 0.5}
+    sigmas = [model.predict_dist_one(x, t[-1] + 60 * gap).sigma for gap in (1, 8, 64, 10_080)]
+    assert sigmas == sorted(sigmas) and sigmas[-1] > 3 * sigmas[0]
+    assert model.predict_dist_one(x, t[-1] - 1) == model.predict_dist_one(x)
+
+
+def test_a_row_without_a_time_leaves_the_clock_alone(rng):
+    model = fitted(rng.random(500), wandering(rng, 500), t=np.arange(500))
+    before = model._engine.state.heads.labels.copy()
+    model.learn_one({"a": 0.5}, 0.3)
+    assert np.array_equal(model._engine.state.heads.labels, before)
+
+
+def test_results_do_not_depend_on_what_was_predicted(rng):
+    X, t = rng.random((700, 3)), np.arange(700.0)
+    y, asked, silent = ripple(X) + rng.normal(0, 0.1, 700), BayesianLWR(), BayesianLWR()
+    for i, x in enumerate(map(row, X)):
+        asked.predict_one(x if i % 3 else row(X[i - 1]), t[i] if i % 2 else None)
+        asked.learn_one(x, y[i], t=t[i])
+        silent.learn_one(x, y[i], t=t[i])
+    assert np.array_equal(predicted(asked, X, 700), predicted(silent, X, 700))
+
+
+def test_threads_predict_what_one_row_at_a_time_does(rng):
+    X = rng.random((3000, 3))
+    model = fitted(X, ripple(X))
+    assert predicted(model, X).tolist() == [model.predict_one(x) for x in frame(X).to_pylist()]
+
+
+def test_the_posterior_agrees_with_the_prediction(rng):
+    X = rng.random((800, 2))
+    model, x = fitted(X, ripple(X) + rng.normal(0, 0.1, 800), t=np.arange(800)), row([0.3, 0.4])
+    posterior = model.posterior(x, 800)
+    assert posterior.future == model.predict_dist_one(x, 800)
+    assert posterior.mean.mu == posterior.coefficients.mu[0] == model.predict_one(x, 800)
+    assert posterior.coefficients["intercept"].sigma == pytest.approx(posterior.mean.sigma)
+    assert 1 < posterior.support < 800 and posterior.mean.sigma < posterior.future.sigma
+    assert all(word in model.debug_one(x) for word in ("scale", "slope", "support", "nearest"))
+
+
+@pytest.mark.parametrize("degree", [0, 2])
+def test_other_degrees(rng, degree):
+    X, queries = rng.random((4000, 2)), rng.random((200, 2))
+    model = fitted(X, ripple(X) + rng.normal(0, 0.1, 4000), degree=degree)
+    assert rmse(predicted(model, queries), ripple(queries)) < 0.05
+    assert len(model.posterior(row([0.5, 0.5])).coefficients.names) == (6 if degree else 1)
