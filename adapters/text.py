@@ -185,7 +185,7 @@ class TextReader:
             use_threads=False,
         )
         parse = pyarrow.csv.ParseOptions(
-            heading.delimiter, newlines_in_values=True, invalid_row_handler=skip_or_stop
+            delimiter=heading.delimiter, newlines_in_values=True, invalid_row_handler=skip_or_stop
         )
         convert = pyarrow.csv.ConvertOptions(default_column_type=pa.string())
         names = [name for name in heading.names if name]

@@ -121,11 +121,10 @@ def _schema_changes(
             candidates.update(np.unique(values.codes[learned], return_index=True)[1])
             continue
         column = values[learned]
-        unknown, usable = np.isnan(column), np.abs(column) <= LARGEST
-        not_one = ~unknown & (column != 1)
-        for first in (0, usable.argmax(), not_one.argmax(), (usable & not_one).argmax()):
-            candidates.update((first, first + unknown[first:].argmax()))
-            candidates.add(first + not_one[first:].argmax())
+        unknown = np.isnan(column)
+        not_one = (~unknown & (column != 1)).argmax()
+        candidates.update((unknown.argmin(), not_one, not_one + unknown[not_one:].argmax()))
+        candidates.add(unknown.argmax())
     schema = engine.schema
     for at in sorted(candidates):
         try:

@@ -149,8 +149,10 @@ class Schema:
             if isinstance(value, str):
                 if (name, value) not in self.place:
                     added[Column(name, "category", value)] = 0.0
-            elif name not in self.is_text and abs(value) <= LARGEST:
-                added[Column(name, "flag" if value == 1 else "number")] = value * (value != 1)
+            elif name not in self.is_text:
+                added[Column(name, "flag" if value == 1 else "number")] = (
+                    value if value != 1 and abs(value) <= LARGEST else 0.0
+                )
                 if has_rows and value != 1:
                     added[Column(name, "absent")] = 1.0
         # Sorted, so that the order of the keys never matters.

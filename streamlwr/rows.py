@@ -39,6 +39,7 @@ class RowPort:
             return False
         try:
             values = self._values(x)
+            sum(values, 0.0)  # Refuses NumPy's dates, which would pack as nanoseconds.
             self._pack_row(self._row, 0, y, *values)
             return math.hypot(*values) < LARGEST
         except (KeyError, TypeError, OverflowError, struct.error):

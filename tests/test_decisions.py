@@ -51,7 +51,8 @@ def test_bowls_domes_and_saddles(rng, options, cross, sign, low, high):
     y = sign * (a * a + b * b + cross * a * b) + rng.normal(0, 0.05, 400)
     posterior = fitted(X, y, degree=2, **options).posterior(row([0.1, 0.1]))
     region = {"a": (0.2, 0.6), "b": (-0.4, 0)}
-    assert posterior.coefficients["a*b"].mu == pytest.approx(sign * cross, abs=0.1)
+    assert posterior.coefficients["a*b"].mu == pytest.approx(sign * cross, rel=0.1)
+    assert sign * cross in posterior.coefficients["a*b"].interval(0.99)
     assert posterior.prob_optimum(region, seed=0) == pytest.approx(low, abs=0.05)
     assert posterior.prob_optimum(region, "max", seed=0) == pytest.approx(high, abs=0.05)
     assert posterior.prob_optimum({"a": (0.7, 1), "b": (-1, 1)}, seed=0) < 0.05
@@ -80,15 +81,15 @@ def test_probabilities_are_calibrated_over_simulated_data(rng):
 
 
 def test_self_tuned_slopes_are_not_overconfident():
-    covered = []
+    covered, widths = [], []
     for rng in map(np.random.default_rng, range(20)):
         X = rng.random((600, 2))
         model = fitted(X, np.sin(3 * X[:, 0]) + X[:, 1] + rng.normal(0, 0.2, 600))
         for a, b in rng.uniform(0.1, 0.9, (10, 2)):
-            covered.append(
-                3 * math.cos(3 * a) in model.posterior(row([a, b])).gradient["a"].interval(0.9)
-            )
-    assert 0.85 <= np.mean(covered) < 0.995
+            band = model.posterior(row([a, b])).gradient["a"].interval(0.9)
+            covered.append(3 * math.cos(3 * a) in band)
+            widths.append(band.width)
+    assert np.mean(covered) >= 0.85 and np.median(widths) < 2
 
 
 @MODES

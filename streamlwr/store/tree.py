@@ -156,7 +156,7 @@ def route(nodes: Records, root: int, point: Floats) -> int:
 def box_distance(low: Floats, high: Floats, node: int, point: Floats, metric: Floats) -> float:
     """The squared distance from a point to the nearest part of a node's box."""
     total = 0.0
-    for c in range(1, len(point)):
+    for c in range(1, len(metric)):
         below, above = low[node, c] - point[c], point[c] - high[node, c]
         gap = (below if below > 0.0 else 0.0) + (above if above > 0.0 else 0.0)
         total += metric[c] * gap * gap
@@ -167,7 +167,7 @@ def box_distance(low: Floats, high: Floats, node: int, point: Floats, metric: Fl
 def mean_distance(moments: Moments, slot: int, point: Floats, metric: Floats) -> float:
     """The mean squared distance from a point to a set's rows."""
     total = 0.0
-    for c in range(1, len(point)):
+    for c in range(1, len(metric)):
         total += metric[c] * ((moments.mean[slot, c] - point[c]) ** 2 + moments.cov[slot, c, c])
     return total
 
@@ -177,7 +177,7 @@ def row_distances(rows: Floats, n: int, point: Floats, metric: Floats, out: Floa
     """The squared distance from a point to each of the first n of `rows[column, row]`."""
     for i in range(n):
         out[i] = 0.0
-    for c in range(1, len(point)):
+    for c in range(1, len(metric)):
         centre, scale = point[c], metric[c]
         for i in range(n):
             out[i] += scale * (rows[c, i] - centre) ** 2

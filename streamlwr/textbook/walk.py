@@ -21,9 +21,12 @@ from ..store.tree import (
 
 KERNELS = ("gaussian", "tricube", "epanechnikov", "uniform")
 GAUSSIAN, TRICUBE, EPANECHNIKOV, UNIFORM = range(4)
-# The largest mean squared radius of a node that is taken whole, in squared widths, is this times
-# the root of the tolerance over the root of the support. Kinks in a kernel call for smaller nodes.
-REACH = (16.0, 0.9, 0.5, 0.12)
+# A node is taken whole if its mean squared radius, in squared widths, is under a reach that
+# shrinks with the error allowed: as its root where the kernel is smooth, and in step with it across
+# a kernel's edge. These factors were set on noise-free data, where the posterior is narrowest.
+SMOOTH_REACH = (2.4, 0.025, 0.15, np.inf)
+EDGE_REACH = (np.inf, np.inf, 0.07, 0.005)
+QUADRATIC_SHARE = 0.45
 TOTAL, PART = 0, 1
 
 
@@ -119,11 +122,32 @@ def take_whole(
         # A cell wider than a compact kernel gets the Gaussian of like spread, or it would be lost.
         return lean(walk.sums, query, tree.metric, inverse * (5 if shape else 1), walk)
     weight = kernel_weight(shape, squared)
-    if shape != UNIFORM and weight > 0:
-        root = math.sqrt(squared)
-        steepness = 9 * root / (1 - root**3) if shape == TRICUBE else 2 / weight
-        lean(walk.sums, query, tree.metric, inverse * min(steepness, 1 / (radius + 1e-9)), walk)
+    if shape == UNIFORM or weight <= 0 or radius == 0:
+        return weight
+    steepness = 2 / weight
+    if shape == TRICUBE:
+        mean, cov, metric = walk.sums.mean[PART], walk.sums.cov[PART], tree.metric
+        along = 0.0  # A quarter of the variance of the squared distance
+        for a in range(1, len(query)):
+            for b in range(1, len(query)):
+                offsets = metric[a] * (mean[a] - query[a]) * metric[b] * (mean[b] - query[b])
+                along += covariance(cov, a, b) * offsets * inverse**2
+        u = math.sqrt(squared)
+        steepness, inside = 9 * u / (1 - u**3), 1 - u**3
+        weight += along * (27 * squared * inside - 4.5 * inside**2 / u)
+    lean(walk.sums, query, tree.metric, inverse * min(steepness, 1 / radius), walk)
     return weight
+
+
+@kernel
+def farthest(tree: Tree, node: int, query: Floats) -> float:
+    """The squared distance to the far corner of a node's box."""
+    total = 0.0
+    for c in range(1, len(query)):
+        total += (
+            tree.metric[c] * max(query[c] - tree.low[node, c], tree.high[node, c] - query[c]) ** 2
+        )
+    return total
 
 
 @kernel
@@ -156,7 +180,10 @@ def accumulate(
     support = rough_support(tree, query, shape, inverse, now) if tolerance else 0.0
     # The posterior narrows with the support, and the error allowed narrows with it.
     allowed = tolerance / math.sqrt(support + 100)
-    negligible, reach = 1e-3 * allowed * support, REACH[shape] * math.sqrt(allowed)
+    share = QUADRATIC_SHARE if len(moments.pairs) else 1.0
+    reach = share * SMOOTH_REACH[shape] * math.sqrt(allowed) if tolerance else 0.0
+    edge_reach = min(reach, EDGE_REACH[shape] * allowed) if tolerance else 0.0
+    negligible = 1e-3 * share**4 * allowed * support
     sums.weight[TOTAL], depth = 0.0, 0
     for root in tree.roots:
         stack[depth] = root
@@ -172,7 +199,9 @@ def accumulate(
             continue
         radius = mean_distance(moments, node, moments.mean[node], metric) * inverse
         importance = min(most / (support + 1e-300), 1.0)
-        small = radius * (1 + importance * nearest) * (0.3 + 0.7 * importance) < reach
+        on_edge = edge_reach < reach and farthest(tree, node, query) > width
+        size = radius * (1 + importance * nearest) * (0.3 + 0.7 * importance)
+        small = size < (edge_reach if on_edge else reach)
         if radius == 0.0 or (small and here.count > 8) or here.left == here.bucket == NONE:
             weight *= take_whole(tree, node, query, shape, inverse, walk)
         elif here.left != NONE:

@@ -13,7 +13,7 @@ from ..jit import Floats, Records, kernel
 from .tuning import clip
 
 CUES = 6
-FIRST_WEIGHTS = (0.5, 0.1, 0.3, 0.2, 0.3, 0.2)
+FIRST_WEIGHTS = (0.4, 0.1, 0.6, 0.2, 0.3, 0.2)
 CALIBRATION = np.dtype(
     [
         ("seen", "f8"),

@@ -44,39 +44,55 @@ def describe(schema: Schema, tree: Tree, state: State, scratch: Scratch, steps: 
 
 
 def _joint(state: State, scratch: Scratch, terms: int, scale: float) -> tuple[Floats, Floats]:
-    ladder, shares = scratch.ladder, state.tuning.settings.shares
-    fits, columns = ladder.coefficients[:, :terms], len(scratch.query)
-    mean = shares @ fits
-    noise = float(shares @ ladder.noise) + scratch.reading["floor"][0] ** 2
-    cov = 0.3 * ((fits - mean).T * shares) @ (fits - mean)
+    """The shares are tuned for the value. Slopes are noisier in the fine rungs, so each rung's
+    change to one is kept only as far as it stands out from that noise."""
+    fits, shares = scratch.ladder.coefficients[:, :terms], state.tuning.settings.shares
+    noise = float(shares @ scratch.ladder.noise) + scratch.reading["floor"][0] ** 2
+    covs = _covariances(scratch, terms, noise, scratch.variance[0] + scale**2)
+    changes = np.diff(fits, axis=0, prepend=0.0)
+    kept = changes**2 / (changes**2 + np.diagonal(covs, axis1=1, axis2=2))
+    kept[0] = kept[:, 0] = 1.0
+    reached = np.maximum(np.cumsum(shares[::-1])[::-1, None], 0.0)
+    mean = (reached * kept * changes).sum(axis=0)
 
-    # Before any data, one spread of a feature may move the target by all of its own spread.
-    units = np.where(scratch.variance > 0, scratch.variance, np.maximum(scratch.query**2, 1.0))
-    units = np.append(units, units[ladder.moments.pairs].prod(axis=1))[1:terms]
-    unsettled = np.diag(np.sqrt((scratch.variance[0] + scale**2) / units))
-    finer, own = 1.0, np.zeros((terms, terms))
-    for rung in range(RUNGS):
-        weight, precision = ladder.moments.weight[rung], ladder.precision[rung, :terms]
-        if weight > 0 or rung == 0:
-            lower = np.tril(weight * ladder.moments.cov[rung, 1:terms, 1:terms])
-            scatter = lower + np.tril(lower, -1).T
-            inverse = _inverse(scatter + np.diag(precision[1:]))
-            unsettled = (inverse * precision[1:]) @ unsettled
-            own[0], own[:, 0], own[0, 0] = 0.0, 0.0, noise / (weight + precision[0])
-            own[1:, 1:] = 0.6 * noise * inverse @ scatter @ inverse + unsettled @ unsettled.T
-            to_query = np.eye(terms)
-            to_query[0, 1:] = -ladder.moments.mean[rung, 1:terms]
-            own = to_query @ own @ to_query.T
-        cov += shares[rung] * max(2 * finer - shares[rung], 0.0) * own
-        finer -= shares[rung]
+    # Nested fits have the coarser one's error in common.
+    carried = np.maximum.accumulate((reached**2 * (1 + kept) / 2)[::-1])[::-1]
+    parts = np.sqrt(-np.diff(carried, axis=0, append=0.0))
+    cov = np.einsum("ra,rab,rb->ab", parts, covs, parts)
+    doubts = reached * (1 - reached) * kept * changes
+    cov += doubts.T @ doubts
 
-    share = scratch.outlook.shares[TREND] * scratch.reading["familiarity"][0]
     if terms > 1:
+        share = scratch.outlook.shares[TREND] * scratch.reading["familiarity"][0]
         trend = state.drift.trends[state.progress["scored"][0] % len(state.drift.trends)]
         change = share * trend[1] * mean
-        change[1:columns] += share * trend[2:]
+        change[1 : len(scratch.query)] += share * trend[2:]
         mean, cov = mean + change, cov + np.diag(0.25 * change**2)
     return mean, cov
+
+
+def _covariances(scratch: Scratch, terms: int, noise: float, spread: float) -> Floats:
+    """[rung, term, term]: from noise, and from what no rung so far has settled."""
+    ladder, covs = scratch.ladder, np.zeros((RUNGS, terms, terms))
+    # Before any data, one spread of a feature may move the target by all of its own spread.
+    units = np.where(scratch.variance > 1e-100, scratch.variance, np.maximum(scratch.query**2, 1.0))
+    units = np.append(units, units[ladder.moments.pairs].prod(axis=1))[1:terms]
+    unsettled = np.diag(np.sqrt(spread / units))
+    for rung, cov in enumerate(covs):
+        weight, precision = ladder.moments.weight[rung], ladder.precision[rung, :terms]
+        if rung and weight <= 0:
+            cov[:] = covs[rung - 1]
+            continue
+        lower = np.tril(weight * ladder.moments.cov[rung, 1:terms, 1:terms])
+        scatter = lower + np.tril(lower, -1).T
+        inverse = _inverse(scatter + np.diag(precision[1:]))
+        unsettled = (inverse * precision[1:]) @ unsettled
+        cov[0, 0] = noise / (weight + precision[0])
+        cov[1:, 1:] = noise * inverse @ scatter @ inverse + unsettled @ unsettled.T
+        to_query = np.eye(terms)
+        to_query[0, 1:] = -ladder.moments.mean[rung, 1:terms]
+        cov[:] = to_query @ cov @ to_query.T + 1e-300 * np.eye(terms)
+    return covs
 
 
 def _inverse(matrix: Floats) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..jit import Floats, kernel, vector_kernel
 from ..linalg import backward, factorise, forward
-from ..store.moments import Moments, absorb, new_moments
+from ..store.moments import Moments, absorb, covariance, new_moments
 
 RING = 128
 SMOOTHER_DECAY = np.tile(0.5 ** (np.arange(RING)[::-1] / 16), 2)
@@ -80,9 +80,9 @@ def leverage(drift: Drift, point: Floats, work: Floats) -> float:
     """The squared Mahalanobis distance from the recent inputs."""
     if drift.moments.weight[0] <= 0.0:
         return 0.0
-    for c in range(len(point)):
-        work[c + 1] = point[c] - drift.moments.mean[0, c + 1]
-    return float(drift.moments.weight[0] * forward(drift.factor, work, 1, len(work)))
+    for c in range(1, len(point)):
+        work[c] = point[c] - drift.moments.mean[0, c + 1]
+    return float(drift.moments.weight[0] * forward(drift.factor, work, 1, len(point)))
 
 
 @kernel
@@ -92,26 +92,35 @@ def remember(
     error: float,
     weight: float,
     arrival: int,
+    haste: float,
     variance: Floats,
     row: Moments,
 ) -> None:
-    """Add a row and refit the trend. `row` is room for three sets of the trend's terms."""
+    """Add a row and refit the trend, forgetting `haste` times as fast as usual.
+
+    `row` is room for three sets of the trend's terms.
+    """
     moments, factor, slot = drift.moments, drift.factor, arrival % RING
     drift.errors[slot], drift.weights[slot], row.mean[2, 0] = error, weight, error
     for c in range(len(point)):
         drift.rows[c, slot] = row.mean[2, c + 1] = point[c]
-    moments.weight[0] *= TREND_DECAY
+    moments.weight[0] *= TREND_DECAY**haste
     absorb(moments, 0, row, 2, weight, row)
 
     total, mean, cov, fit = moments.weight[0], moments.mean[0], moments.cov[0], drift.trends[slot]
-    for a in range(1, len(fit)):
+    # The ladder's value goes last, so that the factor's leading block is that of the features.
+    last, solved = len(point), row.mean[0]
+    for a in range(1, last + 1):
+        column = a % last
         for b in range(1, a + 1):
-            factor[a, b] = total * cov[a, b]
-        factor[a, a] += 0.3 * variance[a - 1] if variance[a - 1] > 0 else 1e200
-        fit[a] = total * cov[a, 0]
-    factorise(factor, 1, len(fit))
-    forward(factor, fit, 1, len(fit))
-    backward(factor, fit, 1, len(fit))
-    fit[0] = mean[0] * total / (total + 1)
-    for a in range(1, len(fit)):
-        fit[0] += fit[a] * (point[a - 1] - mean[a])
+            factor[a, b] = total * covariance(cov, column + 1, b + 1 if b < last else 1)
+        ridge = 0.3 if column else 0.03
+        factor[a, a] += ridge * variance[column] if variance[column] > 0 else 1e200
+        solved[a] = total * cov[column + 1, 0]
+    factorise(factor, 1, last + 1)
+    forward(factor, solved, 1, last + 1)
+    backward(factor, solved, 1, last + 1)
+    fit[0] = mean[0] * total / (total + 0.1)
+    for c in range(last):
+        fit[c + 1] = solved[c or last]
+        fit[0] += fit[c + 1] * (point[c] - mean[c + 1])

@@ -98,4 +98,4 @@ def _blank(state: State, column: int, value: float) -> None:
     state.screen.low[column] = state.screen.high[column] = value
     drift.rows[column] = drift.moments.mean[0, term] = value
     drift.trends[:, term] = drift.moments.cov[0, term] = drift.moments.cov[0, :, term] = 0.0
-    drift.factor[term] = drift.factor[:, term] = 0.0
+    drift.factor[column] = drift.factor[:, column] = 0.0

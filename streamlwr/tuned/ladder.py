@@ -113,7 +113,7 @@ def handicap(found: Neighbours, n: int, arrivals: int, recency: float) -> None:
     total = 0.0
     for i in range(n):
         total += distance[i]
-    most, horizon = recency * total / max(n, 1), 0.3 * arrivals
+    most, horizon = recency * total / max(n, 1), 0.1 * arrivals
     for i in range(n):
         new = (age[i] < hidden) & (count[i] > 0.7)
         age[i] = most * age[i] / (age[i] + horizon)
@@ -254,7 +254,7 @@ def set_prior(ladder: Ladder, rung: int, metric: Floats, ridge: float) -> None:
         elif rung:
             precision[c] = ladder.radius[rung] / (varying * metric[c])
         else:
-            precision[c] = ladder.moments.cov[0, c, c]
+            precision[c] = max(ladder.moments.cov[0, c, c], 1e-12 / metric[c])
     for p in range(len(pairs)):
         precision[columns + p] = precision[pairs[p, 0]] * precision[pairs[p, 1]]
     for a in range(1, len(precision)):
@@ -301,7 +301,7 @@ def climb(
             for a in range(terms):
                 ladder.coefficients[rung, a] = ladder.coefficients[rung - 1, a]
             continue
-        smallest = 1e-4 * ladder.radius[rung - 1] if rung else 0.0
+        smallest = 1e-4 * ladder.radius[rung - 1] if rung else 1e-12
         ladder.radius[rung] = max(mean_distance(moments, rung, query, metric), smallest)
         set_prior(ladder, rung, metric, settings.ridge[rung])
         fit_rung(ladder, rung, query, terms)

@@ -99,7 +99,7 @@ def examine(tree: Tree, state: State, row: Floats, now: float, scratch: Scratch)
     similarities(state.drift, tree.metric, scratch.similarity)
     reading.leverage = leverage(state.drift, query, scratch.drift_spare.mean[0])
     strange = reading.leverage / (4 * state.drift.usual_leverage[0] + 1)
-    reading.familiarity = 1 / (1 + strange**2)
+    reading.familiarity = 1 / (1 + strange**4)
 
     arrivals = tree.header[0].arrivals
     unit = max(math.sqrt(scratch.variance[0]), 1e-6 * span) or abs(low[0]) or 1.0

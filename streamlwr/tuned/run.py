@@ -52,10 +52,15 @@ def score(state: State, scratch: Scratch, target: float, weight: float, time: fl
 
     scored = progress.scored = scored + 1
     error = track(heads.sizes[OF_LADDER], residual, reading.floor)
-    most = 4 * heads.sizes[OF_LADDER].slow
-    robust = clip(error, -most, most)
-    tune(state.tuning, scratch.ladder, reading.value, robust, scored, scratch.rung_values)
-    remember(drift, scratch.query, error, weight, scored, scratch.variance, scratch.drift_spare)
+    cold, warm = heads.sizes[OF_LADDER], heads.sizes[WITHOUT_CLOCK]
+    # A run of unusual errors means a change, which makes the rows before it misleading.
+    haste = clip((cold.slow / (cold.usual + reading.floor)) ** 2, 1.0, 8.0)
+    robust = clip(error, -4 * cold.slow, 4 * cold.slow)
+    tune(state.tuning, scratch.ladder, reading.value, robust, scored, haste, scratch.rung_values)
+    haste = clip((0.7 * warm.fast / (warm.slow + reading.floor)) ** 3, 1.0, 12.0)
+    remember(
+        drift, scratch.query, error, weight, scored, haste, scratch.variance, scratch.drift_spare
+    )
     if timed or (heads.clock[0].labels == 0 and not math.isnan(time)):
         add_label(heads, time, target, residual, reading.floor)
 

@@ -54,9 +54,18 @@ def normalised(gradient: float, energy: float, floor: float) -> float:
 
 @kernel
 def tune(
-    tuning: Tuning, ladder: Ladder, value: float, error: float, scored: int, errors: Floats
+    tuning: Tuning,
+    ladder: Ladder,
+    value: float,
+    error: float,
+    scored: int,
+    haste: float,
+    errors: Floats,
 ) -> None:
-    """Learn from the `error` of the ladder's `value`, on the row numbered `scored` from 1."""
+    """Learn from the `error` of the ladder's `value`, on the row numbered `scored` from 1.
+
+    The recency moves `haste` times as fast as the rest.
+    """
     settings, columns = tuning.settings, len(tuning.relevance)
     for rung in range(RUNGS):
         errors[rung] = ladder.coefficients[rung, 0] - value - error
@@ -74,7 +83,9 @@ def tune(
     for c in range(columns):
         floor = negligible + (0.1 if c else 0.001) * typical
         step = normalised(error * ladder.metric_gradient[c], tuning.metric_energy[c], floor)
-        moved = tuning.log_metric[c] + pace * (step - 0.001 * tuning.log_metric[c])
+        moved = tuning.log_metric[c] + pace * (1.0 if c else haste) * (
+            step - 0.001 * tuning.log_metric[c]
+        )
         tuning.log_metric[c] = clip(moved, -6.0 if c else -3.0, 6.0)
         tuning.relevance[c] = stepped_exp(tuning.log_metric[c])
     settings.recency[0] = FIRST_RECENCY * tuning.relevance[0]

@@ -1,0 +1,235 @@
+import csv
+import datetime as dt
+import os
+import pty
+import re
+import subprocess
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from helpers import (
+    COMMAND,
+    WEATHER,
+    command,
+    read_arrow,
+    refusal,
+    rmse,
+    scores,
+    sensor_log,
+    write_arrow,
+)
+from river import evaluate, metrics
+
+from streamlwr import BayesianLWR
+from streamlwr.adapters import iter_arrow, replay, sources
+
+EWR = WEATHER / "EWR.arrow"
+
+
+@pytest.fixture
+def log(tmp_path):
+    return write_arrow(tmp_path / "log.arrow", sensor_log(400))
+
+
+@pytest.mark.parametrize("options", [{}, {"neighbors": 40}])
+@pytest.mark.parametrize("delay", [0, 24, dt.timedelta(hours=5.5)])
+def test_equals_the_row_by_row_interface(tmp_path, monkeypatch, options, delay):
+    monkeypatch.setattr(sources, "BATCH_ROWS", 300)
+    table, out = read_arrow(EWR)[:1500], tmp_path / "out.arrow"
+    trained = BayesianLWR(**options)
+    summary = replay(table, trained, "pressure", delay=delay, out=out)
+
+    model, waiting, expected, labels = BayesianLWR(**options), [], [], [0.0]
+    for i, x in enumerate(table.to_pylist()):
+        y, t = x.pop("pressure"), x.pop("time")
+        while waiting and (
+            waiting[0][0] + delay < i if isinstance(delay, int) else waiting[0][3] + delay <= t
+        ):
+            _, old_x, old_y, old_t = waiting.pop(0)
+            model.learn_one(old_x, old_y, t=old_t)
+            labels.append(old_y)
+        band = model.predict_one(x, t, with_interval=True)
+        expected.append(
+            (model.predict_one(x, t), band.lower, band.upper, labels[-1], np.mean(labels[1:] or 0))
+        )
+        waiting += [(i, x, y, t)] * (y is not None)
+    for _, old_x, old_y, old_t in waiting:
+        model.learn_one(old_x, old_y, t=old_t)
+
+    got, (mu, lower, upper, last, mean) = read_arrow(out), np.array(expected).T
+    assert got.column_names == ["time", "pressure", "prediction", "lower", "upper", "surprise"]
+    assert got["prediction"].to_pylist() == mu.tolist() and got["time"] == table["time"]
+    assert got["lower"].to_numpy() == pytest.approx(lower) and got[
+        "upper"
+    ].to_numpy() == pytest.approx(upper)
+    assert trained.predict_dist_one(x) == model.predict_dist_one(x)
+    y = table["pressure"].to_numpy()
+    known = ~np.isnan(y)
+    assert (summary.rows, summary.learned) == (1500, known.sum()) and known.sum() < 1500
+    assert summary.coverage == np.mean(((lower <= y) & (y <= upper))[known])
+    errors = (
+        summary.rmse,
+        summary.baselines["last target"]["rmse"],
+        summary.baselines["running mean"]["rmse"],
+    )
+    assert errors == pytest.approx([rmse(values[known], y[known]) for values in (mu, last, mean)])
+
+
+def test_iter_arrow_feeds_river(log):
+    score = evaluate.progressive_val_score(iter_arrow(log, "y"), BayesianLWR(), metrics.MAE())
+    assert score.get() == pytest.approx(replay(log, BayesianLWR(), target="y").mae)
+
+
+def test_the_real_log(tmp_path):
+    features = "hour,humid,wind_dir,wind_speed,precip,pressure,visib"
+    summary = scores("replay", EWR, "--target", "temp", "--features", features)
+    assert summary["rmse"] < summary["baselines"]["last target"]["rmse"]
+    assert summary["coverage"] == pytest.approx(0.95, abs=0.01) and summary["distrusted"] == 1
+    scores("replay", EWR, "--target", "wind_speed", "--out", tmp_path / "out.parquet")
+    worst = pq.read_table(tmp_path / "out.parquet").sort_by("surprise")
+    assert worst["wind_speed"][0].as_py() == pytest.approx(1048, abs=1)
+
+
+def test_the_summary_is_readable(log):
+    result = command("replay", log, "--target", "y", "--confidence-level", 0.8)
+    for words in (
+        "400 rows",
+        "rows per second",
+        "RMSE",
+        "80% interval",
+        "running mean",
+        "last target",
+    ):
+        assert words in result.stdout
+    assert "Using 'time' as the time" in result.stderr
+
+
+def test_a_terminal_gets_a_progress_bar(log):
+    ours, theirs = pty.openpty()
+    arguments = [COMMAND, "replay", log, "--target", "y"]
+    subprocess.run(arguments, stderr=theirs, env=os.environ | {"TERM": "xterm"}, check=True)
+    os.close(theirs)
+    shown = b""
+    while b"100%" not in shown:
+        shown += os.read(ours, 2**16)
+    assert b"400 rows" in shown
+
+
+def test_model_flags_reach_the_model(log, tmp_path):
+    flags = [
+        "--bandwidth",
+        "a=0.2,b=1",
+        "--kernel",
+        "tricube",
+        "--degree",
+        2,
+        "--half-life",
+        "2d12h",
+    ]
+    scores("replay", log, "--target", "y", *flags, "--save", tmp_path / "model")
+    model = BayesianLWR.load(tmp_path / "model")
+    assert (model.bandwidth, model.kernel, model.degree) == ({"a": 0.2, "b": 1}, "tricube", 2)
+    assert model.half_life == dt.timedelta(hours=60)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--target", "z"], "no column 'z'. Its columns are: time, a, b, y"),
+        (["--target", "y", "--features", "a,q"], "no column 'q'"),
+        (["--target", "y", "--features", "a,y"], "cannot be a feature"),
+        (["--target", "y", "--delay", "soon"], "delay"),
+        (["--target", "y", "--confidence-level", "95"], "between 0 and 1"),
+        (["--target", "y", "--out", "out.xlsx"], "must end in"),
+        (["--target", "y", "--out", "-", "--json"], "standard output"),
+        (["--target", "y", "--workers", "2"], "--key"),
+        (["--target", "y", "--model", "nowhere"], "nowhere"),
+        (["--target", "y", "--save", "no/folder"], "does not exist"),
+    ],
+)
+def test_bad_options_are_named(log, flags, message):
+    assert message in refusal("replay", log, *flags)
+
+
+def test_a_duration_needs_a_time(tmp_path):
+    log = write_arrow(tmp_path / "log", sensor_log(9).drop_columns("time"))
+    assert "--time" in refusal("replay", log, "--target", "y", "--delay", "2h")
+
+
+@pytest.mark.parametrize("flag", ["--out", "--save", "--report", "--checkpoint"])
+def test_an_input_is_never_overwritten(log, tmp_path, flag):
+    before, alias = log.read_bytes(), tmp_path / "alias.arrow"
+    alias.symlink_to(log)
+    assert "one of the logs" in refusal("replay", log, "--target", "y", flag, alias)
+    assert log.read_bytes() == before
+
+
+def test_a_failed_run_leaves_the_earlier_output(log, tmp_path):
+    (out := tmp_path / "out.csv").write_text("earlier")
+    (bad := tmp_path / "bad.csv").write_text("time,a,b,y\n2024-06-01,1,ERR,2\n")
+    assert "bad.csv" in refusal("replay", log, bad, "--target", "y", "--out", out)
+    assert out.read_text() == "earlier" and len(list(tmp_path.iterdir())) == 3
+
+
+def test_two_days_equal_one_run_and_predict_does_not_learn(tmp_path):
+    table, model = sensor_log(600), tmp_path / "model"
+    days = [
+        write_arrow(tmp_path / f"{i}.arrow", part)
+        for i, part in enumerate((table[:300], table[300:]))
+    ]
+    scores("replay", *days, "--target", "y", "--out", tmp_path / "whole.arrow")
+    scores("replay", days[0], "--target", "y", "--save", model)
+
+    before, unlabelled = (
+        model.read_bytes(),
+        write_arrow(tmp_path / "new", table[300:].drop_columns("y")),
+    )
+    summary = scores("predict", unlabelled, "--model", model, "--out", tmp_path / "frozen.arrow")
+    expected = BayesianLWR.load(model).predict_many(
+        table[300:].select(["a", "b"]), table["time"][300:]
+    )
+    assert read_arrow(tmp_path / "frozen.arrow")["prediction"].to_pylist() == expected.to_pylist()
+    assert summary["learned"] == 0 and summary["rmse"] is None and model.read_bytes() == before
+    assert scores("predict", days[1], "--model", model, "--target", "y")["rmse"] < 0.15
+
+    scores(
+        "replay",
+        days[1],
+        "--target",
+        "y",
+        "--model",
+        model,
+        "--save",
+        model,
+        "--out",
+        tmp_path / "second.arrow",
+    )
+    assert read_arrow(tmp_path / "second.arrow") == read_arrow(tmp_path / "whole.arrow")[300:]
+
+
+def test_text_stays_text_in_a_spreadsheet(tmp_path):
+    keys = ["=1+1", "@SUM(A1)", "-2", "\tx", "plain"]
+    log = write_arrow(tmp_path / "log", pa.table({"=key": keys, "prediction": [-1.0] * 5}))
+    scores("replay", log, "--target", "prediction", "--key", "=key", "--out", tmp_path / "out.csv")
+    header, *rows = csv.reader((tmp_path / "out.csv").read_text().splitlines())
+    assert header[:3] == ["'=key", "prediction", "prediction_"]
+    assert [row[:2] for row in rows] == [[re.sub("^(?!plain)", "'", key), "-1"] for key in keys]
+
+
+def test_a_live_pipe_answers_each_batch_as_it_comes():
+    table, pipe = sensor_log(30), subprocess.PIPE
+    arguments = [COMMAND, "replay", "-", "--target", "y", "--out", "-"]
+    with subprocess.Popen(arguments, stdin=pipe, stdout=pipe) as process:
+        writer, reader, answers = pa.ipc.new_stream(process.stdin, table.schema), None, []
+        for batch in table.to_batches(10):
+            writer.write_batch(batch)
+            process.stdin.flush()
+            reader = reader or pa.ipc.open_stream(process.stdout)
+            answers += reader.read_next_batch()["prediction"].to_pylist()
+        writer.close()
+        process.stdin.close()
+        assert len(reader.read_all()) == 0
+    assert process.returncode == 0
+    assert rmse(answers, table["y"].to_numpy()) == pytest.approx(replay(table, target="y").rmse)
