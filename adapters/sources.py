@@ -36,7 +36,7 @@ class Log:
             self.is_live = "-" in paths
             if not paths or (self.is_live and len(paths) > 1):
                 raise ValueError("give one or more logs, or - alone for standard input")
-            self.files = [] if self.is_live else [f for path in paths for f in _files(Path(path))]
+            self.files = [] if self.is_live else [f for path in paths for f in files_of(Path(path))]
             text.files = [file for file in self.files if _format(file) == "text"]
 
     def locate(self, row: int) -> str:
@@ -91,7 +91,7 @@ def natural_order(path: Path) -> list[Any]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", path.name))]
 
 
-def _files(path: Path) -> Sequence[Path]:
+def files_of(path: Path) -> Sequence[Path]:
     if not path.exists():
         raise FileNotFoundError(f"there is no file or folder {path}")
     if not path.is_dir():

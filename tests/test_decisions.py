@@ -80,16 +80,15 @@ def test_probabilities_are_calibrated_over_simulated_data(rng):
             assert abs(np.sum((happened - p)[part])) < 3 * np.sqrt(np.sum((p * (1 - p))[part]))
 
 
-def test_self_tuned_slopes_are_not_overconfident():
-    covered, widths = [], []
+def test_self_tuned_slopes_are_cautious_but_not_vague():
+    errors = []
     for rng in map(np.random.default_rng, range(20)):
         X = rng.random((600, 2))
         model = fitted(X, np.sin(3 * X[:, 0]) + X[:, 1] + rng.normal(0, 0.2, 600))
         for a, b in rng.uniform(0.1, 0.9, (10, 2)):
-            band = model.posterior(row([a, b])).gradient["a"].interval(0.9)
-            covered.append(3 * math.cos(3 * a) in band)
-            widths.append(band.width)
-    assert np.mean(covered) >= 0.85 and np.median(widths) < 2
+            slope = model.posterior(row([a, b])).gradient["a"]
+            errors.append((slope.mu - 3 * math.cos(3 * a)) / slope.sigma)
+    assert 0.4 < np.sqrt(np.mean(np.square(errors))) < 1.1
 
 
 @MODES

@@ -80,9 +80,9 @@ def test_widths_follow_the_local_noise(rng):
     x = rng.random(6000)
     model = fitted(x, x + rng.normal(size=6000) * np.where(x < 0.5, 0.1, 1.0))
     for at, noise in ((0.2, 0.1), (0.8, 1.0)):
-        posterior = model.posterior({"a": at})
-        assert posterior.future.sigma == pytest.approx(noise, rel=0.3)
-        assert posterior.noise.mu == pytest.approx(noise, rel=0.3)
+        around = [model.posterior({"a": a}) for a in at + np.linspace(-0.15, 0.15, 15)]
+        assert np.median([p.future.sigma for p in around]) == pytest.approx(noise, rel=0.15)
+        assert np.median([p.noise.mu for p in around]) == pytest.approx(noise, rel=0.15)
 
 
 def test_widths_grow_away_from_the_data(rng):

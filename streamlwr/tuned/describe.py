@@ -48,19 +48,18 @@ def _joint(state: State, scratch: Scratch, terms: int, scale: float) -> tuple[Fl
     change to one is kept only as far as it stands out from that noise."""
     fits, shares = scratch.ladder.coefficients[:, :terms], state.tuning.settings.shares
     noise = float(shares @ scratch.ladder.noise) + scratch.reading["floor"][0] ** 2
-    covs = _covariances(scratch, terms, noise, scratch.variance[0] + scale**2)
-    changes = np.diff(fits, axis=0, prepend=0.0)
-    kept = changes**2 / (changes**2 + np.diagonal(covs, axis1=1, axis2=2))
-    kept[0] = kept[:, 0] = 1.0
-    reached = np.maximum(np.cumsum(shares[::-1])[::-1, None], 0.0)
-    mean = (reached * kept * changes).sum(axis=0)
-
-    # Nested fits have the coarser one's error in common.
-    carried = np.maximum.accumulate((reached**2 * (1 + kept) / 2)[::-1])[::-1]
-    parts = np.sqrt(-np.diff(carried, axis=0, append=0.0))
-    cov = np.einsum("ra,rab,rb->ab", parts, covs, parts)
-    doubts = reached * (1 - reached) * kept * changes
-    cov += doubts.T @ doubts
+    covs, unsettled = _covariances(scratch, terms, noise, scratch.variance[0] + scale**2)
+    mean, cov, expected = fits[0].copy(), covs[0] + np.tensordot(shares, unsettled, 1), None
+    for rung in 1 + np.flatnonzero(scratch.ladder.moments.weight[1:] > 0):
+        change, variance = fits[rung] - fits[rung - 1], np.diag(covs[rung])
+        # A true change is about as large as the one before it, unless this one is plainly larger.
+        excess = np.maximum(change**2 - 3 * variance, 0.0)
+        signal = (variance if expected is None else expected) + excess / 2
+        kept, reached = 1 / (1 + variance / (signal + 1e-300)), shares[rung:].sum()
+        expected = (kept * change) ** 2 + kept * variance
+        mean += reached * kept * change
+        cov += 0.7 * reached * covs[rung] * np.outer(np.sqrt(kept), np.sqrt(kept))
+        cov += np.diag(0.12 * shares[rung] * (kept * change) ** 2)  # The change still to come
 
     if terms > 1:
         share = scratch.outlook.shares[TREND] * scratch.reading["familiarity"][0]
@@ -71,28 +70,33 @@ def _joint(state: State, scratch: Scratch, terms: int, scale: float) -> tuple[Fl
     return mean, cov
 
 
-def _covariances(scratch: Scratch, terms: int, noise: float, spread: float) -> Floats:
-    """[rung, term, term]: from noise, and from what no rung so far has settled."""
-    ladder, covs = scratch.ladder, np.zeros((RUNGS, terms, terms))
+def _covariances(
+    scratch: Scratch, terms: int, noise: float, spread: float
+) -> tuple[Floats, Floats]:
+    """[rung, term, term]: from noise; and from what no rung so far has settled."""
+    ladder, (covs, open_covs) = scratch.ladder, np.zeros((2, RUNGS, terms, terms))
     # Before any data, one spread of a feature may move the target by all of its own spread.
-    units = np.where(scratch.variance > 1e-100, scratch.variance, np.maximum(scratch.query**2, 1.0))
+    units = np.where(
+        scratch.variance > 1e-100, scratch.variance, 0.01 * np.maximum(scratch.query**2, 1.0)
+    )
     units = np.append(units, units[ladder.moments.pairs].prod(axis=1))[1:terms]
     unsettled = np.diag(np.sqrt(spread / units))
     for rung, cov in enumerate(covs):
         weight, precision = ladder.moments.weight[rung], ladder.precision[rung, :terms]
         if rung and weight <= 0:
-            cov[:] = covs[rung - 1]
+            open_covs[rung] = open_covs[rung - 1]
             continue
         lower = np.tril(weight * ladder.moments.cov[rung, 1:terms, 1:terms])
         scatter = lower + np.tril(lower, -1).T
         inverse = _inverse(scatter + np.diag(precision[1:]))
         unsettled = (inverse * precision[1:]) @ unsettled
         cov[0, 0] = noise / (weight + precision[0])
-        cov[1:, 1:] = noise * inverse @ scatter @ inverse + unsettled @ unsettled.T
+        cov[1:, 1:] = noise * inverse @ scatter @ inverse
         to_query = np.eye(terms)
         to_query[0, 1:] = -ladder.moments.mean[rung, 1:terms]
         cov[:] = to_query @ cov @ to_query.T + 1e-300 * np.eye(terms)
-    return covs
+        open_covs[rung] = (to_query[:, 1:] @ unsettled) @ (to_query[:, 1:] @ unsettled).T
+    return covs, open_covs
 
 
 def _inverse(matrix: Floats) -> Floats:

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-bounds lint figures
+
+demo: .venv/installed
+	$(BIN)/streamlwr replay replay_data/EWR.arrow --target temp \
+		--features hour,humid,wind_dir,wind_speed,precip,pressure,visib
+
+test: .venv/installed-dev
+	$(BIN)/pytest -q -n 2
+
+# Numba does not check array bounds unless it is told to.
+test-bounds: .venv/installed-dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 tests/test_store.py tests/test_hard_cases.py \
+		-k "Machine or budget or batches or threads or glitch"
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict streamlwr adapters
+
+figures: .venv/installed-dev
+	cd docs/figures && for example in ../../examples/*.py; do ../../$(BIN)/python $$example; done
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e ".[dev]"
+	touch $@ .venv/installed

@@ -1,0 +1,58 @@
+"""Data and timing that the benchmarks share."""
+
+import time
+
+import numpy as np
+import pyarrow as pa
+
+from streamlwr import BayesianLWR
+
+
+def surface(rows, features, seed=0, noise=0.1):
+    """A smooth function of uniform inputs, with the noise given."""
+    rng = np.random.default_rng(seed)
+    X = rng.random((rows, features))
+    y = np.sin(4 * X[:, 0]) * np.cos(3 * X[:, 1]) + X[:, 2:5].sum(axis=1)
+    return X, y + rng.normal(0, noise, rows)
+
+
+def frame(X):
+    return pa.table({f"x{i}": column for i, column in enumerate(X.T)})
+
+
+def trained(X, y, **parameters):
+    model = BayesianLWR(**parameters)
+    model.learn_many(frame(X), y)
+    return model
+
+
+def seconds(work, *arguments):
+    began = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - began
+
+
+def test_then_train(model, xs, ys):
+    for x, y in zip(xs, ys):
+        model.predict_one(x)
+        model.learn_one(x, y)
+
+
+def write_log(path, rows, features=4, keys=None):
+    """An Arrow log, written a piece at a time."""
+    writer, step = None, 65_536
+    for start in range(0, rows, step):
+        X, y = surface(min(step, rows - start), features, seed=start)
+        table = frame(X).append_column("y", [y])
+        if keys:
+            table = table.append_column("key", [np.arange(start, start + len(y)) % keys])
+        writer = writer or pa.ipc.new_file(path, table.schema)
+        writer.write_table(table)
+    writer.close()
+
+
+def run_chosen(benchmarks, names):
+    for benchmark in benchmarks:
+        if not names or benchmark.__name__ in names:
+            print(f"\n{benchmark.__name__}: {benchmark.__doc__}", flush=True)
+            benchmark()

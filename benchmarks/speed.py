@@ -1,0 +1,149 @@
+"""Speed, as ratios within one run. Name benchmarks to run only those."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+
+import numpy as np
+from common import frame, run_chosen, seconds, surface, test_then_train, trained
+from river import forest, neighbors, preprocessing
+from scipy.spatial import cKDTree
+
+from streamlwr import BayesianLWR
+
+
+def in_turns(models, X, y):
+    """µs per row. Models take turns on 500 rows, so that a noisy machine slows them all alike."""
+    totals = Counter()
+    for start in range(0, len(y), 500):
+        for name, model in models.items():
+            xs, ys = frame(X[start : start + 500]).to_pylist(), y[start : start + 500].tolist()
+            totals[name] += seconds(test_then_train, model, xs, ys)
+    return {name: 1e6 * total / len(y) for name, total in totals.items()}
+
+
+def rivals():
+    """predict_one + learn_one through dicts, 20,000 rows"""
+    for features in (2, 4, 9, 10):
+        models = {
+            "streamlwr": BayesianLWR(),
+            "KNN": preprocessing.StandardScaler() | neighbors.KNNRegressor(),
+            "ARF": preprocessing.StandardScaler() | forest.ARFRegressor(seed=0),
+        }
+        costs = in_turns(models, *surface(20_000, features))
+        ours = costs.pop("streamlwr")
+        ratios = [f"{cost / ours:.0f}x {name}" for name, cost in costs.items()]
+        print(f"  {features} features: {ours:.1f} µs,", ", ".join(ratios), flush=True)
+
+
+def cached():
+    """predict_one on a million rows, Gaussian bandwidth 0.03, against an exact cKDTree fit"""
+    for noise in (0.1, 0.0):
+        X, y = surface(1_000_000, 2, noise=noise)
+        model, tree, queries = trained(X, y, bandwidth=0.03), cKDTree(X), surface(300, 2, seed=1)[0]
+
+        def exact(query, X=X, y=y, tree=tree):
+            near = np.array(tree.query_ball_point(query, 5 * 0.03))
+            z = X[near] - query
+            design = np.column_stack([np.ones(len(z)), z])
+            weighted = design.T * np.exp(-0.5 * (z * z).sum(axis=1) / 0.03**2)
+            return np.linalg.solve(weighted @ design, weighted @ y[near])[0]
+
+        xs, truth = frame(queries).to_pylist(), []
+        theirs = seconds(truth.extend, map(exact, queries))
+        ours = np.median([seconds(list, map(model.predict_one, xs)) for _ in range(9)])
+        means = [model.posterior(x).mean for x in xs]
+        error = np.sqrt(np.mean([((m.mu - t) / m.sigma) ** 2 for m, t in zip(means, truth)]))
+        print(
+            f"  noise {noise}: {ours / 300 * 1e6:.1f} µs, {theirs / ours:.0f}x, error {error:.2f} sd"
+        )
+
+
+def scaling():
+    """The cost per row at a million rows over that at 10,000, with 4 features"""
+    for label, rises, options in (
+        ("uniform", False, {}),
+        ("one feature rising", True, {}),
+        ("degree 2", False, {"degree": 2}),
+    ):
+        costs, (X, y) = {}, surface(1_005_000, 4)
+        if rises:
+            X[:, 3] = np.arange(len(y)) / 1e4
+        models = {n: trained(X[:n], y[:n], **options) for n in (10_000, 1_000_000)}
+        for turn in range(0, 5000, 1000):
+            for n, model in models.items():
+                part = slice(n + turn, n + turn + 1000)
+                costs[n] = costs.get(n, 0) + in_turns({n: model}, X[part], y[part])[n] / 5
+        small, large = costs.values()
+        print(f"  {label}: {small:.1f} to {large:.1f} µs, {large / small:.2f}x", flush=True)
+
+
+def stalls():
+    """The slowest learn_one in a million, with 4 features"""
+    for label in ("uniform", "one feature rising"):
+        (X, y), model, times = surface(1_000_000, 4), BayesianLWR(), np.zeros(1_000_000)
+        if label != "uniform":
+            X[:, 3] = np.arange(len(y))
+        for i, (values, target) in enumerate(zip(X, y.tolist())):
+            times[i] = seconds(model.learn_one, dict(zip("abcd", values.tolist())), target)
+        median, rare, worst = 1e6 * np.quantile(times, [0.5, 0.9999, 1])
+        print(
+            f"  {label}: median {median:.0f} µs, 99.99% {rare:.0f} µs, slowest {worst / 1e3:.1f} ms"
+        )
+
+
+def cores():
+    """predict_many on all cores over one, 100,000 queries with 9 features"""
+    X, y = surface(100_000, 9)
+    model, queries, every, best = trained(X, y), frame(X), os.sched_getaffinity(0), {}
+    for allowed in [{min(every)}, every] * 4:
+        os.sched_setaffinity(0, allowed)
+        best[len(allowed)] = min(
+            best.get(len(allowed), np.inf), seconds(model.predict_many, queries)
+        )
+    print(f"  {len(every)} cores: {best[1] / best[len(every)]:.2f}x")
+
+
+def wide():
+    """predict_one + learn_one with many features, 3,000 rows"""
+    for features in (25, 100):
+        models = {
+            "streamlwr": BayesianLWR(),
+            "ARF": preprocessing.StandardScaler() | forest.ARFRegressor(seed=0),
+        }
+        ours, theirs = in_turns(models, *surface(3000, features)).values()
+        print(f"  {features} features: {ours:.0f} µs, {theirs / ours:.0f}x ARF", flush=True)
+
+
+def questions():
+    """posterior and its questions, with 4 features and degree 2"""
+    x, region = {f"x{i}": 0.5 for i in range(4)}, {f"x{i}": (0, 1) for i in range(4)}
+    model = trained(*surface(20_000, 4), degree=2)
+    posterior = model.posterior(x)
+    for name, ask in {
+        "posterior": lambda: model.posterior(x),
+        "slope": lambda: posterior.slope(x).cdf(0),
+        "prob_gradient_within": lambda: posterior.prob_gradient_within(x, 0.5),
+        "prob_optimum": lambda: posterior.prob_optimum(region),
+    }.items():
+        print(f"  {name}: {1e3 * np.median([seconds(ask) for _ in range(50)]):.2f} ms")
+
+
+def startup():
+    """Import and first prediction, in a new process"""
+    code = [sys.executable, "-c", "import streamlwr; streamlwr.BayesianLWR().predict_one({})"]
+    with tempfile.TemporaryDirectory() as cache:
+        times = []
+        for _ in range(6):
+            began = time.perf_counter()
+            subprocess.run(code, env=os.environ | {"NUMBA_CACHE_DIR": cache}, check=True)
+            times.append(time.perf_counter() - began)
+    print(f"  first run {times[0]:.1f} s; later runs {np.median(times[1:]):.2f} s")
+
+
+if __name__ == "__main__":
+    BayesianLWR().predict_one({})
+    run_chosen([rivals, cached, scaling, stalls, cores, wide, questions, startup], sys.argv[1:])

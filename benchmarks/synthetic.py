@@ -1,0 +1,120 @@
+"""Accuracy and calibration where the truth is known. Name benchmarks to run only those."""
+
+import sys
+import warnings
+
+import numpy as np
+from common import frame, run_chosen, seconds, trained
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
+
+from streamlwr import BayesianLWR
+
+BOX = {"x0": (-1, 1), "x1": (-1, 1)}
+
+
+def ripple(X):
+    return np.sin(4 * X[:, 0]) * np.cos(3 * X[:, 1])
+
+
+def bowl(X):
+    return (X[..., 0] - 0.3) ** 2 + 2 * (X[..., 1] + 0.2) ** 2
+
+
+def error(model, X, truth):
+    return np.sqrt(np.mean((model.predict_many(frame(X)).to_numpy() - truth) ** 2))
+
+
+def calibration():
+    """sin(4a)cos(3b): the error against the truth, and 90% intervals of the mean and a slope"""
+    for rows, noise in ((300, 0.1), (3000, 0.0), (3000, 0.3), (20_000, 1.0), (500_000, 1.0)):
+        results = []
+        for rng in map(np.random.default_rng, range(200, 204)):
+            X, Q = rng.random((rows, 2)), rng.random((250, 2))
+            model = trained(X, ripple(X) + rng.normal(0, noise, rows))
+            slopes = 4 * np.cos(4 * Q[:, 0]) * np.cos(3 * Q[:, 1])
+            for x, value, slope in zip(frame(Q).to_pylist(), ripple(Q), slopes):
+                posterior = model.posterior(x)
+                band, sloped = posterior.mean.interval(0.9), posterior.gradient["x0"].interval(0.9)
+                results.append(
+                    ((posterior.mean.mu - value) ** 2, value in band, slope in sloped, band.width)
+                )
+        squared, mean, slope, _ = np.mean(results, axis=0)
+        print(
+            f"  {rows:,} rows, noise {noise}: RMSE {squared**0.5:.4f}; the mean's cover {mean:.0%},",
+            f"median width {np.median(results, axis=0)[3]:.3f}; the slope's cover {slope:.0%}",
+            flush=True,
+        )
+
+
+def cross():
+    """LWPR's cross function, 500 rows with noise 0.1: normalised MSE over 51 seeds"""
+
+    def height(X):
+        a, b = X.T**2
+        return np.max([np.exp(-10 * a), np.exp(-50 * b), 1.25 * np.exp(-5 * (a + b))], axis=0)
+
+    grid, errors = np.mgrid[-1:1:41j, -1:1:41j].reshape(2, -1).T, []
+    for rng in map(np.random.default_rng, range(200, 251)):
+        X = rng.uniform(-1, 1, (500, 2))
+        model = trained(X, height(X) + rng.normal(0, 0.1, 500))
+        errors.append(error(model, grid, height(grid)) ** 2 / height(grid).var())
+    print("  quartiles", np.quantile(errors, [0.25, 0.5, 0.75]).round(4))
+
+
+def change():
+    """RMSE against the truth 100, 500, 2,000 and 4,000 rows after a sudden change, noise 0.1"""
+    for name, before, after in (
+        ("a slope flips", lambda X: X @ [3, 1], lambda X: X @ [-3, 1]),
+        ("a new surface", ripple, lambda X: ripple(X[:, ::-1])),
+    ):
+        for rows in (2000, 40_000):
+            rng, errors = np.random.default_rng(200), []
+            X, Q = rng.random((rows, 2)), rng.random((500, 2))
+            model = trained(X, before(X) + rng.normal(0, 0.1, rows))
+            for more in np.diff([0, 100, 500, 2000, 4000]):
+                X = rng.random((more, 2))
+                model.learn_many(frame(X), after(X) + rng.normal(0, 0.1, more))
+                errors.append(f"{error(model, Q, after(Q)):.2f}")
+            print(f"  {name} after {rows:,} rows:", *errors)
+
+
+def gp_suggest(X, y, rng):
+    """Refit the kernel, then take the lowest confidence bound of as many candidates as ours."""
+    candidates = rng.uniform(-1, 1, (386, 2))
+    if len(y) < 6:
+        return candidates[0]
+    gp = GaussianProcessRegressor(ConstantKernel() * RBF() + WhiteKernel(0.1), normalize_y=True)
+    with warnings.catch_warnings(action="ignore"):
+        mu, sd = gp.fit(X, y).predict(candidates, return_std=True)
+    noise = gp.kernel_.k2.noise_level * np.var(y)
+    return candidates[np.argmin(mu - 2 * np.sqrt(np.maximum(sd**2 - noise, 0)))]
+
+
+def suggest():
+    """A bowl with noise 0.1: the mean regret of trials 41-60 over random search's, 20 seeds"""
+    chance = bowl(np.random.default_rng(0).uniform(-1, 1, (100_000, 2))).mean()
+    for name in ("streamlwr", "Gaussian process"):
+        regrets = []
+        for rng in map(np.random.default_rng, range(200, 220)):
+            model, X, y = BayesianLWR(degree=2), [], []
+            for _ in range(60):
+                ours = name == "streamlwr"
+                X.append(
+                    list(model.suggest(BOX, "min", rng).values()) if ours else gp_suggest(X, y, rng)
+                )
+                y.append(bowl(np.array(X[-1])) + rng.normal(0, 0.1))
+                model.learn_one(dict(zip(BOX, X[-1])), y[-1])
+            regrets.append(bowl(np.array(X[40:])).mean() / chance)
+        print(f"  {name}: {np.mean(regrets):.1%}, and {max(regrets):.1%} at worst", flush=True)
+    for rows in (100, 2000):
+        X = rng.uniform(-1, 1, (rows, 2))
+        y = bowl(X) + rng.normal(0, 0.1, rows)
+        model = trained(X, y, degree=2)
+        ours = np.median([seconds(model.suggest, BOX, "min") for _ in range(9)])
+        theirs = np.median([seconds(gp_suggest, X, y, rng) for _ in range(3)])
+        print(f"  {rows} rows: {1e3 * ours:.1f} ms a suggestion, {theirs / ours:.0f}x as fast")
+
+
+if __name__ == "__main__":
+    run_chosen([calibration, cross, change, suggest], sys.argv[1:])
