@@ -57,9 +57,8 @@ def cached():
         ours = np.median([seconds(list, map(model.predict_one, xs)) for _ in range(9)])
         means = [model.posterior(x).mean for x in xs]
         error = np.sqrt(np.mean([((m.mu - t) / m.sigma) ** 2 for m, t in zip(means, truth)]))
-        print(
-            f"  noise {noise}: {ours / 300 * 1e6:.1f} µs, {theirs / ours:.0f}x, error {error:.2f} sd"
-        )
+        speed = f"{ours / 300 * 1e6:.1f} µs, {theirs / ours:.0f}x"
+        print(f"  noise {noise}: {speed}, error {error:.2f} sd")
 
 
 def scaling():

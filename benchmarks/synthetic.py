@@ -41,8 +41,8 @@ def calibration():
                 )
         squared, mean, slope, _ = np.mean(results, axis=0)
         print(
-            f"  {rows:,} rows, noise {noise}: RMSE {squared**0.5:.4f}; the mean's cover {mean:.0%},",
-            f"median width {np.median(results, axis=0)[3]:.3f}; the slope's cover {slope:.0%}",
+            f"  {rows:,} rows, noise {noise}: RMSE {squared**0.5:.4f}; mean covered {mean:.0%},",
+            f"median width {np.median(results, axis=0)[3]:.3f}; slope covered {slope:.0%}",
             flush=True,
         )
 

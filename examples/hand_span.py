@@ -1,4 +1,4 @@
-"""Hand span from hand length, with a prior slope of 1 and log-normal noise. The data is simulated."""
+"""Hand span from hand length, with a prior slope of 1 and log-normal noise. Simulated data."""
 
 import matplotlib.pyplot as plt
 import numpy as np

@@ -3,11 +3,11 @@
 import matplotlib.pyplot as plt
 import numpy as np
 
-from streamlwr import BayesianLWR, NormalGamma, plot
+from streamlwr import BayesianLWR, KnownNoise, plot
 
 rng = np.random.default_rng(1)
-prior = NormalGamma(mean=0, precision=0.05, shape=2, rate=0.2)
-model = BayesianLWR(bandwidth=0.3, prior=prior)
+prior = KnownNoise(mean=0, covariance=4.0, variance=0.25)
+model = BayesianLWR(bandwidth=0.5, prior=prior)
 
 _, ax = plt.subplots(figsize=(7, 3.5), layout="constrained")
 sigmas = []

@@ -158,15 +158,18 @@ class GridNoise(Distribution):
     """Of a standard deviation whose log has the given weights on an even grid."""
 
     def __init__(self, log_sds: Floats, weights: Floats) -> None:
-        self._sds, self._weights = np.exp(log_sds), weights
+        self.mu = float(weights @ np.exp(log_sds))
+        self._sigma = math.sqrt(weights @ (np.exp(log_sds) - self.mu) ** 2)
+        coarse, log_sds = log_sds, np.linspace(log_sds[0], log_sds[-1], 8 * len(log_sds))
+        weights = np.exp(np.interp(log_sds, coarse, np.log(weights + 1e-300)))
+        self._weights = weights = weights / weights.sum()
         self._step = log_sds[1] - log_sds[0]
         self._edges = np.append(log_sds, log_sds[-1] + self._step) - self._step / 2
         self._below = np.append(0.0, np.cumsum(weights))
-        self.mu = float(weights @ self._sds)
 
     @property
     def sigma(self) -> float:
-        return math.sqrt(self._weights @ (self._sds - self.mu) ** 2)
+        return self._sigma
 
     def _log_pdf(self, v: Floats) -> Any:
         log_v = np.log(np.maximum(v, 1e-300))

@@ -22,7 +22,10 @@ def test_the_first_prediction_loads_nothing_heavy():
 
 def test_kernels_run_with_no_folder_to_cache_in():
     """Root can write anywhere, so this takes the caching's one writable folder away instead."""
-    code = "from streamlwr import *; m = BasisRegression(lambda x: [1], NormalGamma()); m.learn_one({}, 4); print(round(m.predict_one({})))"
+    code = (
+        "from streamlwr import *; m = BasisRegression(lambda x: [1], NormalGamma());"
+        "m.learn_one({}, 4); print(round(m.predict_one({})))"
+    )
     only = {
         "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
         "NUMBA_CACHE_DIR": "/dev/null/cache",

@@ -133,7 +133,7 @@ def test_a_failed_save_leaves_the_old_file(rng, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", ["self-tuning", "textbook", "basis", "fleet"])
 def test_files_of_format_1_open(name):
-    """They were trained on y = 2a + (3 if mode is "on"), with noise of sd 0.1. Never remake them."""
+    """Trained on y = 2a + (3 if mode is "on"), with noise of sd 0.1. Never remake them."""
     kind = {"basis": BasisRegression, "fleet": Fleet}.get(name, BayesianLWR)
     model = kind.load(FIXTURES / f"{name}.arrow")
     model = model["north"] if name == "fleet" else model

@@ -18,7 +18,7 @@ PRIOR = NormalGamma(0.0, 0.1, 2.0, 1.0)
 
 
 class StoreMachine(RuleBasedStateMachine):
-    """A kernel that covers everything sees folded rows exactly, so the oracle applies throughout."""
+    """A kernel that covers everything sees folded rows exactly, so the oracle always applies."""
 
     @initialize(
         degree=st.sampled_from([1, 2]),

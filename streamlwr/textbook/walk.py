@@ -24,8 +24,8 @@ GAUSSIAN, TRICUBE, EPANECHNIKOV, UNIFORM = range(4)
 # A node is taken whole if its mean squared radius, in squared widths, is under a reach that
 # shrinks with the error allowed: as its root where the kernel is smooth, and in step with it across
 # a kernel's edge. These factors were set on noise-free data, where the posterior is narrowest.
-SMOOTH_REACH = (2.4, 0.025, 0.15, np.inf)
-EDGE_REACH = (np.inf, np.inf, 0.07, 0.005)
+SMOOTH_REACH = (2.4, 0.03, 0.12, np.inf)
+EDGE_REACH = (np.inf, np.inf, 0.07, 0.003)
 QUADRATIC_SHARE = 0.45
 TOTAL, PART = 0, 1
 
@@ -118,7 +118,7 @@ def take_whole(
     copy_moments(walk.sums, PART, tree.moments, node)
     squared = mean_distance(tree.moments, node, query, tree.metric) * inverse
     radius = mean_distance(tree.moments, node, tree.moments.mean[node], tree.metric) * inverse
-    if shape == GAUSSIAN or radius > 0.25:
+    if shape == GAUSSIAN or (radius > 0.25 and farthest(tree, node, query) * inverse > 1):
         # A cell wider than a compact kernel gets the Gaussian of like spread, or it would be lost.
         return lean(walk.sums, query, tree.metric, inverse * (5 if shape else 1), walk)
     weight = kernel_weight(shape, squared)
@@ -198,6 +198,7 @@ def accumulate(
         if most <= negligible:
             continue
         radius = mean_distance(moments, node, moments.mean[node], metric) * inverse
+        # A node that can add little to the total may be larger.
         importance = min(most / (support + 1e-300), 1.0)
         on_edge = edge_reach < reach and farthest(tree, node, query) > width
         size = radius * (1 + importance * nearest) * (0.3 + 0.7 * importance)
