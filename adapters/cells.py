@@ -10,17 +10,21 @@ import pyarrow.compute as pc
 
 MISSING = ("", "na", "n/a", "nan", "-nan", "null", "none", "#n/a", "-", "--", "\\n")
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_SPACES = "  \u202f'’"
+_SPACES = " \u00a0\u2009\u202f'’"
 _LIKE_NUMBER = (
     rf"(?i)^([-+−(]?[$€£]? ?[-+]?(\d[\d.,{_SPACES}]*|[.,]\d+)(e[-+]?\d+)? ?[%$€£)-]?"
     r"|[-+]?inf(inity)?|true|false)$"
 )
-_DATE = (
-    r"(?i)^(?:[a-z]{3,9},? )??(?P<a>\d{4}|\d{1,2}|[a-z]{3,9})\.?[-/. ] ?(?P<b>\d{1,2}|[a-z]{3,9})"
-    r"[.,]?[-/. ] ?(?P<c>\d{4}|\d{1,2})(?:(?:,? +|T)(?P<hour>\d{1,2}):(?P<minute>\d\d)"
-    r"(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,6})\d*)?)?\s*(?P<half>[ap]m)?"
-    r" ?(?P<zone>Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?)?$"
+_MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*"
+_TIME = (
+    r"(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,6})\d*)?)?"
+    r"\s*(?P<half>[ap]m)? ?(?P<zone>Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?"
 )
+_DATE = (
+    rf"(?i)^(?:[a-z]{{3,9}},? )??(?P<a>\d{{4}}|\d\d?|{_MONTH})\.?[-/. ] ?(?P<b>\d\d?|{_MONTH})"
+    rf"[.,]?[-/. ] ?(?P<c>\d{{4}}|\d\d?)(?:(?:,? +|T){_TIME})?$"
+)
+_VERSION = r"^\d\d?\D\d\d?\D\d$"  # Like a date, but without a year
 
 
 class BadCell(ValueError):
@@ -36,12 +40,20 @@ def without_missing(column: Any, extra: Sequence[str]) -> pa.Array:
 
 
 def kind_of(column: pa.Array) -> str:
-    """By the distinct values, so that a numeric column full of one error code is still numeric."""
-    distinct = pc.unique(column.drop_null())
-    for kind, pattern in (("date", _DATE), ("number", _LIKE_NUMBER)):
-        if 2 * pc.match_substring_regex(distinct, pattern).true_count >= max(len(distinct), 1):
-            return kind
-    return "words"
+    """By most rows or most distinct values, so that error codes never make numbers into text."""
+    values = column.drop_null()
+    distinct = pc.unique(values)
+
+    def most(pattern: str) -> bool:
+        counts = (
+            (pc.match_substring_regex(v, pattern).true_count, len(v)) for v in (distinct, values)
+        )
+        return any(2 * count >= max(total, 1) for count, total in counts)
+
+    if most(_VERSION):
+        return "text"
+    kinds = {"date": _DATE, "number": _LIKE_NUMBER, "time of day": f"(?i)^{_TIME}$"}
+    return next((kind for kind, pattern in kinds.items() if most(pattern)), "words")
 
 
 def check_still_text(name: str, column: pa.Array) -> None:
@@ -96,16 +108,21 @@ def first_undecided_date(column: pa.Array) -> int | None:
 
 
 def date_order(column: Any) -> str | None:
-    for order, before in (("dmy", ""), ("mdy", r"\d\d?[-/. ] ?")):
-        if pc.any(pc.match_substring_regex(column, rf"^\D*{before}(1[3-9]|[23]\d)[-/. ]")).as_py():
-            return order
-    return None
+    fields = pc.extract_regex(column, r"^\D*(?P<a>\d\d?)[-/. ] ?(?P<b>\d\d?)[-/. ] ?(?P<c>\d+)")
+    a, b, c = (np.unique(_whole(pc.struct_field(fields.drop_null(), name))) for name in "abc")
+    # 24-01-13 may start with its year, unless that part changes more often than the last does.
+    if a.max(initial=0) > 12 and (c.max() > 31 or len(a) > len(c)):
+        return "dmy"
+    return "mdy" if b.max(initial=0) > 12 else None
 
 
 def to_dates(name: str, column: pa.Array, order: str | None) -> pa.Array:
     """As timestamps in microseconds. Those with a zone become UTC."""
     with contextlib.suppress(pa.ArrowInvalid):
         return column.cast(pa.timestamp("us"))
+    if order is None and (undecided := first_undecided_date(column)) is not None:
+        cause = f"{column[undecided].as_py()!r} is ambiguous: its order cannot be told"
+        raise BadCell(name, undecided, f"{cause}. Give --date-order dmy, mdy or ymd")
     parts = pc.extract_regex(column, _DATE)
     text = {field.name: part.fill_null("") for field, part in zip(parts.type, parts.flatten())}
     (a, a_named), (b, b_named), (c, _) = (_date_part(text[part]) for part in "abc")

@@ -88,7 +88,7 @@ class Checkpoint:
         header = {
             "kind": KIND,
             "identity": self.identity,
-            "keys": self.runner.keys(),
+            "keys": self.runner.played_keys(),
             "counts": [self.rows, self._size, self._crc, self.runner.distrusted],
         }
         container.write(self.path, container.Contents(header, arrays()), tag="next")

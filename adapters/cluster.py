@@ -2,6 +2,8 @@
 
 import contextlib
 import logging
+import signal
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -46,8 +48,20 @@ def open_executor(workers: int | None, scheduler: str | None) -> Iterator[Execut
     with contextlib.ExitStack() as stack:
         quiet = {"distributed.admin.large-graph-warning-threshold": "4GB"}
         stack.enter_context(dask.config.set(quiet))
-        address = scheduler or stack.enter_context(local_cluster(workers or 1))
+        with _deaf_children():
+            address = scheduler or stack.enter_context(local_cluster(workers or 1))
         yield DaskExecutor(stack.enter_context(distributed.Client(address, set_as_default=False)))
+
+
+@contextlib.contextmanager
+def _deaf_children() -> Iterator[None]:
+    """A terminal sends Ctrl-C to the workers too. Started here, they leave it to us."""
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(
+                signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN)
+            )
+        yield
 
 
 def local_cluster(workers: int) -> Any:
@@ -58,7 +72,7 @@ def local_cluster(workers: int) -> Any:
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
         worker_dashboard_address="127.0.0.1:0",
-        silence_logs=logging.ERROR,
+        silence_logs=logging.CRITICAL,
     )
     logger.info("Started %d Dask workers on this machine.", workers)
     return cluster

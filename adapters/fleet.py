@@ -35,11 +35,19 @@ class Fleet(Mapping[Key, BayesianLWR]):
             raise KeyError(key)
         return model_from_bytes(data, self.template.prior)
 
+    def __contains__(self, key: object) -> bool:
+        return (key if key is None else str(key)) in self._numbers
+
     def __iter__(self) -> Iterator[Key]:
         return iter(self._numbers)
 
     def __len__(self) -> int:
         return len(self._numbers)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy needs a folder of its own."""
+        header, arrays = self.contents()
+        return self.unpack, (container.Contents(header, list(arrays)),)
 
     def save(self, path: container.StrPath) -> None:
         """Write every model to one Arrow file, atomically."""

@@ -3,7 +3,7 @@
 import datetime as dt
 import math
 import re
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +27,7 @@ def parse_length(text: str, what: str) -> float | dt.timedelta:
     if re.fullmatch(number, tidy):
         return float(tidy)
     part = rf"{number}(ms|sec|min|[smhdw])"
-    if not re.fullmatch(f"({part})+", tidy):
+    if not re.fullmatch(f"({part})+", tidy) or re.search(r"\d{9}", tidy):
         raise ValueError(
             f"{what} must be rows, such as 24, or a duration, such as 2h: not {text!r}"
         )
@@ -61,9 +61,10 @@ class Player:
         """Returns [one of RESULTS, row]."""
         n = len(rows)
         if schedule.by_time:
-            times = rows["t"].to_numpy()
-            clock = np.fmax.accumulate(np.append(self.clock, times))[1:]
-            due = np.where(np.isnan(times), clock, times) + schedule.delay
+            times = np.append(self.clock, rows["t"].to_numpy())
+            latest = np.maximum.accumulate(np.where(np.isnan(times), 0, np.arange(n + 1)))
+            clock = times[latest[1:]]  # A row without a time stands at the one before.
+            due = clock + schedule.delay
         else:
             clock = max(self.clock, 0.0) + np.arange(1.0, n + 1)
             due = clock + schedule.delay + 1
@@ -75,9 +76,8 @@ class Player:
         first = len(table) - n
         labelled = np.flatnonzero(~np.isnan(table["y"].to_numpy()) & schedule.learns)
         # The prediction that each label comes just before
-        ahead = np.maximum(
-            np.searchsorted(clock, table["due"].to_numpy()[labelled]), labelled - first + 1
-        )
+        after = np.maximum(labelled - first + 1, 0)
+        ahead = first_reaching(clock, table["due"].to_numpy()[labelled], after)
         ready = (ahead < n) | (schedule.delay == 0)
         turns = np.append(2 * ahead[ready], 2 * np.arange(n) + 1)
         order = np.argsort(turns, kind="stable")
@@ -92,13 +92,13 @@ class Player:
             self._run(table, steps, np.ones(len(steps), bool))
 
     def _run(self, table: pa.Table, steps: Ints, learn: np.ndarray) -> Floats:
-        features = {
+        features: dict[Any, Any] = {
             name.removeprefix(FEATURE): feature_of(table[name], name)
             for name in table.column_names
             if name.startswith(FEATURE)
         }
         targets = table["y"].to_numpy()
-        batch = Batch(dict(features.items()), targets, np.ones(len(table)), table["t"].to_numpy())
+        batch = Batch(features, targets, np.ones(len(table)), table["t"].to_numpy())
         try:
             answers = self.model._play(batch, steps, learn, self.model.confidence_level)
         except BadRow as bad:
@@ -123,6 +123,20 @@ class Player:
         self.clock, self.labels, self.total, self.last = header["counts"]
         for _, data in arrays:
             self.waiting = table_from_bytes(data.tobytes())
+
+
+def first_reaching(clock: Floats, due: Floats, start: Ints) -> Ints:
+    """For each due time, the first place from its start where the clock is there; or the end.
+
+    The clock may go back, so one wrong date does not make every later label due.
+    """
+    maxima = [np.append(clock, np.inf)]  # Over the next 1, 2, 4 … places
+    while 2 ** len(maxima) <= len(clock):
+        ahead = np.minimum(np.arange(len(clock) + 1) + 2 ** (len(maxima) - 1), len(clock))
+        maxima.append(np.maximum(maxima[-1], maxima[-1][ahead]))
+    for level in reversed(range(len(maxima))):
+        start = start + 2**level * (maxima[level][start] < due)
+    return start
 
 
 def model_to_bytes(model: BayesianLWR) -> bytes:

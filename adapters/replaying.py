@@ -22,10 +22,10 @@ from .cluster import open_executor
 from .fleet import Fleet
 from .output import open_output
 from .player import RESULTS, Schedule
-from .rows import Roles, RowReader
+from .rows import FEATURE, Roles, RowReader
 from .runners import FleetRunner, SingleRunner
 from .scores import ROWS, SCORED, SCORES, Summary, coverage_of, errors_of, row_scores
-from .sources import Source
+from .sources import Log, Source, is_named_like_a_log
 from .text import TextOptions
 
 CHECKPOINTED_ROUND_ROWS = 200_000
@@ -62,9 +62,11 @@ def replay(
         raise ValueError("name the target column")
     first = model.template if isinstance(model, Fleet) else model
     schedule = Schedule.of(delay, learn)
-    reader = RowReader(source, Roles(target, features, time, key), text)
+    trained = next(iter(model.values()), first) if isinstance(model, Fleet) else model
+    known = [name for name in trained._engine.schema.is_text if isinstance(name, str)]
+    reader = RowReader(source, Roles(target, features, time, key), text, known)
     journal = checkpoint and journal_path(checkpoint)
-    _check_paths(reader.log.files, None if out == "-" else out, save, report, checkpoint, journal)
+    _check_paths(reader.log, None if out == "-" else out, save, report, checkpoint, journal)
 
     with contextlib.ExitStack() as stack:
         stack.enter_context(_at_level(first, confidence_level))
@@ -76,7 +78,7 @@ def replay(
 
             page_file, page = stack.enter_context(atomically(report, tag)), Report(reader)
             sinks.append(page.add_results)
-        batches = _inspected(reader, first, schedule, page and page.add_rows)
+        batches = _inspected(reader, trained, schedule, page and page.add_rows)
         first.predict_one({})  # Compile now, so that workers and the rate are spared it.
         runner: SingleRunner | FleetRunner
         if isinstance(model, Fleet):
@@ -98,6 +100,11 @@ def replay(
                 sink(results)
             if progress:
                 progress(int(totals[ROWS]), reader.log.fraction)
+        if isinstance(model, Fleet) and (
+            strangers := [k for k in runner.played_keys() if k not in model]
+        ):
+            listed = ", ".join(map(repr, strangers[:10]))
+            reader.log.problems.append(f"{len(strangers)} keys have no trained model: {listed}")
         errors = errors_of(totals)
         summary = Summary(
             rows=int(totals[ROWS]),
@@ -111,7 +118,7 @@ def replay(
             rows_per_second=float(totals[ROWS] - resumed_from) / (timer.perf_counter() - began),
             resumed_from=resumed_from if saved else None,
             time=reader.roles.time,
-            keys=len(runner.keys()) if key else None,
+            keys=len(runner.played_keys()) if key else None,
             problems=reader.log.problems,
             fleet=model if isinstance(model, Fleet) else None,
         )
@@ -179,6 +186,9 @@ def _inspected(
     ):
         raise ValueError("a delay or half-life that is a duration needs a time: give --time")
 
+    if known and not any(FEATURE + str(name) in first.column_names for name in known):
+        raise ValueError(f"the log has none of the model's features: {', '.join(map(str, known))}")
+
     def all_batches() -> Iterator[pa.Table]:
         for rows in (rows for part in ([first], batches) for rows in part):
             if inspect:
@@ -222,11 +232,15 @@ def same_file(a: StrPath, b: StrPath) -> bool:
     return os.path.realpath(a) == os.path.realpath(b)
 
 
-def _check_paths(inputs: Sequence[Path], *wanted: StrPath | None) -> None:
+def _check_paths(log: Log, *wanted: StrPath | None) -> None:
     outputs = [path for path in wanted if path]
     for at, path in enumerate(outputs):
-        if any(same_file(path, log) for log in inputs):
+        if any(same_file(path, file) for file in log.files):
             raise ValueError(f"{path} is one of the logs to be read, so it cannot be written")
+        if is_named_like_a_log(Path(path)) and any(
+            same_file(Path(path).parent, f) for f in log.folders
+        ):
+            raise ValueError(f"{path} would be read as a log next time: put it in another folder")
         if any(same_file(path, other) for other in outputs[:at]):
             raise ValueError(f"{path} is named for two different outputs")
         if Path(path).is_dir() or not Path(path).resolve().parent.is_dir():

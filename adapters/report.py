@@ -115,7 +115,9 @@ class Report(Digest):
                 problems.append(f"{count:,} {'row' if count == 1 else 'rows'} {what}")
         if self.longest_gap:
             gap = self.longest_gap
-            length = dt.timedelta(seconds=gap) if self.reader.is_dated else f"{gap:g}"
+            length = (
+                dt.timedelta(seconds=gap) if self.reader.is_dated and gap < 1e13 else f"{gap:g}"
+            )
             problems.append(f"The longest gap between rows is {length}")
         for name, known in self.known.items():
             if known < rows:

@@ -1,19 +1,23 @@
 """Giving a log's columns their roles: target, time, key and features."""
 
 import logging
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streamlwr.frames import numbers_of
 
+from . import cells
 from .sources import Log, Source
 from .text import TextOptions, TextReader, fold
 
 FEATURE = "x:"  # In a table of rows, the prefix that keeps features apart from our own columns
+_CODE = r"[-+]?(\d+\.?\d*([eE][-+]?\d+)?|inf)"
 logger = logging.getLogger("streamlwr")
 
 
@@ -32,7 +36,10 @@ class RowReader:
     `t` is in seconds, and `time` is as the log has it. Features are floats or strings.
     """
 
-    def __init__(self, source: Source, roles: Roles, text: TextOptions | None) -> None:
+    def __init__(
+        self, source: Source, roles: Roles, text: TextOptions | None, known: Sequence[str] = ()
+    ) -> None:
+        """`known` are the features that a model already has, whose spelling is kept."""
         if isinstance(roles.features, str):
             roles = roles._replace(features=[name.strip() for name in roles.features.split(",")])
         named = [name for name in (roles.target, roles.time, roles.key) if name]
@@ -40,7 +47,7 @@ class RowReader:
         reader = TextReader(text or TextOptions(), named, roles.key, roles.features is None)
         self.log, self.roles = Log(source, reader), roles
         self.text_features: dict[str, bool] = {}  # Whether each feature seen so far is text
-        self._spelling: dict[str, str] = {}
+        self._spelling = {fold(name): name for name in known}
         self._types: dict[str, pa.DataType] = {}
 
     def originals(self) -> Iterator[tuple[pa.Table, dict[str, Any]]]:
@@ -50,6 +57,7 @@ class RowReader:
             if not len(table):
                 empty = name, table
                 continue
+            table = self._as_told(name, table)
             if not settled:
                 self._settle(name, table)
             settled = True
@@ -72,6 +80,25 @@ class RowReader:
     def __iter__(self) -> Iterator[pa.Table]:
         return (rows for rows, _ in self.originals())
 
+    def _as_told(self, file: str, table: pa.Table) -> pa.Table:
+        """Apply the user's word on categories, missing values and the time, in any format."""
+        options = self.log.text.options
+        categories = [_find(table, name, file) for name in options.categories]
+        codes = [float(word) for word in options.missing if re.fullmatch(_CODE, word)]
+        for at, (name, column) in enumerate(zip(table.column_names, table.columns)):
+            kind = column.type
+            if codes and (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
+                column = pc.if_else(np.isin(numbers_of(column, name), codes), None, column)
+            if name in categories:
+                column = column.cast(pa.string())
+            elif pa.types.is_string(kind) and fold(name) == fold(self.roles.time or ""):
+                try:
+                    column = cells.to_dates(name, column.combine_chunks(), options.date_order)
+                except cells.BadCell as bad:
+                    raise ValueError(f"{file}, column {name!r}: {bad}") from None
+            table = table.set_column(at, name, column)
+        return table
+
     def _settle(self, name: str, table: pa.Table) -> None:
         """Take the first file's spelling of the names, and its timestamps if it has just one."""
         target, features, time, key = self.roles
@@ -86,6 +113,8 @@ class RowReader:
         if time is None and len(stamps) == 1 and stamps[0] not in (target, key):
             time = stamps[0]
             logger.info("Using %r as the time: it is the only timestamp column.", time)
+        elif time is None and len(stamps) > 1:
+            logger.info("Using no time, as several columns are timestamps. Name one with --time.")
         self.roles = Roles(target, features, time, key)
 
     def _rows(self, name: str, table: pa.Table, start: int) -> tuple[pa.Table, dict[str, Any]]:
@@ -116,7 +145,7 @@ class RowReader:
             return pa.nulls(len(column))
         is_text = pa.types.is_string(column.type)
         if self.text_features.setdefault(name, is_text) != is_text:
-            raise TypeError(f"the column {name!r} holds text in one place and numbers in another")
+            raise TypeError(f"the column {name!r} holds both text and numbers: see --categories")
         return column if is_text else numbers_of(column, f"the column {name!r}")
 
     def _as_before(self, role: str, column: Any) -> Any:

@@ -47,7 +47,7 @@ class SingleRunner:
     def pack(self) -> Iterator[Packed]:
         yield Packed(None, model_to_bytes(self.player.model), self.player.progress())
 
-    def keys(self) -> list[Key]:
+    def played_keys(self) -> list[Key]:
         return [None]
 
     def restore(self, key: Key, model: bytes, progress: bytes) -> None:
@@ -88,7 +88,7 @@ class FleetRunner:
         return results
 
     def finish(self) -> None:
-        keys = self.keys() if self.schedule.delay else []
+        keys = self.played_keys() if self.schedule.delay else []
         size = max(len(keys) // self.executor.tasks, 1)
         deque(self._run((keys[at : at + size], []) for at in range(0, len(keys), size)), maxlen=0)
 
@@ -113,9 +113,9 @@ class FleetRunner:
         return Packed(key, self.fleet.packed(key), self._progress.get(key))
 
     def pack(self) -> Iterator[Packed]:
-        return map(self._packed, self.keys())
+        return map(self._packed, self.played_keys())
 
-    def keys(self) -> list[Key]:
+    def played_keys(self) -> list[Key]:
         return list(self._progress)
 
     def restore(self, key: Key, model: bytes, progress: bytes) -> None:

@@ -1,6 +1,7 @@
 """Finding a log's files and reading them, whatever their format, a batch at a time."""
 
 import bisect
+import logging
 import os
 import re
 import sys
@@ -19,24 +20,30 @@ from .text import TextReader
 SUFFIXES = {".arrow", ".arrows", ".feather", ".ipc", ".parquet", ".pq", ".csv", ".tsv", ".log"}
 BATCH_ROWS = 8192
 
-Source = Any  # A path or "-"; a list of paths; or an Arrow table, batch or reader
+Source = Any  # A path or "-"; a list of paths; or a data frame or Arrow reader
 
 
 class Log:
     """Files in order, standard input, or Arrow data in memory."""
 
     def __init__(self, source: Source, text: TextReader) -> None:
+        if isinstance(source, pa.RecordBatchFileReader):
+            source = source.read_all()
+        elif hasattr(source, "__arrow_c_stream__") and not isinstance(source, pa.RecordBatchReader):
+            source = pa.table(source)  # A pandas or polars frame too
         self.text, self.problems = text, text.problems
         self.fraction = 0.0  # Read so far
         self.is_live = isinstance(source, pa.RecordBatchReader)
         self.files: list[Path] = []
+        self.folders: list[Path] = []
         self._source, self._starts, self._names = source, [0], ["the log"]
-        if not isinstance(source, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
+        if not isinstance(source, pa.Table | pa.RecordBatchReader):
             paths = [source] if isinstance(source, str | os.PathLike) else list(source)
             self.is_live = "-" in paths
             if not paths or (self.is_live and len(paths) > 1):
                 raise ValueError("give one or more logs, or - alone for standard input")
             self.files = [] if self.is_live else [f for path in paths for f in files_of(Path(path))]
+            self.folders = [Path(path) for path in paths if Path(path).is_dir()]
             text.files = [file for file in self.files if _format(file) == "text"]
 
     def locate(self, row: int) -> str:
@@ -91,6 +98,10 @@ def natural_order(path: Path) -> list[Any]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", path.name))]
 
 
+def is_named_like_a_log(path: Path) -> bool:
+    return Path(path.name.lower().removesuffix(".gz")).suffix in SUFFIXES
+
+
 def files_of(path: Path) -> Sequence[Path]:
     if not path.exists():
         raise FileNotFoundError(f"there is no file or folder {path}")
@@ -98,13 +109,10 @@ def files_of(path: Path) -> Sequence[Path]:
         if not path.is_file():
             raise ValueError(f"{path} is not a regular file. To read a pipe, give - as the log")
         return [path]
-    files = [
-        file
-        for file in path.iterdir()
-        if file.is_file()
-        and not file.name.startswith((".", "~"))
-        and Path(file.name.lower().removesuffix(".gz")).suffix in SUFFIXES
-    ]
+    entries = [entry for entry in path.iterdir() if not entry.name.startswith((".", "~"))]
+    files = [entry for entry in entries if entry.is_file() and is_named_like_a_log(entry)]
+    if files and (others := sorted(entry.name for entry in entries if entry not in files)):
+        logging.getLogger("streamlwr").info("Not read from %s: %s.", path, ", ".join(others)[:300])
     if not files:
         raise ValueError(f"the folder {path} holds no logs ({', '.join(sorted(SUFFIXES))})")
     return sorted(files, key=natural_order)

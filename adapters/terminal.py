@@ -45,6 +45,7 @@ def notes_and_errors(resumable: bool) -> Iterator[None]:
     except (
         ValueError,
         TypeError,
+        OverflowError,
         MissingExtra,
         FileNotFoundError,
         PermissionError,

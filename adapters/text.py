@@ -32,6 +32,10 @@ class TextOptions:
     categories: Sequence[str] = ()  # Columns to keep as text, whatever they look like
 
     def __post_init__(self) -> None:
+        for name in ("missing", "categories"):
+            given = getattr(self, name)
+            words = [given] if isinstance(given, str | int | float) else given
+            object.__setattr__(self, name, tuple(map(str, words)))
         if self.delimiter is not None and len(self.delimiter.encode()) != 1:
             raise ValueError(f"the delimiter must be one character, not {self.delimiter!r}")
         if self.decimal not in (None, ".", ","):
@@ -66,7 +70,7 @@ class TextReader:
         self.problems: list[str] = []
         self._named, self._all_used = {fold(name) for name in named}, all_used
         self._kinds = {fold(name): "text" for name in (*options.categories, key) if name}
-        self._orders: dict[str, str] = {}
+        self._orders: dict[str, str | None] = {}
 
     def read(self, path: Path) -> Iterator[tuple[pa.Table, float]]:
         """Typed tables, each with the share of the file that is done."""
@@ -94,16 +98,21 @@ class TextReader:
                     f"{path}, row {rows + bad.row + 1}, column {bad.column!r}: {bad}"
                 ) from None
             rows += len(table)
-            yield pa.table(columns), done
+            yield self._with_whole_times(pa.table(columns)), done
 
     def _convert(self, name: str, raw: Any, words: Any, used: bool, decimal: str | None) -> Any:
         kind = self._kinds.get(fold(name))
         if kind is None:
             return pa.nulls(len(raw))
+        if kind == "time of day":
+            moments = cells.to_dates(
+                name, pc.binary_join_element_wise("1970-01-01", words, " "), None
+            )
+            return moments.cast(pa.time64("us"))
         if kind == "date":
             order = self.options.date_order or self._orders.get(fold(name))
-            if order is None and (undecided := cells.first_undecided_date(words)) is not None:
-                order = self._orders[fold(name)] = self._date_order(name, words, undecided)
+            if order is None and cells.first_undecided_date(words) is not None:
+                order = self._orders[fold(name)] = self._date_order(name, words)
             return cells.to_dates(name, words, order)
         if kind == "number" and used:
             return cells.to_numbers(name, words, decimal or ".")
@@ -111,7 +120,22 @@ class TextReader:
             cells.check_still_text(name, words)
         return pc.if_else(pc.is_in(raw, pa.array(["", *self.options.missing])), None, raw)
 
-    def _date_order(self, name: str, words: Any, undecided: int) -> str:
+    def _with_whole_times(self, table: pa.Table) -> pa.Table:
+        """Join a lone date column and a lone time of day, under the name that was asked for."""
+        dates, times = (
+            [field.name for field in table.schema if is_kind(field.type)]
+            for is_kind in (pa.types.is_timestamp, pa.types.is_time)
+        )
+        if len(dates) != 1 or len(times) != 1 or {*map(fold, dates + times)} <= self._named:
+            return table
+        days = pc.floor_temporal(table[dates[0]], unit="day")
+        if not days.equals(table[dates[0]]):
+            return table
+        moments = pc.add(days, table[times[0]].cast(pa.int64()).cast(pa.duration("us")))
+        name = times[0] if fold(times[0]) in self._named else dates[0]
+        return table.drop_columns(dates + times).append_column(name, moments)
+
+    def _date_order(self, name: str, words: Any) -> str | None:
         """Look through the whole log, if need be, for a day past the twelfth."""
         ahead = (
             table[found]
@@ -121,11 +145,7 @@ class TextReader:
             for found in table.column_names
             if fold(found) == fold(name)
         )
-        for column in itertools.chain([words], ahead):
-            if order := cells.date_order(column):
-                return order
-        cause = f"{words[undecided].as_py()!r} is ambiguous: it could be day first or month first"
-        raise cells.BadCell(name, undecided, f"{cause}. Give --date-order dmy or mdy")
+        return next(filter(None, map(cells.date_order, itertools.chain([words], ahead))), None)
 
     @contextlib.contextmanager
     def _decoding(self, path: Path) -> Iterator[None]:
@@ -155,6 +175,13 @@ class TextReader:
                     wanted = len(self._named & {fold(cell.lstrip("#")) for cell in row})
                     fits = len(row) == usual[0][0] and 2 * filled > len(row)
                     merit = wanted, fits, fits * len(row), -line
+                    # A trailing delimiter may be on the header alone, or on the rows alone.
+                    if len(row) > usual[0][0] and not any(row[usual[0][0] :]):
+                        row = row[: usual[0][0]]
+                    elif len(row) + 1 == usual[0][0] and not any(
+                        r[-1] for _, r in rows if len(r) > len(row)
+                    ):
+                        row = [*row, ""]
                     candidates.append((merit, Heading(delimiter, line, row)))
         if not candidates:
             raise ValueError(f"{path} has no header row")
@@ -194,6 +221,7 @@ class TextReader:
         try:
             with self._decoding(path), pyarrow.csv.open_csv(path, read, parse, convert) as reader:
                 for batch in reader:
+                    _check_quotes(path, batch, heading)
                     done += batch.nbytes - 3 * batch.num_rows * batch.num_columns
                     kept = [
                         pc.utf8_trim_whitespace(c)
@@ -203,15 +231,27 @@ class TextReader:
                     yield _without_fillers(pa.table(kept, names=names)), done / size
         except pa.ArrowInvalid as error:
             if ragged:
-                row = ragged[-1]
+                row, start = ragged[-1], ragged[-1].text.strip("\0")[:80]
                 raise ValueError(
                     f"{path}, line {row.number}: {row.actual_columns} values under a header of "
-                    f"{row.expected_columns}, split at {heading.delimiter!r}: {row.text[:80]!r}"
+                    f"{row.expected_columns}, split at {heading.delimiter!r}: {start!r}"
                 ) from None
             if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
                 raise
         if ragged:
             problems.append(f"the last line of {path} is cut short, and was left out")
+
+
+def _check_quotes(path: Path, batch: pa.RecordBatch, heading: Heading) -> None:
+    """A quote that is never closed would swallow the rows after it, without an error."""
+    separator = f"\\x{ord(heading.delimiter):02x}"
+    whole_row = rf"[\r\n]([^\r\n]*{separator}){{{max(batch.num_columns - 1, 1)}}}"
+    for column in batch.columns:
+        if len(swallowing := column.filter(pc.match_substring_regex(column, whole_row))):
+            start = swallowing[0].as_py()[:40]
+            raise ValueError(
+                f"{path} has a stray quote, which takes in the rows after it: {start!r}"
+            )
 
 
 def _is_cut_line(path: Path, line: str) -> bool:
@@ -224,4 +264,5 @@ def _without_fillers(table: pa.Table) -> pa.Table:
     filler = pa.scalar(True)
     for name in table.column_names:
         filler = pc.and_(filler, pc.is_in(table[name], pa.array(["", name, "\ufeff" + name])))
+    filler = pc.or_(filler, pc.starts_with(table.column(0), "# "))
     return table.filter(pc.invert(filler)).combine_chunks()

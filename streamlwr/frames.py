@@ -1,6 +1,7 @@
 """From data frames and Arrow columns to a batch."""
 
-from collections.abc import Hashable
+import contextlib
+from collections.abc import Hashable, Mapping, Set
 from typing import Any
 
 import narwhals as nw
@@ -81,6 +82,8 @@ def series_like(X: Any, values: Floats) -> Any:
 def _per_row(values: Any, n: int, what: str) -> Floats:
     if isinstance(values, str) or not hasattr(values, "__len__"):
         return np.full(n, to_number(values, what))
+    if isinstance(values, Mapping | Set) or len(getattr(values, "shape", "1")) != 1:
+        raise TypeError(f"{what} must be one value for each row, not a {type(values).__name__}")
     if len(values) != n:
         raise ValueError(f"{what} has {len(values)} values for {n} rows")
     if not isinstance(values, pa.Array | pa.ChunkedArray):
@@ -94,13 +97,13 @@ def _to_arrow(values: Any, what: str) -> Any:
     if isinstance(values, nw.Series):
         native = values.to_native()
         values = native.sparse.to_dense() if hasattr(native, "sparse") else native
-    try:
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, TypeError, OverflowError):  # Python objects of several types
-        numbers = []
-        for row, value in enumerate(values):
-            try:
-                numbers.append(to_number(value, what))
-            except (TypeError, ValueError) as error:
-                raise BadRow(row, str(error)) from None
-        return pa.array(numbers)
+    if not isinstance(values, list | tuple):  # pyarrow would read a list by its first item's type.
+        with contextlib.suppress(pa.ArrowException, TypeError, OverflowError):
+            return pa.array(values, from_pandas=True)
+    numbers = []
+    for row, value in enumerate(values):
+        try:
+            numbers.append(to_number(value, what))
+        except (TypeError, ValueError) as error:
+            raise BadRow(row, str(error)) from None
+    return pa.array(numbers, pa.float64())

@@ -71,8 +71,8 @@ def _read_field(context: Any, builder: Any, kind: _Reference, address: Any, name
     for member in (2, 3, 4):
         array = builder.insert_value(array, word(member, shape.elements[member]), member)
     for axis in range(2 * field.ndim):  # Its shape, then its strides
-        member = [5 + axis // field.ndim, axis % field.ndim]
-        array = builder.insert_value(array, word(5 + axis, cgutils.intp_t), member)
+        place = [5 + axis // field.ndim, axis % field.ndim]
+        array = builder.insert_value(array, word(5 + axis, cgutils.intp_t), place)
     return array
 
 

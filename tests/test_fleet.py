@@ -1,3 +1,4 @@
+import copy
 import ipaddress
 import os
 import signal
@@ -99,3 +100,10 @@ def test_the_three_stations():
     summary = scores("replay", WEATHER, "--target", "visib", "--key", "station")
     assert (summary["keys"], summary["rows"]) == (3, 26_115)
     assert summary["rmse"] < summary["baselines"]["last target"]["rmse"]
+
+
+def test_a_copied_fleet_stands_alone_and_names_keys_that_it_lacks():
+    fleet = copy.deepcopy(replay(sensor_log(50, keys=["p"]), target="y", key="station").fleet)
+    with pytest.warns(UserWarning, match="no trained model: 'q'"):
+        replay(sensor_log(50, keys=["p", "q"]), fleet, key="station", learn=False)
+    assert list(fleet) == ["p"] and fleet["p"].predict_one({}) != 0

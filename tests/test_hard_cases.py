@@ -305,3 +305,60 @@ def test_two_threads_share_a_model(options):
         list(pool.map(work, [1, 2]))
     assert model._engine.arrivals == 8000
     assert model.predict_one({"a": 0.5}) == pytest.approx(1.0, abs=0.05)
+
+
+@pytest.mark.parametrize("idle", [2000, 50_000])
+@pytest.mark.parametrize("timed", [False, True])
+def test_intervals_hold_again_soon_after_an_idle_spell(rng, idle, timed):
+    X = rng.random((idle + 3000, 2))
+    y = ripple(X) + rng.normal(0, 0.05, len(X))
+    X[1000:-2000], y[1000:-2000] = 0.5, 0.06
+    surprise = prequential(BayesianLWR(), X, y, np.arange(len(y)) if timed else None).surprise
+    covered = (surprise[-1800:] > 0.1).reshape(3, -1).mean(axis=1)
+    assert covered == pytest.approx(0.9, abs=0.08)
+
+
+@pytest.mark.parametrize("at", [999, 1001, 1002])
+def test_a_glitch_beside_a_real_step_is_still_a_glitch(rng, at):
+    X = rng.random((2000, 2))
+    y = ripple(X) + rng.normal(0, 0.1, 2000) + 100 * (np.arange(2000) >= 1000)
+    y[at], model = 1e12, BayesianLWR()
+    assert rmse(prequential(model, X, y).mu[1700:], y[1700:]) < 1 and model.n_distrusted == 1
+
+
+def test_glitches_in_different_columns_are_no_step(rng):
+    data = rng.random((600, 3))
+    data[[500, 501, 502], [0, 1, 2]] = -9999
+    assert fitted(data[:, :2], data[:, 2]).n_distrusted == 3
+
+
+def test_a_setpoint_that_jumps_and_stays_is_learned(rng):
+    x = np.append(rng.random(300), np.full(60, 500.0))
+    model = fitted(x, np.minimum(x, 1.5))
+    assert model.n_distrusted == 0 and model.predict_one({"a": 500}) == pytest.approx(1.5, abs=0.05)
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.1])
+def test_a_rare_regime_is_learned(rng, noise):
+    a, boost = rng.random(6000), np.arange(6000) % 150 == 149
+    model, table = BayesianLWR(), pa.table({"a": a, "mode": np.where(boost, "boost", "run")})
+    model.learn_many(table, np.where(boost, 50, a) + rng.normal(0, noise, 6000))
+    assert model.n_distrusted == 2
+    assert model.predict_one({"a": 0.5, "mode": "boost"}) == pytest.approx(50, abs=1)
+
+
+@pytest.mark.parametrize("options", [{}, {"half_life": dt.timedelta(hours=10)}])
+def test_one_date_far_in_the_future_does_no_lasting_harm(rng, options):
+    X, t = rng.random((3000, 2)), 60.0 * np.arange(3000)
+    y = ripple(X) + np.cumsum(rng.normal(0, 0.05, 3000))
+    wrong = t + 3e7 * (np.arange(3000) == 1000)
+    clean, hit = (prequential(BayesianLWR(**options), X, y, times).mu for times in (t, wrong))
+    assert rmse(hit[2500:], y[2500:]) < 1.15 * rmse(clean[2500:], y[2500:])
+
+
+def test_targets_and_times_of_a_batch_are_never_misread():
+    model, X = BayesianLWR(half_life=dt.timedelta(1)), frame([2, 3])
+    with pytest.raises(TypeError, match="one value for each row"):
+        model.learn_many(X, {10: 1.0, 20: 2.0}, t=0)
+    model.learn_many(X, [1, 2], t=[dt.datetime(1970, 1, 2), 2 * 86_400])
+    assert model._engine.tree.header["now"] == 1

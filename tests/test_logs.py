@@ -153,9 +153,13 @@ def test_a_folder_is_read_in_natural_order_whatever_its_files_are_like(tmp_path)
         "sep=;\nPump 7;;;\n" + as_csv(";"),
         as_csv().replace("\n", "\n,,,\n\n  \n", 9),
         as_csv().replace("\n", ",\n"),
+        as_csv().replace("\n", ",\n").replace(",\n", "\n", 1),
+        as_csv().replace("\n", ",\n", 1),
+        as_csv(date="%Y-%m-%d,%H:%M", header=("date", "time", "a", "b", "y")),
+        as_csv(date="%d/%m/%y %H:%M").replace("\n11/", "\n# a, b, c, d\n11/", 1),
         as_csv().replace("\n2024-03-12 00", "\ntime,a,b,y\n# restarted\n2024-03-12 00"),
     ],
-    ids=range(13),
+    ids=range(17),
 )
 def test_text_as_people_save_it(tmp_path, content):
     assert rows_of(tmp_path, content) == ROWS
@@ -206,6 +210,9 @@ def test_a_cut_last_line_is_reported(tmp_path):
         ("a,a,y\n1,2,3\n", "2 columns named 'a'", None),
         ("a,y\n1,high\n", "target 'y' must hold numbers", None),
         ("a,y\n", "no rows", None),
+        ("day,y\n24-01-01,1\n24-01-02,2\n", "ambiguous", ["--date-order", "ymd"]),
+        ("a,y\n" + "0,1\n1,2\n" * 9 + "ERR,1\nOPEN,1\nFAIL,1\n", "'ERR' is not", None),
+        ('y,note\n1,ok\n2,"check\n3,ok\n4,ok\n', "stray quote", None),
         ("", "is empty", None),
     ],
 )
@@ -216,3 +223,15 @@ def test_what_cannot_be_told_is_named(tmp_path, content, message, fix):
     assert re.search(message, refusal("replay", path, "--target", "y"))
     if fix:
         assert scores("replay", path, "--target", "y", *fix)["rows"] > 0
+
+
+def test_codes_categories_and_times_as_told_apply_to_any_format(tmp_path):
+    columns = {"a": [-999.0, 2.0], "line": [7, 8], "at": ["2024-03-01", "2024-03-02"], "y": [1, 2]}
+    text = TextOptions(missing=-999, categories="line")
+    first, _ = iter_arrow(pl.DataFrame(columns), "y", time="at", text=text)
+    assert first == ({"a": None, "line": "7"}, 1, {"t": dt.datetime(2024, 3, 1)})
+
+
+def test_what_only_looks_like_a_date_or_a_grouped_number(tmp_path):
+    [(x, y)] = rows_of(tmp_path, "firmware;tag;y\n2.14.1;pump-1-2;1\u00a0234,5\n")
+    assert (x, y) == ({"firmware": "2.14.1", "tag": "pump-1-2"}, 1234.5)

@@ -233,3 +233,25 @@ def test_a_live_pipe_answers_each_batch_as_it_comes():
         assert len(reader.read_all()) == 0
     assert process.returncode == 0
     assert rmse(answers, table["y"].to_numpy()) == pytest.approx(replay(table, target="y").rmse)
+
+
+def test_one_wrong_date_does_not_release_later_labels_early():
+    hours = np.arange(300.0)
+    times = 3600 * np.where(hours == 10, 1e5, hours)
+    table = pa.table({"t": times, "y": hours})
+    assert replay(table, target="y", time="t", delay="48h").baselines["last target"]["mae"] > 40
+
+
+def test_a_saved_model_finds_its_features_or_says_so(log, tmp_path):
+    scores("replay", log, "--target", "y", "--save", model := tmp_path / "model")
+    flags = ["--model", model, "--target", "y"]
+    upper = write_arrow(tmp_path / "upper", read_arrow(log).rename_columns(["time", "A", "B", "Y"]))
+    assert scores("predict", upper, *flags)["rmse"] == scores("predict", log, *flags)["rmse"]
+    other = write_arrow(tmp_path / "other", read_arrow(log).rename_columns(["time", "p", "q", "y"]))
+    assert "none of the model's features" in refusal("predict", other, *flags)
+
+
+def test_an_output_is_kept_out_of_the_folder_of_logs(log, tmp_path):
+    assert "another folder" in refusal(
+        "replay", tmp_path, "--target", "y", "--out", tmp_path / "p.csv"
+    )

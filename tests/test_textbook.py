@@ -162,3 +162,20 @@ def test_refusals():
     with pytest.raises(ValueError, match="needs its time"):
         BayesianLWR(bandwidth=1, half_life=dt.timedelta(1)).learn_one({"a": 2}, 1)
     assert model.posterior({}).coefficients.names == ["intercept"]
+
+
+def test_a_flat_prior_survives_collinear_features(rng):
+    a = rng.random(300)
+    model = fitted(
+        np.column_stack([a, 3 * a]), a + rng.normal(0, 0.1, 300), bandwidth=1, prior=FLAT
+    )
+    for query in rng.random(20):
+        future = model.predict_dist_one(row([query, 3 * query]))
+        assert (future.mu, future.sigma) == pytest.approx((query, 0.1), abs=0.03)
+
+
+def test_the_default_prior_is_wide_again_once_all_is_forgotten(rng):
+    X = rng.random((500, 2))
+    model = fitted(X, ripple(X), t=np.arange(500), bandwidth=0.1, half_life=dt.timedelta(hours=3))
+    model.learn_one(row([0.2, 0.2]), 0.6, t=7 * 86_400)
+    assert model.predict_dist_one(row([0.25, 0.2])).sigma > 0.3

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import functools
 import hashlib
 import io
 import json
@@ -125,15 +126,18 @@ def _row(name: str, array: np.ndarray) -> tuple[str, str, tuple[int, ...], bytes
 
 
 def _parts(reader: Any) -> Iterator[tuple[str, np.ndarray]]:
-    dtypes: dict[str, np.dtype] = {}
     for index in range(reader.num_record_batches):
         batch = reader.get_batch(index)
         batch.validate(full=True)
         described = (batch[column].to_pylist() for column in ("name", "dtype", "shape"))
         for name, dtype, shape, data in zip(*described, batch["data"]):
-            if dtype not in dtypes:
-                dtypes[dtype] = np.dtype(ast.literal_eval(dtype))
-            yield name, np.frombuffer(data.as_buffer(), dtypes[dtype]).reshape(shape)
+            yield name, np.frombuffer(data.as_buffer(), _dtype(dtype)).reshape(shape)
+
+
+@functools.lru_cache
+def _dtype(description: str) -> np.dtype:
+    dtype: np.dtype = np.dtype(ast.literal_eval(description))
+    return dtype
 
 
 def _places(data: Any) -> tuple[int, int]:

@@ -12,7 +12,7 @@ from ..steps import EMPTY_SCALE, LARGEST, Model, unpin_steps
 from ..store.capacity import EMPTY_TREE
 from ..store.insert import SPARE_SLOTS, has_room, insert
 from ..store.moments import Moments, new_moments, recentre
-from ..store.tree import fill_unknown, overall, stamp_of_query
+from ..store.tree import NONE, Tree, fill_unknown, overall, stamp_of_query
 from .walk import PART, TOTAL, Walk, accumulate, kth_distance, new_walk
 
 WEAK, WEAK_SHAPE = 1e-3, 1.5  # The default prior is worth this many rows.
@@ -53,11 +53,10 @@ def new_scratch(columns: int, pairs: Ints, coefficients: int, neighbors: int) ->
 
 
 @kernel
-def scale_prior(
-    whole: Moments, query: Floats, arrivals: int, options: Records, prior: Floats
-) -> None:
+def scale_prior(tree: Tree, whole: Moments, query: Floats, options: Records, prior: Floats) -> None:
     """The default prior: centred on the mean target, and as wide as the data in every unit."""
     mean, cov, last = whole.mean[PART], whole.cov[PART], len(prior) - 1
+    arrivals = tree.header[0].arrivals
     for a in range(1, last):
         if a >= len(query):
             i, j = whole.pairs[a - len(query), 0], whole.pairs[a - len(query), 1]
@@ -69,9 +68,16 @@ def scale_prior(
             prior[a, a] = math.sqrt(WEAK)
     centre = mean[0] if arrivals else 0.0
     prior[0, 0], prior[0, last] = math.sqrt(WEAK), math.sqrt(WEAK) * centre
-    variance = (max(cov[0, 0], 0.0) or centre**2 or 1.0) if arrivals else EMPTY_SCALE**2
+    rows, variance = float(arrivals), max(cov[0, 0], 0.0)
+    if tree.header[0].half_life < np.inf:  # Forgetting must bring the doubt back.
+        rows = min(rows, whole.weight[PART])
+        for root in tree.roots:
+            if root != NONE:
+                span = max(tree.high[root, 0] - centre, centre - tree.low[root, 0])
+                variance = max(variance, (span / (2 + rows)) ** 2)
+    variance = (variance or centre**2 or 1.0) if arrivals else EMPTY_SCALE**2
     options.shape = WEAK_SHAPE
-    options.rate = max(WEAK_SHAPE * variance * (WEAK + 4 / (1 + arrivals) ** 2), 1e-300)
+    options.rate = max(WEAK_SHAPE * variance * (WEAK + 4 / (1 + rows) ** 2), 1e-300)
 
 
 @kernel
@@ -90,9 +96,14 @@ def take_root(sums: Moments, query: Floats, evidence: Floats) -> None:
     for a in range(last):
         column = a if a else last
         evidence[last, column] = scale * (mean[a] - query[a] if 0 < a < len(query) else mean[a])
-        evidence[a, column] = scale / cov[a, a] if cov[a, a] else 0.0
+        length = evidence[last, column] ** 2
         for b in range(a):
             evidence[b, column] = scale * cov[a, b]
+            length += evidence[b, column] ** 2
+        # Under a flat prior, rounding would otherwise pass for a direction that the rows lack.
+        least = 1e-10 * math.sqrt(length) if a else 0.0
+
+        evidence[a, column] = scale / cov[a, a] if cov[a, a] else least
 
 
 @kernel
@@ -148,7 +159,7 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
         for c in range(len(row)):
             row[c] = min(max(row[c], -LARGEST), LARGEST)
         if options.scaled_prior:
-            scale_prior(walk.sums, row, header.arrivals, options, scratch.prior)
+            scale_prior(tree, walk.sums, row, options, scratch.prior)
         width = 1.0
         if options.neighbors and header.arrivals:
             width = max(kth_distance(tree, row, options.neighbors, walk), 1e-150)

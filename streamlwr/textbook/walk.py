@@ -54,13 +54,19 @@ def kernel_weight(shape: int, squared: float) -> float:
 
 
 @kernel
+def stack_roots(roots: Ints, stack: Ints) -> int:
+    depth = 0
+    for root in roots:
+        stack[depth] = root
+        depth += root != NONE
+    return depth
+
+
+@kernel
 def kth_distance(tree: Tree, query: Floats, k: int, walk: Walk) -> float:
     """The squared distance to the k-th nearest row. With fewer rows, beyond the farthest."""
     nodes, metric, stack, keys = tree.nodes, tree.metric, walk.stack, walk.heap_keys
-    size = depth = 0  # The heap holds the nearest so far, negated.
-    for root in tree.roots:
-        stack[depth] = root
-        depth += root != NONE
+    size, depth = 0, stack_roots(tree.roots, stack)  # The heap holds the nearest so far, negated.
     while depth:
         depth -= 1
         node = stack[depth]
@@ -120,7 +126,9 @@ def take_whole(
     radius = mean_distance(tree.moments, node, tree.moments.mean[node], tree.metric) * inverse
     if shape == GAUSSIAN or (radius > 0.25 and farthest(tree, node, query) * inverse > 1):
         # A cell wider than a compact kernel gets the Gaussian of like spread, or it would be lost.
-        return lean(walk.sums, query, tree.metric, inverse * (5 if shape else 1), walk)
+        return lean(
+            walk.sums, query, tree.metric, inverse * min(5 if shape else 1, 1e8 / radius), walk
+        )
     weight = kernel_weight(shape, squared)
     if shape == UNIFORM or weight <= 0 or radius == 0:
         return weight
@@ -184,10 +192,7 @@ def accumulate(
     reach = share * SMOOTH_REACH[shape] * math.sqrt(allowed) if tolerance else 0.0
     edge_reach = min(reach, EDGE_REACH[shape] * allowed) if tolerance else 0.0
     negligible = 1e-3 * share**4 * allowed * support
-    sums.weight[TOTAL], depth = 0.0, 0
-    for root in tree.roots:
-        stack[depth] = root
-        depth += root != NONE
+    sums.weight[TOTAL], depth = 0.0, stack_roots(tree.roots, stack)
     while depth:
         depth -= 1
         node = stack[depth]

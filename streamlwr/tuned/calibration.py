@@ -19,6 +19,7 @@ CALIBRATION = np.dtype(
         ("seen", "f8"),
         ("size", "f8"),  # The mean absolute error
         ("offset", "f8"),
+        ("misses", "f8"),  # The recent share of rows outside the 90% interval
         ("tail", "f8"),  # 1 / degrees of freedom
     ]
 )
@@ -37,6 +38,12 @@ def student_quantile(z: float, tail: float) -> float:
 
 
 @kernel
+def urgency(head: Records) -> float:
+    """How many times faster to adapt, when the intervals have plainly stopped holding."""
+    return 5.0 if head.misses < 0.001 else float(clip(1 + 30 * (head.misses - 0.3), 1.0, 12.0))
+
+
+@kernel
 def calibrate(
     head: Records, weights: Floats, cues: Floats, miss: float, tail: float, share: float
 ) -> None:
@@ -44,7 +51,11 @@ def calibrate(
     z = miss * student_quantile(NORMAL_90, tail)
     head.seen += share
     pace = share * max(1 / math.sqrt(head.seen + 10), 0.008)
-    head.offset += 0.8 * pace * ((miss > 1.0) - 0.1)
+    head.misses += 0.02 * share * ((miss > 1.0) - head.misses)
+    step = min(0.8 * pace * urgency(head), 0.3) * ((miss > 1.0) - 0.1)
+    head.offset = clip(head.offset + step, -1.5, 6.0)  # An idle spell must not wind it down.
+    if miss < 1e-3:  # An exact hit says nothing of the shape.
+        return
     heavier = (z < student_quantile(NORMAL_50, tail)) - 0.5
     heavier += 5 * ((z > student_quantile(NORMAL_99, tail)) - 0.01)
     head.tail = clip(head.tail + 0.2 * pace * heavier, 0.01, 0.45)

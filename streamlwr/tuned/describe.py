@@ -27,8 +27,8 @@ def describe(schema: Schema, tree: Tree, state: State, scratch: Scratch, steps: 
         support, origin = 0.0, np.nan_to_num(steps.rows[0])
 
     # The value's own spread is calibrated, so it replaces what the rungs say of it.
-    sds = np.sqrt(np.diag(cov))
-    variances, directions = np.linalg.eigh(cov / np.outer(sds, sds))
+    sds = np.sqrt(np.abs(np.diag(cov)) + 1e-300)
+    variances, directions = np.linalg.eigh(np.clip(cov / sds / sds[:, None], -1, 1))
     mean[0], sds[0] = mu, mean_scale
     axes = sds[:, None] * directions * np.sqrt(np.maximum(variances, 0.0))
     shape = 1.5 + min(weights[FIRST_LOCAL], support) / 2
@@ -51,7 +51,7 @@ def _joint(state: State, scratch: Scratch, terms: int, scale: float) -> tuple[Fl
     covs, unsettled = _covariances(scratch, terms, noise, scratch.variance[0] + scale**2)
     mean, cov, expected = fits[0].copy(), covs[0] + np.tensordot(shares, unsettled, 1), None
     for rung in 1 + np.flatnonzero(scratch.ladder.moments.weight[1:] > 0):
-        change, variance = fits[rung] - fits[rung - 1], np.diag(covs[rung])
+        change, variance = fits[rung] - fits[rung - 1], np.abs(np.diag(covs[rung]))
         # A true change is about as large as the one before it, unless this one is plainly larger.
         excess = np.maximum(change**2 - 3 * variance, 0.0)
         signal = (variance if expected is None else expected) + excess / 2

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..jit import Floats, Records, kernel
 from .blend import forgetting_rate, update_shares
-from .calibration import CALIBRATION, CUES, FIRST_TAIL, FIRST_WEIGHTS, calibrate
+from .calibration import CALIBRATION, CUES, FIRST_TAIL, FIRST_WEIGHTS, calibrate, urgency
 from .drift import RING
 from .tuning import clip
 
@@ -34,7 +34,8 @@ LABEL = np.dtype(
         ("burst", "f8"),
     ]
 )
-CLOCK = np.dtype([("labels", "i8"), ("step", "f8")])
+CLOCK = np.dtype([("labels", "i8"), ("step", "f8"), ("behind", "i8")])
+BEHIND_ROWS = 8
 # Mean absolute errors over the last few rows, the last few dozen, and the long run.
 SIZES = np.dtype([("fast", "f8"), ("slow", "f8"), ("usual", "f8"), ("seen", "f8")])
 OF_LADDER, WITHOUT_CLOCK, WITH_CLOCK = range(3)
@@ -64,6 +65,7 @@ class Outlook(NamedTuple):
 def new_heads() -> Heads:
     shares, calibration = np.zeros((HEADS, EXPERTS)), np.zeros(HEADS, CALIBRATION)
     shares[:, NOTHING], calibration["tail"], calibration["offset"] = 1.0, FIRST_TAIL, 0.7
+    calibration["misses"] = 0.1
     return Heads(
         shares=shares,
         error_products=np.zeros((HEADS, EXPERTS, EXPERTS)),
@@ -151,10 +153,20 @@ def train(heads: Heads, at: float, residual: float, outlook: Outlook, turn: int)
         calibrate(state, heads.cue_weights[head], outlook.cues, miss, verdict.tail, share)
         rate = share * forgetting_rate(state.seen)
         size = min(error, 10 * verdict.half_width)
-        state.size += max(rate, share / state.seen) * (size - state.size)
+        state.size += max(rate * urgency(state), share / state.seen) * (size - state.size)
         members = EXPERTS if head else LAST_ERROR
         shares = heads.shares[head, :members]
         update_shares(shares, heads.error_products[head], outlook.errors, rate, turn, NOTHING)
+
+
+@kernel
+def has_gone_back(heads: Heads, time: float) -> bool:
+    """Whether labels keep coming from long before the latest, as after one wrong date."""
+    clock = heads.clock[0]
+    if not math.isnan(time):
+        is_behind = heads.labels[(clock.labels - 1) % RING].time - time > 1000 * clock.step
+        clock.behind = (clock.behind + 1) * is_behind
+    return bool(clock.behind == BEHIND_ROWS and not math.isnan(time))
 
 
 @kernel
@@ -165,6 +177,8 @@ def add_label(heads: Heads, time: float, target: float, error: float, floor: flo
     label.unrest, label.burst = unrest(heads.sizes[WITH_CLOCK], floor)
     if clock.labels:
         label.change, label.interval = target - before.target, time - before.time
+    if label.interval >= 0:
+        clock.behind = 0
     if label.interval > 0:  # The step creeps to the median interval, whatever the outages.
         reach = 1 + max(4 / clock.labels, 0.02)
         near = clip(label.interval, clock.step / reach, clock.step * reach)

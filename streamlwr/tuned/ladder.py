@@ -12,16 +12,23 @@ from ..jit import Floats, Ints, kernel, vector_kernel
 from ..linalg import backward, factorise, forward
 from ..store.moments import Moments, absorb, new_moments, recentre, summarise
 from ..store.tree import FOLDED, LEAF_ROWS, LIVE, NONE, Tree, decay, mean_distance
-from .neighbours import CAPACITY, Neighbours, new_neighbours, search, width_for
+from .neighbours import (
+    CAPACITY,
+    UNBOUNDED,
+    Neighbours,
+    handicap,
+    narrow,
+    new_neighbours,
+    search,
+    width_for,
+)
 
 WIDE_ROWS = (24000.0, 6000.0, 1500.0, 400.0)
 LOCAL_ROWS = (64.3, 16.3, 5.1, 1.53)  # Not whole, so that no set of rows has exactly this mass.
 FIRST_LOCAL = 1 + len(WIDE_ROWS)
 RUNGS = FIRST_LOCAL + len(LOCAL_ROWS)
-HIDDEN_ROWS = 32
 NOISE_PRIOR_ROWS = 4.0
 LEVEL_PRIOR_SHARE = 0.1  # The prior on a rung's level, as a share of that on its slopes
-UNBOUNDED = 1e199
 
 
 class Settings(NamedTuple):
@@ -99,45 +106,6 @@ def gather_wide(
             offered[side] = nodes[node].parent
         absorb(into, rung, moments, live, live_weight, spare)
         absorb(into, rung, moments, folded, folded_weight, spare)
-
-
-@vector_kernel
-def handicap(found: Neighbours, n: int, arrivals: int, recency: float) -> None:
-    """Push old rows further out, hide the newest, and measure distances from the nearest row.
-
-    The newest rows share the query's passing errors. Were they seen, the ladder would be tuned
-    to copy them, and would fail as soon as it is asked about other inputs.
-    """
-    distance, age, count = found.distance, found.age, found.copies
-    hidden = min(HIDDEN_ROWS, arrivals // 20)
-    total = 0.0
-    for i in range(n):
-        total += distance[i]
-    most, horizon = recency * total / max(n, 1), 0.1 * arrivals
-    for i in range(n):
-        new = (age[i] < hidden) & (count[i] > 0.7)
-        age[i] = most * age[i] / (age[i] + horizon)
-        distance[i] = 2 * UNBOUNDED if new else distance[i] + age[i]
-    nearest = UNBOUNDED
-    for i in range(n):
-        nearest = min(nearest, distance[i])
-    rounding = 1e-7 * nearest
-    for i in range(n):
-        distance[i] = distance[i] - nearest if distance[i] - nearest > rounding else 0.0
-
-
-@kernel
-def narrow(found: Neighbours, n: int, width: float) -> int:
-    """Keep the neighbours within `width`."""
-    distance, weight, count = found.distance, found.weight, found.copies
-    age, address = found.age, found.address
-    kept = np.uint64(0)
-    for i in range(n):
-        excess = distance[i]
-        distance[kept], weight[kept], count[kept] = excess, weight[i], count[i]
-        age[kept], address[kept] = age[i], address[i]
-        kept += np.uint64(excess < (1 - 1e-7) * width)
-    return int(np.int64(kept))
 
 
 @kernel

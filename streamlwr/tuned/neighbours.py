@@ -20,6 +20,8 @@ from ..store.tree import (
 SEARCHED_ROWS = 208
 MAX_OPENED = 256
 CAPACITY = SEARCHED_ROWS + LEAF_ROWS
+HIDDEN_ROWS = 32
+UNBOUNDED = 1e199  # A kernel width that takes in every row that is not hidden
 
 
 class Neighbours(NamedTuple):
@@ -97,6 +99,45 @@ def search(tree: Tree, query: Floats, now: float, found: Neighbours) -> int:
         n += here.size
         seen += here.size
     return int(n)
+
+
+@vector_kernel
+def handicap(found: Neighbours, n: int, arrivals: int, recency: float) -> None:
+    """Push old rows further out, hide the newest, and measure distances from the nearest row.
+
+    The newest rows share the query's passing errors. Were they seen, the ladder would be tuned
+    to copy them, and would fail as soon as it is asked about other inputs.
+    """
+    distance, age, count = found.distance, found.age, found.copies
+    hidden = min(HIDDEN_ROWS, arrivals // 20)
+    total = 0.0
+    for i in range(n):
+        total += distance[i]
+    most, horizon = recency * total / max(n, 1), 0.1 * arrivals
+    for i in range(n):
+        new = (age[i] < hidden) & (count[i] > 0.7)
+        age[i] = most * age[i] / (age[i] + horizon)
+        distance[i] = 2 * UNBOUNDED if new else distance[i] + age[i]
+    nearest = UNBOUNDED
+    for i in range(n):
+        nearest = min(nearest, distance[i])
+    rounding = 1e-7 * nearest
+    for i in range(n):
+        distance[i] = distance[i] - nearest if distance[i] - nearest > rounding else 0.0
+
+
+@kernel
+def narrow(found: Neighbours, n: int, width: float) -> int:
+    """Keep the neighbours within `width`."""
+    distance, weight, count = found.distance, found.weight, found.copies
+    age, address = found.age, found.address
+    kept = np.uint64(0)
+    for i in range(n):
+        excess = distance[i]
+        distance[kept], weight[kept], count[kept] = excess, weight[i], count[i]
+        age[kept], address[kept] = age[i], address[i]
+        kept += np.uint64(excess < (1 - 1e-7) * width)
+    return int(np.int64(kept))
 
 
 @vector_kernel

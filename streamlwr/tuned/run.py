@@ -9,7 +9,17 @@ from ..store.capacity import EMPTY_TREE
 from ..store.insert import has_room, insert
 from ..store.tree import Tree, overall, stamp_of_query
 from .drift import remember
-from .heads import LAST_HEAD, OF_LADDER, WITH_CLOCK, WITHOUT_CLOCK, add_label, track, train
+from .heads import (
+    BEHIND_ROWS,
+    LAST_HEAD,
+    OF_LADDER,
+    WITH_CLOCK,
+    WITHOUT_CLOCK,
+    add_label,
+    has_gone_back,
+    track,
+    train,
+)
 from .predict import ask, examine, forecast, on_the_clock
 from .screen import admit, trust
 from .state import Scratch, State, new_scratch, new_state
@@ -61,7 +71,7 @@ def score(state: State, scratch: Scratch, target: float, weight: float, time: fl
     remember(
         drift, scratch.query, error, weight, scored, haste, scratch.variance, scratch.drift_spare
     )
-    if timed or (heads.clock[0].labels == 0 and not math.isnan(time)):
+    if timed or not (heads.clock[0].labels or math.isnan(time)) or has_gone_back(heads, time):
         add_label(heads, time, target, residual, reading.floor)
 
     rate = max(2 / (scored + 1), 0.002)
@@ -108,7 +118,7 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
             time = request.time
             step += 1
             if request.learn:
-                admit(screen, row, request.weight, time)
+                admit(screen, row, request.weight, time, state.heads.sizes[OF_LADDER].usual)
                 continue
         if header.arrivals:
             examine(tree, state, row, stamp_of_query(header, time), scratch)
@@ -123,6 +133,10 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
         weight = screen.weights[queue.done]
         if not is_repeat(state, row, time) and header.arrivals:
             score(state, scratch, row[0], weight, time)
+        clock = state.heads.clock[0]
+        if header.by_time and clock.behind >= BEHIND_ROWS:
+            header.epoch = time - header.now * header.half_life  # Ages go on from where they were.
+            clock.behind = 0
         for c in range(1 if header.arrivals else len(row)):
             scratch.row[c] = 0.0 if math.isnan(row[c]) else row[c]
         trust(screen, scratch.row, header.arrivals)

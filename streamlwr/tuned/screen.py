@@ -1,7 +1,7 @@
 """Keeping absurd readings out of the model, without mistaking a real step for one.
 
-A row with a value far outside everything trusted so far is held back. If the next rows are out
-there too, they are all learned. If the stream comes back, the held rows were glitches.
+A row with a value far outside everything trusted so far is held back. If other rows are out
+there too, it is learned. If the stream comes back first, it was a glitch.
 """
 
 import math
@@ -13,15 +13,16 @@ from ..jit import Floats, Ints, Records, kernel
 from ..steps import LARGEST
 
 WARM_UP = 16  # A column's first values are taken on trust, then reviewed together.
-STEP_ROWS, STUCK_ROWS = 3, 16  # A run is real after this many rows, or that many equal ones.
-TARGET_MARGIN, FEATURE_MARGIN = 1.0, 3.0  # In ranges
+WITNESSES = 2  # A suspect value is real once this many others have been about as far out,
+STUCK_ROWS = 16  # or once it has lasted this long.
+FEATURE_MARGIN = 3.0  # In ranges
+TARGET_ERRORS = 30.0  # The target's margin is this many usual errors, from 0.3 to 1 range.
 CONSTANT_MARGIN = 300.0  # A constant has no range, so this goes by its size.
 QUEUE = np.dtype(
     [
         ("held", "i8"),  # Rows in the queue
         ("released", "i8"),  # How many of them are to be learned
         ("done", "i8"),  # How many of those have been
-        ("varied", "i8"),  # Held rows that did not repeat the last suspect value
         ("distrusted", "i8"),
         ("review_due", "i8"),
     ]
@@ -40,8 +41,7 @@ class Screen(NamedTuple):
     first_rows: Floats  # [WARM_UP, column], to start again from
     first_weights: Floats
     first_times: Floats
-    slack: Floats  # [column]: widens the margin while suspects keep coming
-    last_suspect: Floats  # [column]
+    suspects: Floats  # [latest first, column]
 
 
 def new_screen(columns: int) -> Screen:
@@ -57,44 +57,81 @@ def new_screen(columns: int) -> Screen:
         first_rows=np.zeros((WARM_UP, columns)),
         first_weights=np.zeros(WARM_UP),
         first_times=np.zeros(WARM_UP),
-        slack=np.zeros(columns),
-        last_suspect=np.zeros(columns),
+        suspects=np.full((6, columns), np.nan),
     )
 
 
 @kernel
-def admit(screen: Screen, row: Floats, weight: float, time: float) -> None:
-    """Queue a row, and release the queue unless the row is suspect."""
+def excess(screen: Screen, c: int, value: float, usual_error: float) -> float:
+    """How far a suspect value lies above the trusted range, or below if negative. Otherwise 0."""
+    low, high = screen.low[c], screen.high[c]
+    beyond = max(low - value, value - high)
+    if not beyond > 0.0 or screen.known[c] < WARM_UP:
+        return 0.0
+    ranges = FEATURE_MARGIN
+    if c == 0 and high > low:  # A target that is well predicted needs less room.
+        ranges = min(max(TARGET_ERRORS * usual_error / (high - low), 0.3), 1.0)
+    margin = ranges * (1 + 50 / screen.known[c]) * (high - low)
+    if beyond <= (margin if high > low else CONSTANT_MARGIN * max(abs(low), 1.0)):
+        return 0.0
+    return float(beyond if value > high else -beyond)
+
+
+@kernel
+def is_real(screen: Screen, place: int, usual_error: float) -> bool:
+    """Whether other rows bear out every suspect value in a queued row."""
+    row, held, is_new_mode = screen.rows[place], screen.queue[0].held, False
+    for c in range(1, len(row)):
+        is_new_mode |= screen.high[c] == screen.low[c] and abs(row[c] - screen.low[c]) == 1.0
+    for c in range(len(row)):
+        far = excess(screen, c, row[c], usual_error)
+        if far == 0.0:
+            continue
+        # The same number again and again is an error code, unless a new category explains it.
+        repeats_count = is_new_mode or screen.high[c] == screen.low[c]
+        alike, running, as_far = -int(repeats_count), 0, 0  # A row is no witness for itself.
+        for value in screen.suspects[:, c]:
+            counts = repeats_count or value != row[c]
+            alike += counts and 1 / 3 < 1 + (value - row[c]) / far < 3
+        for other in range(held if held == STUCK_ROWS else 0):
+            ratio = excess(screen, c, screen.rows[other, c], usual_error) / far
+            running, as_far = running + (ratio > 0), as_far + (ratio > 0.1)
+        if alike < WITNESSES and not (running >= 0.75 * STUCK_ROWS and as_far > WITNESSES):
+            return False
+    return True
+
+
+@kernel
+def admit(screen: Screen, row: Floats, weight: float, time: float, usual_error: float) -> None:
+    """Queue a row. Unless it is to be held back, release what is real and drop the rest."""
     queue = screen.queue[0]
     for value in row:
         if abs(value) > LARGEST:
             queue.distrusted += 1
             return
-    suspect = varied = False
+    last = queue.held
+    screen.weights[last], screen.times[last], queue.held = weight, time, last + 1
     for c in range(len(row)):
-        low, high = screen.low[c], screen.high[c]
-        beyond = max(low - row[c], row[c] - high)
-        screen.slack[c] = 0.99 * screen.slack[c] if screen.slack[c] > 0.01 else 0.0
-        if not beyond > 0.0 or screen.known[c] < WARM_UP:
-            continue
-        margin = (FEATURE_MARGIN if c else TARGET_MARGIN) * (1 + 50 / screen.known[c])
-        margin = margin * (high - low) if high > low else CONSTANT_MARGIN * max(abs(low), 1.0)
-        if beyond > margin * (1 + screen.slack[c]):
-            suspect = True
-            # The same number again and again is a sensor's error code.
-            if row[c] != screen.last_suspect[c] or high == low:
-                varied, screen.slack[c] = True, 3 * screen.slack[c] + 1
-            screen.last_suspect[c] = row[c]
-    if not suspect:
-        queue.distrusted += queue.held
-        queue.held = queue.varied = 0
+        screen.rows[last, c] = row[c]
     for c in range(len(row)):
-        screen.rows[queue.held, c] = row[c]
-    screen.weights[queue.held], screen.times[queue.held] = weight, time
-    queue.held += 1
-    queue.varied += varied
-    if not suspect or queue.varied >= STEP_ROWS or queue.held == STUCK_ROWS:
-        queue.released = queue.held
+        if excess(screen, c, row[c], usual_error) != 0.0:
+            for k in range(len(screen.suspects) - 1, 0, -1):
+                screen.suspects[k, c] = screen.suspects[k - 1, c]
+            screen.suspects[0, c] = row[c]
+    if queue.held < STUCK_ROWS and not is_real(screen, last, usual_error):
+        return
+    real = 0  # One bit for each place
+    for place in range(queue.held):
+        real |= int(is_real(screen, place, usual_error)) << place
+    for place in range(queue.held):
+        if real >> place & 1:
+            to = queue.released
+            screen.weights[to], screen.times[to] = screen.weights[place], screen.times[place]
+            for c in range(len(row)):
+                screen.rows[to, c] = screen.rows[place, c]
+            queue.released += 1
+    queue.distrusted += queue.held - queue.released
+    queue.held = queue.released
 
 
 @kernel
@@ -118,7 +155,7 @@ def trust(screen: Screen, filled: Floats, arrivals: int) -> None:
             queue.review_due |= screen.known[c] == WARM_UP
     queue.done += 1
     if queue.done == queue.released:
-        queue.held = queue.released = queue.done = queue.varied = 0
+        queue.held = queue.released = queue.done = 0
 
 
 def early_glitches(values: Floats) -> Ints:
@@ -127,7 +164,7 @@ def early_glitches(values: Floats) -> Ints:
     for count in (3, 2, 1):
         rest = values[order[count:]]
         low, high = rest.min(), rest.max()
-        margin = (20 if count == 1 else 100) * (high - low)
+        margin = (8 if count == 1 else 100) * (high - low)
         if high == low:
             margin = CONSTANT_MARGIN * max(abs(low), 1.0) if count == 1 else np.inf
         extremes = values[order[:count]]
