@@ -68,9 +68,8 @@ def fleet():
     """2,000 keys and 5 million rows"""
     with a_log(5_000_000, keys=2000) as log:
         times, results = {}, set()
-        for workers in (None, 1, 2):
-            flags = ["--workers", workers] if workers else []
-            summary, times[workers], samples = replay(log, "--key", "key", *flags)
+        for workers in (2, 1):
+            summary, times[workers], samples = replay(log, "--key", "key", "--workers", workers)
             results.add(summary["rmse"])
             print(
                 f"  workers={workers}: {times[workers]:.0f} s; peak {peak(samples):.0f} MB in all,",

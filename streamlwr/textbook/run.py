@@ -157,7 +157,7 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
             insert(tree, row, request.weight, request.time, walk.block, walk.spare)
             continue
         for c in range(len(row)):
-            row[c] = min(max(row[c], -LARGEST), LARGEST)
+            row[c] = min(max(row[c], -LARGEST), LARGEST) if c else 0.0  # A query has no target.
         if options.scaled_prior:
             scale_prior(tree, walk.sums, row, options, scratch.prior)
         width = 1.0

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..jit import Floats, Records, kernel
 from .blend import forgetting_rate, update_shares
-from .calibration import CALIBRATION, CUES, FIRST_TAIL, FIRST_WEIGHTS, calibrate, urgency
+from .calibration import CALIBRATION, CUES, FIRST_TAIL, FIRST_WEIGHTS, calibrate
 from .drift import RING
 from .tuning import clip
 
@@ -153,7 +153,7 @@ def train(heads: Heads, at: float, residual: float, outlook: Outlook, turn: int)
         calibrate(state, heads.cue_weights[head], outlook.cues, miss, verdict.tail, share)
         rate = share * forgetting_rate(state.seen)
         size = min(error, 10 * verdict.half_width)
-        state.size += max(rate * urgency(state), share / state.seen) * (size - state.size)
+        state.size += max(rate, share / state.seen) * (size - state.size)
         members = EXPERTS if head else LAST_ERROR
         shares = heads.shares[head, :members]
         update_shares(shares, heads.error_products[head], outlook.errors, rate, turn, NOTHING)

@@ -26,6 +26,7 @@ from .state import Scratch, State, new_scratch, new_state
 from .tuning import clip, tune
 
 MAX_REPEATS = 16
+IDLE_REPEATS = 128  # By now the row is learned, and its errors say nothing of any other's.
 GOLDEN = 0.6180339887498949
 
 
@@ -33,52 +34,65 @@ GOLDEN = 0.6180339887498949
 def is_repeat(state: State, row: Floats, time: float) -> bool:
     """Bagging hands over a row several times running, and its copy would predict it too well."""
     progress, last = state.progress[0], state.last_row
-    same = time == progress.last_time or (math.isnan(time) and math.isnan(progress.last_time))
+    same = True
     for c in range(len(row)):
         same &= row[c] == last[c] or (math.isnan(row[c]) and math.isnan(last[c]))
         last[c] = row[c]
+    at_once = time == progress.last_time or (math.isnan(time) and math.isnan(progress.last_time))
     progress.repeats, progress.last_time = (progress.repeats + 1) * same, time
-    return bool(0 < progress.repeats < MAX_REPEATS)
+    return bool(at_once and 0 < progress.repeats < MAX_REPEATS)
+
+
+@kernel
+def rehearse(state: State, scratch: Scratch, residual: float, time: float) -> None:
+    """Train the heads: without the clock, on the next row, and on one delay of 2 to 64 rows."""
+    heads, outlook, turn = state.heads, scratch.outlook, state.progress[0].scored
+    delay = int(2 ** (1 + 5 * (turn * GOLDEN % 1)) + 0.5)
+    for lag in (0, 1, delay):
+        if lag and not (on_the_clock(heads, time) and lag <= heads.clock[0].labels):
+            break
+        at = ask(state, scratch, time, lag)
+        if at < LAST_HEAD + 1:
+            train(heads, at, residual, outlook, turn)
+        if lag < 2:
+            sizes = heads.sizes[WITH_CLOCK if lag else WITHOUT_CLOCK]
+            track(sizes, residual - outlook.verdict[0].correction, scratch.reading[0].floor)
+
+
+@kernel
+def retune(state: State, scratch: Scratch, residual: float) -> float:
+    """Tune the ladder, and update what queries are compared with. Returns the error, capped."""
+    progress, reading, sizes = state.progress[0], scratch.reading[0], state.heads.sizes[OF_LADDER]
+    error, scored = track(sizes, residual, reading.floor), int(sizes.seen)
+    # A run of unusual errors means a change, which makes the rows before it misleading.
+    haste = clip((sizes.slow / (sizes.usual + reading.floor)) ** 2, 1.0, 8.0)
+    robust = clip(error, -4 * sizes.slow, 4 * sizes.slow)
+    tune(state.tuning, scratch.ladder, reading.value, robust, scored, haste, scratch.rung_values)
+
+    rate, usual = max(2 / (scored + 1), 0.002), state.drift.usual_leverage
+    progress.log_noise += rate * (reading.log_noise - progress.log_noise)
+    progress.log_radius += rate * (reading.log_radius - progress.log_radius)
+    usual[0] += max(rate, 0.01) * (min(reading.leverage, 10 * usual[0] + 1) - usual[0])
+    return error
 
 
 @kernel
 def score(state: State, scratch: Scratch, target: float, weight: float, time: float) -> None:
     """Teach every part of the model what its error on an examined row was."""
-    progress, heads, drift = state.progress[0], state.heads, state.drift
-    reading, outlook = scratch.reading[0], scratch.outlook
-    residual, scored = target - reading.value, progress.scored
-    timed = on_the_clock(heads, time)
-    # Besides the next row, rehearse one longer delay, from 2 to 64 rows.
-    delay = int(2 ** (1 + 5 * (scored * GOLDEN % 1)) + 0.5)
-    for lag in (0, 1, delay):
-        if lag and not (timed and lag <= heads.clock[0].labels):
-            break
-        at = ask(state, scratch, time, lag)
-        if at < LAST_HEAD + 1:
-            train(heads, at, residual, outlook, scored)
-        if lag < 2:
-            sizes = heads.sizes[WITH_CLOCK if lag else WITHOUT_CLOCK]
-            track(sizes, residual - outlook.verdict[0].correction, reading.floor)
-
-    scored = progress.scored = scored + 1
-    error = track(heads.sizes[OF_LADDER], residual, reading.floor)
-    cold, warm = heads.sizes[OF_LADDER], heads.sizes[WITHOUT_CLOCK]
-    # A run of unusual errors means a change, which makes the rows before it misleading.
-    haste = clip((cold.slow / (cold.usual + reading.floor)) ** 2, 1.0, 8.0)
-    robust = clip(error, -4 * cold.slow, 4 * cold.slow)
-    tune(state.tuning, scratch.ladder, reading.value, robust, scored, haste, scratch.rung_values)
-    haste = clip((0.7 * warm.fast / (warm.slow + reading.floor)) ** 3, 1.0, 12.0)
+    progress, heads, reading = state.progress[0], state.heads, scratch.reading[0]
+    residual = error = target - reading.value
+    if progress.repeats <= IDLE_REPEATS:
+        rehearse(state, scratch, residual, time)
+        error = retune(state, scratch, residual)
+    scored = progress.scored = progress.scored + 1
+    sizes, point = heads.sizes[WITHOUT_CLOCK], scratch.query
+    haste = clip((0.7 * sizes.fast / (sizes.slow + reading.floor)) ** 3, 1.0, 12.0)
     remember(
-        drift, scratch.query, error, weight, scored, haste, scratch.variance, scratch.drift_spare
+        state.drift, point, error, weight, scored, haste, scratch.variance, scratch.drift_spare
     )
-    if timed or not (heads.clock[0].labels or math.isnan(time)) or has_gone_back(heads, time):
+    is_first = not (heads.clock[0].labels or math.isnan(time))
+    if is_first or on_the_clock(heads, time) or has_gone_back(heads, time):
         add_label(heads, time, target, residual, reading.floor)
-
-    rate = max(2 / (scored + 1), 0.002)
-    progress.log_noise += rate * (reading.log_noise - progress.log_noise)
-    progress.log_radius += rate * (reading.log_radius - progress.log_radius)
-    usual = drift.usual_leverage[0]
-    drift.usual_leverage[0] += max(rate, 0.01) * (min(reading.leverage, 10 * usual + 1) - usual)
 
 
 @kernel
