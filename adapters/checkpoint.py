@@ -15,9 +15,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamlwr.saving import container
+from streamlwr.estimator import BayesianLWR
+from streamlwr.saving import container, local
 
-from .player import table_from_bytes, table_to_bytes
+from .fleet import Fleet
+from .player import Schedule, table_from_bytes, table_to_bytes
+from .rows import RowReader
 from .runners import FleetRunner, SingleRunner
 
 KIND = "checkpoint"
@@ -28,7 +31,7 @@ def journal_path(path: container.StrPath) -> Path:
     return Path(f"{os.fspath(path)}.rows")
 
 
-def digest_files(paths: Iterable[Path]) -> list[str]:
+def _digest_files(paths: Iterable[Path]) -> list[str]:
     digests = []
     for path in paths:
         with open(path, "rb") as file:
@@ -36,7 +39,7 @@ def digest_files(paths: Iterable[Path]) -> list[str]:
     return digests
 
 
-def digest_contents(contents: container.Contents) -> str:
+def _digest_contents(contents: container.Contents) -> str:
     digest = hashlib.sha256(repr(contents.header).encode())
     for _, array in contents.arrays:
         digest.update(array.tobytes())
@@ -44,8 +47,6 @@ def digest_contents(contents: container.Contents) -> str:
 
 
 class Checkpoint:
-    """`identity` is all that the results depend on, by the name that a refusal would give it."""
-
     def __init__(
         self, path: container.StrPath, identity: dict[str, Any], runner: SingleRunner | FleetRunner
     ) -> None:
@@ -119,3 +120,23 @@ class Checkpoint:
             with open(journal_path(self.path), "rb") as journal:
                 while journal.tell() < self._size and (length := journal.read(8)):
                     yield journal.read(min(int.from_bytes(length, "little"), self._size))
+
+
+def identity_of(
+    reader: RowReader, model: BayesianLWR | Fleet, schedule: Schedule
+) -> dict[str, Any]:
+    """All that the results depend on, by the names that a refusal would give."""
+    if not reader.log.files:
+        raise ValueError("a checkpoint needs logs that are files, since it must read them again")
+    target, features, time, key = reader.roles
+    start = model.contents() if isinstance(model, Fleet) else local.pack(model)
+    return {
+        "log": _digest_files(reader.log.files),
+        "target": target,
+        "list of features": features and sorted(features),
+        "time": time,
+        "key": key,
+        "delay": list(schedule),
+        "way of reading text": repr(reader.log.text.options),
+        "starting model, parameter or confidence level": _digest_contents(start),
+    }

@@ -11,8 +11,9 @@ from streamlwr.estimator import BayesianLWR
 from streamlwr.saving import container, local
 
 from . import fleet
+from .output import same_file
 from .player import parse_length
-from .replaying import replay, same_file
+from .replaying import replay
 from .terminal import notes_and_errors, progress_bar, say, show_summary
 from .text import TextOptions
 

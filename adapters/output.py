@@ -1,6 +1,7 @@
-"""Writing a replay's predictions."""
+"""Writing a replay's predictions, and keeping every output off the inputs."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,6 +15,7 @@ import pyarrow.parquet
 from streamlwr.saving.container import StrPath, atomically
 
 from .rows import RowReader
+from .sources import Log, is_named_like_a_log
 
 WRITERS: dict[str, Callable[[Any, pa.Schema], Any]] = {
     ".arrow": pa.ipc.new_file,
@@ -80,3 +82,24 @@ def _defused(table: pa.Table) -> pa.Table:
 
     names = defuse(pa.array(table.column_names)).to_pylist()
     return pa.table([defuse(column) for column in table.columns], names=names)
+
+
+def same_file(a: StrPath, b: StrPath) -> bool:
+    if os.path.exists(a) and os.path.exists(b):
+        return os.path.samefile(a, b)
+    return os.path.realpath(a) == os.path.realpath(b)
+
+
+def check_paths(log: Log, *wanted: StrPath | None) -> None:
+    outputs = [path for path in wanted if path]
+    for at, path in enumerate(outputs):
+        if any(same_file(path, file) for file in log.files):
+            raise ValueError(f"{path} is one of the logs to be read, so it cannot be written")
+        if is_named_like_a_log(Path(path)) and any(
+            same_file(Path(path).parent, f) for f in log.folders
+        ):
+            raise ValueError(f"{path} would be read as a log next time: put it in another folder")
+        if any(same_file(path, other) for other in outputs[:at]):
+            raise ValueError(f"{path} is named for two different outputs")
+        if Path(path).is_dir() or not Path(path).resolve().parent.is_dir():
+            raise ValueError(f"cannot write {path}: it is a folder, or its folder does not exist")

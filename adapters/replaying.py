@@ -2,11 +2,9 @@
 
 import contextlib
 import datetime as dt
-import os
 import time as timer
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,18 +12,17 @@ import pyarrow as pa
 
 from streamlwr.batches import BadRow
 from streamlwr.estimator import BayesianLWR
-from streamlwr.saving import local
 from streamlwr.saving.container import StrPath, atomically
 
-from .checkpoint import Checkpoint, digest_contents, digest_files, journal_path
+from .checkpoint import Checkpoint, identity_of, journal_path
 from .cluster import open_executor
 from .fleet import Fleet
-from .output import open_output
+from .output import check_paths, open_output
 from .player import RESULTS, Schedule
 from .rows import FEATURE, Roles, RowReader
 from .runners import FleetRunner, SingleRunner
 from .scores import ROWS, SCORED, SCORES, Summary, coverage_of, errors_of, row_scores
-from .sources import Log, Source, is_named_like_a_log
+from .sources import Source
 from .text import TextOptions
 
 CHECKPOINTED_ROUND_ROWS = 200_000
@@ -66,7 +63,7 @@ def replay(
     known = [name for name in trained._engine.schema.is_text if isinstance(name, str)]
     reader = RowReader(source, Roles(target, features, time, key), text, known)
     journal = checkpoint and journal_path(checkpoint)
-    _check_paths(reader.log, None if out == "-" else out, save, report, checkpoint, journal)
+    check_paths(reader.log, None if out == "-" else out, save, report, checkpoint, journal)
 
     with contextlib.ExitStack() as stack:
         stack.enter_context(_at_level(first, confidence_level))
@@ -87,7 +84,7 @@ def replay(
         else:
             runner = SingleRunner(model, schedule)
         saved = (
-            Checkpoint(checkpoint, _identity(reader, model, schedule), runner)
+            Checkpoint(checkpoint, identity_of(reader, model, schedule), runner)
             if checkpoint
             else None
         )
@@ -100,11 +97,8 @@ def replay(
                 sink(results)
             if progress:
                 progress(int(totals[ROWS]), reader.log.fraction)
-        if isinstance(model, Fleet) and (
-            strangers := [k for k in runner.played_keys() if k not in model]
-        ):
-            listed = ", ".join(map(repr, strangers[:10]))
-            reader.log.problems.append(f"{len(strangers)} keys have no trained model: {listed}")
+        if isinstance(runner, FleetRunner):
+            reader.log.problems += runner.problems()
         errors = errors_of(totals)
         summary = Summary(
             rows=int(totals[ROWS]),
@@ -224,41 +218,3 @@ def _at_level(model: BayesianLWR, level: float | None) -> Iterator[None]:
         yield
     finally:
         model.confidence_level = before
-
-
-def same_file(a: StrPath, b: StrPath) -> bool:
-    if os.path.exists(a) and os.path.exists(b):
-        return os.path.samefile(a, b)
-    return os.path.realpath(a) == os.path.realpath(b)
-
-
-def _check_paths(log: Log, *wanted: StrPath | None) -> None:
-    outputs = [path for path in wanted if path]
-    for at, path in enumerate(outputs):
-        if any(same_file(path, file) for file in log.files):
-            raise ValueError(f"{path} is one of the logs to be read, so it cannot be written")
-        if is_named_like_a_log(Path(path)) and any(
-            same_file(Path(path).parent, f) for f in log.folders
-        ):
-            raise ValueError(f"{path} would be read as a log next time: put it in another folder")
-        if any(same_file(path, other) for other in outputs[:at]):
-            raise ValueError(f"{path} is named for two different outputs")
-        if Path(path).is_dir() or not Path(path).resolve().parent.is_dir():
-            raise ValueError(f"cannot write {path}: it is a folder, or its folder does not exist")
-
-
-def _identity(reader: RowReader, model: BayesianLWR | Fleet, schedule: Schedule) -> dict[str, Any]:
-    if not reader.log.files:
-        raise ValueError("a checkpoint needs logs that are files, since it must read them again")
-    target, features, time, key = reader.roles
-    start = model.contents() if isinstance(model, Fleet) else local.pack(model)
-    return {
-        "log": digest_files(reader.log.files),
-        "target": target,
-        "list of features": features and sorted(features),
-        "time": time,
-        "key": key,
-        "delay": list(schedule),
-        "way of reading text": repr(reader.log.text.options),
-        "starting model, parameter or confidence level": digest_contents(start),
-    }

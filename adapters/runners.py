@@ -109,6 +109,11 @@ class FleetRunner:
                 self.distrusted += distrusted
                 yield numbers, results
 
+    def problems(self) -> list[str]:
+        strangers = [key for key in self.played_keys() if key not in self.fleet]
+        listed = ", ".join(map(repr, strangers[:10]))
+        return [f"{len(strangers)} keys have no trained model: {listed}"] if strangers else []
+
     def _packed(self, key: Key) -> Packed:
         return Packed(key, self.fleet.packed(key), self._progress.get(key))
 

@@ -1,12 +1,10 @@
-"""From a query to a forecast: read the ladder, then ask the heads."""
+"""From a reading of the ladder to a forecast, through the heads."""
 
 import math
 
-from ..jit import Floats, Records, kernel
-from ..steps import LARGEST
-from ..store.tree import Tree, fill_unknown, overall, row_distances
+from ..jit import Records, kernel
 from .calibration import NORMAL_90, student_quantile
-from .drift import RING, leverage, similarities, smoother, trend
+from .drift import RING, smoother, trend
 from .heads import (
     BURST,
     EXPERTS,
@@ -14,9 +12,6 @@ from .heads import (
     LAST_ERROR,
     LAST_HEAD,
     LAST_TARGET,
-    LEVERAGE,
-    NEAR_NOISE,
-    NOISE,
     OF_LADDER,
     SMOOTHER,
     TREND,
@@ -28,105 +23,8 @@ from .heads import (
     position,
     unrest,
 )
-from .ladder import FIRST_LOCAL, RUNGS, Ladder, climb
 from .state import Scratch, State
 from .tuning import clip
-
-REACH = 0.5  # How many ranges beyond the data a fit is followed before it levels off
-
-
-@kernel
-def pull_in(row: Floats, low: Floats, high: Floats, query: Floats) -> tuple[float, float]:
-    """Returns how many ranges the row lies outside the data, and 1 if it left a constant."""
-    outside = departed = 0.0
-    for c in range(1, len(row)):
-        span = high[c] - low[c]
-        query[c] = clip(row[c], low[c] - REACH * span, high[c] + REACH * span)
-        beyond = clip(max(low[c] - row[c], row[c] - high[c]), 0.0, LARGEST)
-        if span > 0:
-            outside = max(outside, min(beyond / span, 1e9))
-        elif beyond > 0:
-            departed = 1.0
-    return outside, departed
-
-
-@kernel
-def average(ladder: Ladder, shares: Floats, reading: Records) -> float:
-    """Set the reading's value and spread. Returns the variance of the value, over the noise."""
-    value, spread = ladder.coefficients[0, 0], 0.0
-    for rung in range(1, RUNGS):
-        value += shares[rung] * (ladder.coefficients[rung, 0] - ladder.coefficients[0, 0])
-    finer, variance = 1.0, 0.0
-    for rung in range(RUNGS):
-        spread += shares[rung] * (ladder.coefficients[rung, 0] - value) ** 2
-        # Nested fits have the variance of the coarser one in common.
-        variance += shares[rung] * (2 * finer - shares[rung]) * ladder.leverage[rung]
-        finer -= shares[rung]
-    reading.value, reading.spread = value, spread
-    return max(variance, 0.0)
-
-
-@kernel
-def examine(tree: Tree, state: State, row: Floats, now: float, scratch: Scratch) -> None:
-    """Do the work that does not depend on the clock, unless it was just done for this row."""
-    reading, ladder, query, cues = (
-        scratch.reading[0],
-        scratch.ladder,
-        scratch.query,
-        scratch.outlook.cues,
-    )
-    same = reading.valid and reading.now == now
-    for c in range(1, len(row)):
-        asked = scratch.asked[c]
-        same &= asked == row[c] or (math.isnan(asked) and math.isnan(row[c]))
-        scratch.asked[c] = row[c]
-    if same:
-        return
-    reading.valid, reading.now = True, now
-    progress, low, high = state.progress[0], state.screen.low, state.screen.high
-    overall(tree, now, ladder.moments, 0, scratch.spare)
-    for c in range(len(row)):
-        scratch.variance[c] = ladder.moments.cov[0, c, c]
-    fill_unknown(row, ladder.moments.mean[0], scratch.row)
-    outside, reading.departed = pull_in(scratch.row, low, high, query)
-    terms = len(ladder.pull) if progress.degree else 1
-    climb(tree, state.tuning.settings, query, now, terms, ladder, scratch.spare)
-    value_leverage = average(ladder, state.tuning.settings.shares, reading)
-    span = high[0] - low[0]
-    query[0] = reading.value = clip(reading.value, low[0] - REACH * span, high[0] + REACH * span)
-
-    row_distances(state.drift.rows, RING, query, tree.metric, scratch.similarity)
-    similarities(state.drift, tree.metric, scratch.similarity)
-    reading.leverage = leverage(state.drift, query, scratch.drift_spare.mean[0])
-    strange = reading.leverage / (4 * state.drift.usual_leverage[0] + 1)
-    reading.familiarity = 1 / (1 + strange**4)
-
-    arrivals = tree.header[0].arrivals
-    unit = max(math.sqrt(scratch.variance[0]), 1e-6 * span) or abs(low[0]) or 1.0
-    reading.floor = unit * max(8 / (1 + arrivals) ** 2, 1e-6)
-    least = reading.floor**2
-    reading.log_noise = 0.5 * math.log(ladder.noise[FIRST_LOCAL] + least)
-    near_noise = 0.5 * math.log(ladder.noise[FIRST_LOCAL + 1] + least)
-    cues[NOISE] = clip(reading.log_noise - progress.log_noise, -3.0, 3.0) * (progress.scored > 0)
-    cues[NEAR_NOISE] = near_noise - reading.log_noise
-    cues[LEVERAGE] = 0.5 * math.log1p(value_leverage)
-
-    reading.log_radius = math.log(
-        ladder.radius[FIRST_LOCAL + 2] / (ladder.radius[0] + 1e-300) + 1e-6
-    )
-    hole = clip(0.25 * (reading.log_radius - progress.log_radius) - 0.75, 0.0, 1.0)
-    reading.remote = hole**2 * ladder.noise[0] + unit**2 * outside**4 / (1 + outside**3)
-    for c in range(1, len(row)):
-        if math.isnan(row[c]):  # Until rows like this one have shown what the gap costs
-            untried = 8 / (8 + max(arrivals - state.screen.known[c], 0))
-            reading.remote += untried * ladder.coefficients[0, c] ** 2 * scratch.variance[c]
-
-    noise = least
-    for rung in range(RUNGS):
-        noise += state.tuning.settings.shares[rung] * ladder.noise[rung]
-    mean_variance = 0.6 * noise * value_leverage + 0.3 * reading.spread
-    pure_noise = min(noise, ladder.noise[RUNGS - 1] + least)
-    reading.mean_share = mean_variance / (mean_variance + pure_noise)
 
 
 @kernel
@@ -135,14 +33,9 @@ def ask(state: State, scratch: Scratch, time: float, lag: int) -> float:
 
     Returns the position among the heads.
     """
-    heads, drift, outlook, scored = (
-        state.heads,
-        state.drift,
-        scratch.outlook,
-        state.progress[0].scored,
-    )
+    heads, drift, outlook = state.heads, state.drift, scratch.outlook
     reading, experts, cues = scratch.reading[0], outlook.experts, outlook.cues
-    skipped = max(lag - 1, 0)
+    scored, skipped = state.progress[0].scored, max(lag - 1, 0)
     experts[SMOOTHER] = smoother(drift, scratch.similarity, scored, skipped)
     experts[TREND] = reading.familiarity * trend(drift, scratch.query, scored - skipped)
     if lag:
@@ -201,6 +94,7 @@ def forecast(state: State, scratch: Scratch, request: Records, out: Records) -> 
     tail = max(verdict.tail, 1 / (3 + scored))
     variance = (half_width / student_quantile(NORMAL_90, tail)) ** 2
     noise = (1 - reading.mean_share) * max(variance - reading.remote, 0.0)
+    # A correction for drift is itself uncertain, and that belongs to the mean.
     noise -= min(0.1 * verdict.correction**2, 0.25 * noise)
     variance *= (1 + reading.departed) ** 2
     variance += min(request.novelty, 1.0) * (scratch.variance[0] + variance)

@@ -20,7 +20,8 @@ from .heads import (
     track,
     train,
 )
-from .predict import ask, examine, forecast, on_the_clock
+from .predict import ask, forecast, on_the_clock
+from .reading import examine
 from .screen import admit, trust
 from .state import Scratch, State, new_scratch, new_state
 from .tuning import clip, tune
