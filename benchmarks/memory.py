@@ -1,4 +1,4 @@
-"""Memory, and fleets on Dask, each measured from outside a fresh process. Takes half an hour."""
+"""Memory, and fleets on Dask, each measured from outside a fresh process."""
 
 import contextlib
 import json
@@ -12,6 +12,7 @@ import psutil
 from common import run_chosen, write_log
 
 COMMAND = Path(sys.executable).with_name("streamlwr")
+SMALL_MODEL = ["--bandwidth", 0.02, "--kernel", "uniform", "--max-points", 2000]
 
 
 def replay(log, *flags):
@@ -40,7 +41,7 @@ def peak(samples):
 
 def model():
     """Peak MB at the defaults above a replay of 100 rows, by each quarter of the run"""
-    for rows, features in ((10_000_000, 4), (150_000, 100)):
+    for rows, features in ((10_000_000, 4), (60_000, 100)):
         with a_log(100, features) as log:
             idle = peak(replay(log)[2])
         with a_log(rows, features) as log:
@@ -55,11 +56,11 @@ def model():
 
 
 def logs():
-    """Peak MB with --max-points 20000, --out and --report"""
+    """Peak MB with a small model, --out and --report"""
     for rows in (1_000_000, 10_000_000):
         with a_log(rows) as log:
             files = ["--out", log.with_name("out.parquet"), "--report", log.with_name("page.html")]
-            samples = replay(log, "--max-points", 20_000, *files)[2]
+            samples = replay(log, *SMALL_MODEL, *files)[2]
             page = files[3].stat().st_size / 1e6
         print(f"  {rows:,} rows: {peak(samples):.0f} MB; the page is {page:.2f} MB", flush=True)
 
