@@ -20,7 +20,7 @@ from ..store.tree import (
 )
 
 SEARCHED_ROWS = 208
-MAX_OPENED = 72
+MAX_OPENED = 40
 CAPACITY = SEARCHED_ROWS + LEAF_ROWS
 HIDDEN_ROWS = 32
 UNBOUNDED = 1e199  # A kernel width that takes in every row that is not hidden
