@@ -112,7 +112,7 @@ def suggest():
         y = bowl(X) + rng.normal(0, 0.1, rows)
         model = trained(X, y, degree=2)
         ours = np.median([seconds(model.suggest, BOX, "min") for _ in range(9)])
-        theirs = np.median([seconds(gp_suggest, X, y, rng) for _ in range(3)])
+        theirs = seconds(gp_suggest, X, y, rng)
         print(f"  {rows} rows: {1e3 * ours:.1f} ms a suggestion, {theirs / ours:.0f}x as fast")
 
 

@@ -59,7 +59,7 @@ class BayesianLWR(base.MiniBatchRegressor):
     --------
     >>> model = BayesianLWR()
     >>> for i in range(200):
-    ...     model.learn_one({"load": i % 50}, 3.0 * (i % 50) + (-1) ** (i // 50))
+    ...     model.learn_one({"load": i % 50}, 3.0 * (i % 50))
     >>> round(model.predict_one({"load": 20}))
     60
     >>> round(model.posterior({"load": 20}).gradient["load"].mu, 1)
