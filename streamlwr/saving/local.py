@@ -95,6 +95,6 @@ def _check_state(state: Any, degree: int) -> None:
     _require(0 <= queue["done"] <= queue["released"] <= queue["held"] <= STUCK_ROWS, "queue")
     _require(queue["done"] < queue["released"] or queue["released"] == 0, "queue")
     _require(queue["released"] or queue["held"] < STUCK_ROWS, "queue")
-    _require(min(state.heads.clock["labels"][0], progress["scored"]) >= 0, "counts")
+    _require(0 <= state.heads.clock["labels"][0] <= progress["scored"], "counts")
     _require((state.screen.known >= 0).all() and progress["degree"] == degree, "counts")
     _require(np.isfinite(state.heads.labels["time"]).all(), "times")

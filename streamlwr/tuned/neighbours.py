@@ -9,7 +9,6 @@ from ..store.heap import pop, push
 from ..store.tree import (
     FOLDED,
     LEAF_ROWS,
-    LIVE,
     NONE,
     Tree,
     box_distance,
@@ -20,7 +19,8 @@ from ..store.tree import (
 )
 
 SEARCHED_ROWS = 208
-MAX_OPENED = 40
+MAX_OPENED = 256
+MAX_OPENED_UNFOLDED = 40  # Cells overlap, and need the longer search.
 CAPACITY = SEARCHED_ROWS + LEAF_ROWS
 HIDDEN_ROWS = 32
 UNBOUNDED = 1e199  # A kernel width that takes in every row that is not hidden
@@ -55,34 +55,32 @@ def search(tree: Tree, query: Floats, now: float, found: Neighbours) -> int:
     """Visit leaves best first until enough rows are seen. Returns the number of neighbours."""
     header, nodes, metric = tree.header[0], tree.nodes, tree.metric
     keys, items = found.heap_keys, found.heap_items
-    size, cell_radius = 0, 0.0
-    found.nearest[LIVE] = found.nearest[FOLDED] = NONE
-    if tree.roots[LIVE] != NONE:
-        size = push(keys, items, size, 0.0, 2 * tree.roots[LIVE] + LIVE)
-    if tree.roots[FOLDED] != NONE:
-        # Cells overlap, so many hold the query; but the rows of none are nearer than its radius.
-        cell = found.nearest[FOLDED] = route(nodes, tree.roots[FOLDED], query)
-        cell_radius = mean_distance(tree.moments, cell, tree.moments.mean[cell], metric)
-        size = push(keys, items, size, cell_radius, 2 * tree.roots[FOLDED] + FOLDED)
+    size = 0
+    for side in range(2):
+        found.nearest[side] = NONE
+        if tree.roots[side] != NONE:
+            size = push(keys, items, size, 0.0, 2 * tree.roots[side] + side)
     n = seen = opened = 0
-    while size and seen < SEARCHED_ROWS:
+    while size and (seen < SEARCHED_ROWS or tree.roots[FOLDED] != NONE):
         node, side = items[0] >> 1, items[0] & 1
         size = pop(keys, items, size)
         here = nodes[node]
         if here.stamp < header.now - header.memory:
             continue
-        if here.left != NONE and opened < MAX_OPENED:
+        if opened >= MAX_OPENED_UNFOLDED and tree.roots[FOLDED] == NONE:
+            node = route(nodes, node, query)  # Many boxes are equally near: go straight down each.
+            here = nodes[node]
+        if here.left != NONE and opened < MAX_OPENED and seen < SEARCHED_ROWS:
             opened += 1
             for child in (here.left, here.right):
                 # Rounded, so that boxes which are equally far stay so in other units.
                 gap = np.float32(box_distance(tree.low, tree.high, child, query, metric))
-                size = push(keys, items, size, gap + side * cell_radius, 2 * child + side)
+                size = push(keys, items, size, float(gap), 2 * child + side)
             continue
-        if here.left != NONE:  # Many boxes are equally near, so go straight down each.
-            node = route(nodes, node, query)
-            here = nodes[node]
         if found.nearest[side] == NONE:
             found.nearest[side] = node
+        if seen >= SEARCHED_ROWS:
+            continue
         if here.bucket == NONE:
             kept = decay(here.stamp, now)
             found.distance[n] = mean_distance(tree.moments, node, query, metric)
