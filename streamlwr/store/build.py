@@ -115,7 +115,8 @@ def fill_leaf(tree: Tree, node: int, items: Items, start: int, stop: int, block:
 def dismantle(tree: Tree, top: int, by_rows: bool, items: Items, stack: Ints) -> int:
     """Free the nodes under `top`, and list the rows or whole subtrees that they held."""
     header, nodes = tree.header[0], tree.nodes
-    small = 0 if by_rows else nodes[top].size // PIECES
+    small = 0 if nodes[top].size <= MAX_REBUILT_ROWS else nodes[top].size // PIECES
+    most = len(items.points) - 2
     oldest = nodes[top].stamp - header.memory
     stack[0] = top
     n, depth = 0, 1
@@ -123,7 +124,7 @@ def dismantle(tree: Tree, top: int, by_rows: bool, items: Items, stack: Ints) ->
         depth -= 1
         node = stack[depth]
         here = nodes[node]
-        if here.left != NONE and here.size > small and (by_rows or n + depth + 2 <= MAX_PIECES):
+        if here.left != NONE and here.size > small and (by_rows or n + depth + 2 <= most):
             stack[depth], stack[depth + 1] = here.left, here.right
             depth += 2
         elif by_rows:
@@ -153,7 +154,7 @@ def rebuild(tree: Tree, top: int, side: int, block: Floats, spare: Moments) -> i
     size, above = nodes[top].size, nodes[top].parent
     fits = header.leaves + size // MIN_LEAF_ROWS <= header.max_leaves
     by_rows = side == LIVE and size <= MAX_REBUILT_ROWS and fits
-    most = min(size, MAX_REBUILT_ROWS if by_rows else MAX_PIECES) + 2
+    most = (size if size <= MAX_REBUILT_ROWS else MAX_PIECES) + 2
     real, whole = np.empty((5, most)), np.empty((7, 2 * most), np.int64)
     items = Items(
         np.empty((most, len(tree.metric))),

@@ -92,7 +92,7 @@ def blank_column(tree: Tree, column: int, value: float) -> None:
 
 @entry_point
 def _settle(tree: Tree, block: Floats, spare: Moments) -> None:
-    settle(tree, NONE, block, spare)
+    settle(tree, NONE, False, block, spare)
 
 
 def _cells(tree: Tree) -> int:

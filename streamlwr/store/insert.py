@@ -69,7 +69,17 @@ def most_urgent(nodes: Records, root: int, size: int) -> int:
 
 
 @kernel
-def fold_leaf(tree: Tree, spare: Moments) -> int:
+def make_cell(tree: Tree, node: int, as_point: bool) -> None:
+    """Cells from many passes over a region overlap, whereas their means make a clean kd-tree."""
+    cell = tree.nodes[node]
+    cell.left = cell.right = cell.bucket = NONE
+    cell.size, cell.priority = 1, np.inf
+    for c in range(len(tree.metric) if as_point else 0):
+        tree.low[node, c] = tree.high[node, c] = tree.moments.mean[node, c]
+
+
+@kernel
+def fold_leaf(tree: Tree, point_cells: bool, spare: Moments) -> int:
     """Turn the leaf that has waited longest for a new row into a cell, and return it."""
     header, nodes, roots, mean = tree.header[0], tree.nodes, tree.roots, tree.moments.mean
     cell = most_urgent(nodes, roots[LIVE], 0)
@@ -82,7 +92,7 @@ def fold_leaf(tree: Tree, spare: Moments) -> int:
         free_node(header, nodes, parent)
         refresh_above(tree, sibling, LIVE, spare)
     free_bucket(header, tree.next_free_bucket, nodes[cell].bucket)
-    nodes[cell].bucket, nodes[cell].size, nodes[cell].priority = NONE, 1, np.inf
+    make_cell(tree, cell, point_cells)
 
     if roots[FOLDED] == NONE:
         attach(nodes, roots, FOLDED, NONE, NONE, cell)
@@ -104,7 +114,7 @@ def fold_leaf(tree: Tree, spare: Moments) -> int:
 
 
 @kernel
-def settle(tree: Tree, leaf: int, block: Floats, spare: Moments) -> None:
+def settle(tree: Tree, leaf: int, point_cells: bool, block: Floats, spare: Moments) -> None:
     """Split and rebalance at a full leaf (if not NONE), then fold and merge down to the limits."""
     header, nodes, roots = tree.header[0], tree.nodes, tree.roots
     side = LIVE
@@ -119,20 +129,29 @@ def settle(tree: Tree, leaf: int, block: Floats, spare: Moments) -> None:
             pair = most_urgent(nodes, roots[FOLDED], 2)
             free_node(header, nodes, nodes[pair].left)
             free_node(header, nodes, nodes[pair].right)
-            nodes[pair].left = nodes[pair].right = NONE
-            nodes[pair].size, nodes[pair].priority = 1, np.inf
+            make_cell(tree, pair, point_cells)
             refresh_above(tree, pair, FOLDED, spare)
         crowded = header.leaves > header.max_leaves - header.max_leaves // 32 - 3
         if roots[LIVE] == NONE or not (crowded or nodes[roots[LIVE]].size > header.max_points):
             return
-        leaf, side = fold_leaf(tree, spare), FOLDED
+        leaf, side = fold_leaf(tree, point_cells, spare), FOLDED
 
 
 @kernel
 def insert(
-    tree: Tree, row: Floats, weight: float, time: float, block: Floats, spare: Moments
+    tree: Tree,
+    row: Floats,
+    weight: float,
+    time: float,
+    point_cells: bool,
+    block: Floats,
+    spare: Moments,
 ) -> None:
-    """Add a row. The caller has checked `has_room`."""
+    """Add a row. The caller has checked `has_room`.
+
+    With `point_cells`, a new cell's box is its mean. That suits a search for the nearest cells, and
+    not a sum over all that a kernel reaches.
+    """
     header, nodes, moments = tree.header[0], tree.nodes, tree.moments
     if header.by_time and not header.arrivals:
         header.epoch = time
@@ -167,4 +186,4 @@ def insert(
         if node != leaf:
             here.priority = min(nodes[here.left].priority, nodes[here.right].priority)
         node = here.parent
-    settle(tree, leaf if slot + 1 == LEAF_ROWS else NONE, block, spare)
+    settle(tree, leaf if slot + 1 == LEAF_ROWS else NONE, point_cells, block, spare)

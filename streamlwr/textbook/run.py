@@ -154,7 +154,7 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
         overall(tree, now, walk.sums, PART, walk.spare)
         fill_unknown(steps.rows[step], walk.sums.mean[PART], row)
         if request.learn:
-            insert(tree, row, request.weight, request.time, walk.block, walk.spare)
+            insert(tree, row, request.weight, request.time, False, walk.block, walk.spare)
             continue
         for c in range(len(row)):
             row[c] = min(max(row[c], -LARGEST), LARGEST) if c else 0.0  # A query has no target.

@@ -6,14 +6,6 @@ MEMORY_SHARE = 8.0  # Errors are remembered for about 1 / 8 of the rows so far.
 
 
 @kernel
-def mix(shares: Floats, predictions: Floats) -> float:
-    total = 0.0
-    for k in range(len(shares)):
-        total += shares[k] * (predictions[k] - predictions[0])
-    return float(predictions[0] + total)
-
-
-@kernel
 def forgetting_rate(seen: float) -> float:
     return min(MEMORY_SHARE / seen, max(0.02, 1 / (seen + 4)))
 

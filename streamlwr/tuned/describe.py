@@ -19,7 +19,7 @@ def describe(schema: Schema, tree: Tree, state: State, scratch: Scratch, steps: 
     noise = max(scale**2 - mean_scale**2, 1e-4 * scale**2)
     if tree.header["arrivals"][0]:
         mean, cov = _joint(state, scratch, len(names), scale)
-        shares, origin = state.tuning.settings.shares, scratch.query.copy()
+        shares, origin = scratch.shares, scratch.query.copy()
         fitted = np.maximum.accumulate(np.where(weights > 0, np.arange(RUNGS), 0))
         support = float(shares @ weights[fitted])
     else:
@@ -46,7 +46,7 @@ def describe(schema: Schema, tree: Tree, state: State, scratch: Scratch, steps: 
 def _joint(state: State, scratch: Scratch, terms: int, scale: float) -> tuple[Floats, Floats]:
     """The shares are tuned for the value. Slopes are noisier in the fine rungs, so each rung's
     change to one is kept only as far as it stands out from that noise."""
-    fits, shares = scratch.ladder.coefficients[:, :terms], state.tuning.settings.shares
+    fits, shares = scratch.ladder.coefficients[:, :terms], scratch.shares
     noise = float(shares @ scratch.ladder.noise) + scratch.reading["floor"][0] ** 2
     covs, unsettled = _covariances(scratch, terms, noise, scratch.variance[0] + scale**2)
     mean, cov, expected = fits[0].copy(), covs[0] + np.tensordot(shares, unsettled, 1), None

@@ -7,7 +7,6 @@ import numpy as np
 from ..jit import Floats, Ints, kernel, vector_kernel
 from ..store.heap import pop, push
 from ..store.tree import (
-    FOLDED,
     LEAF_ROWS,
     NONE,
     Tree,
@@ -19,8 +18,7 @@ from ..store.tree import (
 )
 
 SEARCHED_ROWS = 208
-MAX_OPENED = 256
-MAX_OPENED_UNFOLDED = 40  # Cells overlap, and need the longer search.
+MAX_OPENED = 40  # For each tree
 CAPACITY = SEARCHED_ROWS + LEAF_ROWS
 HIDDEN_ROWS = 32
 UNBOUNDED = 1e199  # A kernel width that takes in every row that is not hidden
@@ -45,8 +43,8 @@ def new_neighbours() -> Neighbours:
         age=np.zeros(CAPACITY),
         address=np.zeros(CAPACITY, np.int64),
         nearest=np.zeros(2, np.int64),
-        heap_keys=np.zeros(MAX_OPENED + 3),
-        heap_items=np.zeros(MAX_OPENED + 3, np.int64),
+        heap_keys=np.zeros(2 * MAX_OPENED + 3),
+        heap_items=np.zeros(2 * MAX_OPENED + 3, np.int64),
     )
 
 
@@ -60,18 +58,19 @@ def search(tree: Tree, query: Floats, now: float, found: Neighbours) -> int:
         found.nearest[side] = NONE
         if tree.roots[side] != NONE:
             size = push(keys, items, size, 0.0, 2 * tree.roots[side] + side)
-    n = seen = opened = 0
-    while size and (seen < SEARCHED_ROWS or tree.roots[FOLDED] != NONE):
+    n = seen = 0
+    unreached, to_open = size, size * MAX_OPENED
+    while size and (seen < SEARCHED_ROWS or unreached):
         node, side = items[0] >> 1, items[0] & 1
         size = pop(keys, items, size)
         here = nodes[node]
         if here.stamp < header.now - header.memory:
             continue
-        if opened >= MAX_OPENED_UNFOLDED and tree.roots[FOLDED] == NONE:
+        if not to_open and seen < SEARCHED_ROWS:
             node = route(nodes, node, query)  # Many boxes are equally near: go straight down each.
             here = nodes[node]
-        if here.left != NONE and opened < MAX_OPENED and seen < SEARCHED_ROWS:
-            opened += 1
+        if here.left != NONE and seen < SEARCHED_ROWS:
+            to_open -= 1
             for child in (here.left, here.right):
                 # Rounded, so that boxes which are equally far stay so in other units.
                 gap = np.float32(box_distance(tree.low, tree.high, child, query, metric))
@@ -79,6 +78,7 @@ def search(tree: Tree, query: Floats, now: float, found: Neighbours) -> int:
             continue
         if found.nearest[side] == NONE:
             found.nearest[side] = node
+            unreached -= 1
         if seen >= SEARCHED_ROWS:
             continue
         if here.bucket == NONE:

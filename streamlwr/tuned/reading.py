@@ -13,9 +13,10 @@ from .heads import (
 )
 from .ladder import FIRST_LOCAL, RUNGS, Ladder, climb
 from .state import Scratch, State
-from .tuning import clip
+from .tuning import Tuning, clip
 
 REACH = 0.5  # How many ranges beyond the data a fit is followed before it levels off
+STRAY = 4.0  # In usual gaps: a wide rung this far from the local fit loses half its share
 
 
 @kernel
@@ -31,6 +32,27 @@ def pull_in(row: Floats, low: Floats, high: Floats, query: Floats) -> tuple[floa
         elif beyond > 0:
             departed = 1.0
     return outside, departed
+
+
+@kernel
+def shares_here(ladder: Ladder, tuning: Tuning, shares: Floats) -> None:
+    """The tuned shares, less those of wide rungs that stray unusually far from the local fit.
+
+    Shares are tuned where the rows have been lately. Where rows are sparser, or the surface bends
+    more, the same wide rung reaches too far.
+    """
+    products, local = tuning.error_products, FIRST_LOCAL
+    for rung in range(RUNGS):
+        shares[rung] = tuning.settings.shares[rung]
+    # The local fit is a judge only where its rows surround the query.
+    off_centre = max(ladder.leverage[local] * ladder.moments.weight[local], 1.0)
+    for rung in range(1, local):
+        usual = products[rung, rung] + products[local, local] - 2 * products[rung, local]
+        allowed = (STRAY * off_centre) ** 2 * max(usual, ladder.noise[local] * ladder.leverage[local], 1e-300)
+        gap = ladder.coefficients[rung, 0] - ladder.coefficients[local, 0]
+        lost = shares[rung] * (1 - 1 / (1 + min(gap**2 / allowed, 1e9) ** 2))
+        shares[rung] -= lost
+        shares[local] += lost
 
 
 @kernel
@@ -69,7 +91,8 @@ def examine(tree: Tree, state: State, row: Floats, now: float, scratch: Scratch)
     outside, reading.departed = pull_in(scratch.row, low, high, query)
     terms = len(ladder.pull) if progress.degree else 1
     climb(tree, state.tuning.settings, query, now, terms, ladder, scratch.spare)
-    value_leverage = average(ladder, state.tuning.settings.shares, reading)
+    shares_here(ladder, state.tuning, scratch.shares)
+    value_leverage = average(ladder, scratch.shares, reading)
     span = high[0] - low[0]
     query[0] = reading.value = clip(reading.value, low[0] - REACH * span, high[0] + REACH * span)
 
@@ -112,7 +135,7 @@ def assess(
 
     noise = least
     for rung in range(RUNGS):
-        noise += state.tuning.settings.shares[rung] * ladder.noise[rung]
+        noise += scratch.shares[rung] * ladder.noise[rung]
     # Both parts overstate: kernel weights are below 1, and the rungs' errors partly cancel.
     mean_variance = 0.6 * noise * value_leverage + 0.3 * reading.spread
     pure_noise = min(noise, ladder.noise[RUNGS - 1] + least)

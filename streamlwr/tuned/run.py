@@ -155,7 +155,7 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
         for c in range(1 if header.arrivals else len(row)):
             scratch.row[c] = 0.0 if math.isnan(row[c]) else row[c]
         trust(screen, scratch.row, header.arrivals)
-        insert(tree, scratch.row, weight, time, scratch.ladder.block, scratch.spare)
+        insert(tree, scratch.row, weight, time, True, scratch.ladder.block, scratch.spare)
         rescale(tree, state, scratch)
         scratch.reading[0].valid = False
     return step if queue.review_due else -1

@@ -57,6 +57,7 @@ class Scratch(NamedTuple):
     query: Floats  # [column]: pulled in towards the data, with the ladder's value in column 0
     variance: Floats  # [column]
     similarity: Floats  # [ring]
+    shares: Floats  # [rung]: of the average, at this query
     rung_values: Floats  # [rung]
     ladder: Ladder
     outlook: Outlook
@@ -85,6 +86,7 @@ def new_scratch(columns: int, pairs: Ints) -> Scratch:
         query=np.zeros(columns),
         variance=np.zeros(columns),
         similarity=np.zeros(RING),
+        shares=np.zeros(RUNGS),
         rung_values=np.zeros(RUNGS),
         ladder=new_ladder(columns, pairs),
         outlook=new_outlook(),
