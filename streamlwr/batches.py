@@ -128,7 +128,7 @@ def _schema_changes(
     schema = engine.schema
     for at in sorted(candidates):
         try:
-            extended, fills = schema.extended(_known(batch, learned[at]), engine.arrivals + at > 0)
+            extended, fills = schema.extended(_known(batch, learned[at]), engine.has_rows or at > 0)
             if extended is not schema:
                 engine.check_schema(extended)
                 yield int(steps[at]), (schema := extended, fills)

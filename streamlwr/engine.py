@@ -49,6 +49,11 @@ class Engine(abc.ABC):
     def distrusted(self) -> int:
         return 0
 
+    @property
+    def has_rows(self) -> bool:
+        """Counting glitches, since a batch settles its columns before it knows which they are."""
+        return self.arrivals + self.distrusted > 0
+
     def run(self, steps: Pinned, start: int, stop: int) -> None:
         """Take the steps from `start` to `stop`."""
         while True:

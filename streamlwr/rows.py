@@ -74,7 +74,7 @@ class RowPort:
             for name, value in known.items():
                 if type(value) is float and abs(value) > LARGEST:
                     check_size(engine, value, f"feature {name!r}")
-            schema, fills = self.schema.extended(known, engine.arrivals > 0)
+            schema, fills = self.schema.extended(known, engine.has_rows)
             if w and schema is not self.schema:
                 engine.extend(schema, fills)
                 self._lay_out()

@@ -166,6 +166,29 @@ def test_one_glitch_does_no_lasting_harm(rng, glitch, column, at):
     assert model.n_distrusted == 1
 
 
+@pytest.mark.parametrize("at", [3, 20, 60, 1000])
+@pytest.mark.parametrize("code", [-9999, 65535])
+def test_an_error_code_near_wide_readings_is_still_a_glitch(rng, code, at):
+    X = rng.random((at + 1000, 2))
+    y = 20_000 + 10_000 * ripple(X) + rng.normal(0, 300, len(X))
+    clean = fitted(np.delete(X, at, axis=0), np.delete(y, at))
+    y[at] = code
+    assert np.array_equal(predicted(fitted(X, y), X), predicted(clean, X))
+
+
+def test_a_counter_may_pass_through_an_error_code():
+    assert fitted(np.arange(1100), np.arange(1100)).n_distrusted == 0
+
+
+def test_a_first_row_that_is_a_glitch_gives_one_model_in_any_batches():
+    table, y = pa.table({"a": [1e300, 2.0, 3.0], "b": [None, 2.0, 5.0]}), [1.0, 2.0, 3.0]
+    one, many = BayesianLWR(), BayesianLWR()
+    many.learn_many(table, y)
+    for x, target in zip(table.to_pylist(), y):
+        one.learn_one(x, target)
+    assert one.debug_one({"a": 2.5}) == many.debug_one({"a": 2.5})
+
+
 def test_a_recurring_error_code_stays_out(rng):
     X = rng.random((4000, 2))
     y, dirty = ripple(X) + rng.normal(0, 0.1, 4000), X.copy()
@@ -354,6 +377,15 @@ def test_one_date_far_in_the_future_does_no_lasting_harm(rng, options):
     wrong = t + 3e7 * (np.arange(3000) == 1000)
     clean, hit = (prequential(BayesianLWR(**options), X, y, times).mu for times in (t, wrong))
     assert rmse(hit[2500:], y[2500:]) < 1.15 * rmse(clean[2500:], y[2500:])
+
+
+@pytest.mark.parametrize(("rows_after", "remembered"), [(1, True), (2, False)])
+def test_it_takes_two_far_dates_to_forget_everything(rng, rows_after, remembered):
+    X, t = rng.random((1010, 2)), 60.0 * np.arange(1010)
+    t[1000 : 1000 + rows_after] += 3e7
+    model = fitted(X, ripple(X), t=t, half_life=dt.timedelta(hours=10))
+    assert (rmse(predicted(model, X), ripple(X)) < 0.02) == remembered
+    assert model.n_distrusted == remembered
 
 
 def test_targets_and_times_of_a_batch_are_never_misread():

@@ -126,6 +126,16 @@ def test_a_region_seen_only_at_the_start_is_remembered(rng, later, options):
     assert rmse(predicted(model, queries), ripple(queries)) < 0.05
 
 
+def test_folded_rows_go_on_sharpening_the_answer(rng):
+    X, queries = rng.random((300_000, 3)), rng.random((1000, 3))
+    y = ripple(X) + rng.normal(0, 0.1, len(X))
+    folded, whole = (
+        rmse(predicted(fitted(X, y, max_points=most), queries), ripple(queries))
+        for most in (10_000, None)
+    )
+    assert folded < 1.5 * whole
+
+
 def test_new_features_fold_a_full_store_down_to_its_budget(rng, monkeypatch):
     monkeypatch.setattr(capacity, "MEMORY_BUDGET", 2e6)
     X = rng.random((30_000, 2))

@@ -36,6 +36,7 @@ LABEL = np.dtype(
 )
 CLOCK = np.dtype([("labels", "i8"), ("step", "f8"), ("behind", "i8")])
 BEHIND_ROWS = 8
+FAR_STEPS = 1000  # A time this many typical steps from the latest may be a wrong date.
 # Mean absolute errors over the last few rows, the last few dozen, and the long run.
 SIZES = np.dtype([("fast", "f8"), ("slow", "f8"), ("usual", "f8"), ("seen", "f8")])
 OF_LADDER, WITHOUT_CLOCK, WITH_CLOCK = range(3)
@@ -164,7 +165,7 @@ def has_gone_back(heads: Heads, time: float) -> bool:
     """Whether labels keep coming from long before the latest, as after one wrong date."""
     clock = heads.clock[0]
     if not math.isnan(time):
-        is_behind = heads.labels[(clock.labels - 1) % RING].time - time > 1000 * clock.step
+        is_behind = heads.labels[(clock.labels - 1) % RING].time - time > FAR_STEPS * clock.step
         clock.behind = (clock.behind + 1) * is_behind
     return bool(clock.behind == BEHIND_ROWS and not math.isnan(time))
 

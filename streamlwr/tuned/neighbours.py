@@ -53,10 +53,10 @@ def search(tree: Tree, query: Floats, now: float, found: Neighbours) -> int:
     """Visit leaves best first until enough rows are seen. Returns the number of neighbours."""
     header, nodes, metric = tree.header[0], tree.nodes, tree.metric
     keys, items = found.heap_keys, found.heap_items
-    size = 0
+    size, oldest = 0, header.now - header.memory
     for side in range(2):
         found.nearest[side] = NONE
-        if tree.roots[side] != NONE:
+        if tree.roots[side] != NONE and nodes[tree.roots[side]].stamp >= oldest:
             size = push(keys, items, size, 0.0, 2 * tree.roots[side] + side)
     n = seen = 0
     unreached, to_open = size, size * MAX_OPENED
@@ -64,8 +64,6 @@ def search(tree: Tree, query: Floats, now: float, found: Neighbours) -> int:
         node, side = items[0] >> 1, items[0] & 1
         size = pop(keys, items, size)
         here = nodes[node]
-        if here.stamp < header.now - header.memory:
-            continue
         if not to_open and seen < SEARCHED_ROWS:
             node = route(nodes, node, query)  # Many boxes are equally near: go straight down each.
             here = nodes[node]
@@ -74,7 +72,8 @@ def search(tree: Tree, query: Floats, now: float, found: Neighbours) -> int:
             for child in (here.left, here.right):
                 # Rounded, so that boxes which are equally far stay so in other units.
                 gap = np.float32(box_distance(tree.low, tree.high, child, query, metric))
-                size = push(keys, items, size, float(gap), 2 * child + side)
+                if nodes[child].stamp >= oldest:
+                    size = push(keys, items, size, float(gap), 2 * child + side)
             continue
         if found.nearest[side] == NONE:
             found.nearest[side] = node
@@ -87,7 +86,7 @@ def search(tree: Tree, query: Floats, now: float, found: Neighbours) -> int:
             found.weight[n], found.copies[n] = tree.moments.weight[node] * kept, here.count * kept
             found.age[n], found.address[n] = header.arrivals - here.serial, -1 - node
             n += 1
-            seen += min(here.count, LEAF_ROWS // 2)
+            seen += min(here.count, LEAF_ROWS)
             continue
         # Whole buckets vectorise; the next leaf overwrites what lies past this one's rows.
         bucket, arrivals = here.bucket, float(header.arrivals)

@@ -16,7 +16,7 @@ from .state import Scratch, State
 from .tuning import Tuning, clip
 
 REACH = 0.5  # How many ranges beyond the data a fit is followed before it levels off
-STRAY = 4.0  # In usual gaps: a wide rung this far from the local fit loses half its share
+STRAY = 3.0  # In usual gaps: a wide rung this far from the local fit loses half its share
 
 
 @kernel
@@ -46,9 +46,10 @@ def shares_here(ladder: Ladder, tuning: Tuning, shares: Floats) -> None:
         shares[rung] = tuning.settings.shares[rung]
     # The local fit is a judge only where its rows surround the query.
     off_centre = max(ladder.leverage[local] * ladder.moments.weight[local], 1.0)
+    by_chance = ladder.noise[local] * ladder.leverage[local] + 1e-300
     for rung in range(1, local):
         usual = products[rung, rung] + products[local, local] - 2 * products[rung, local]
-        allowed = (STRAY * off_centre) ** 2 * max(usual, ladder.noise[local] * ladder.leverage[local], 1e-300)
+        allowed = (STRAY * off_centre) ** 2 * max(usual, by_chance)
         gap = ladder.coefficients[rung, 0] - ladder.coefficients[local, 0]
         lost = shares[rung] * (1 - 1 / (1 + min(gap**2 / allowed, 1e9) ** 2))
         shares[rung] -= lost

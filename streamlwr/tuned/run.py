@@ -11,6 +11,7 @@ from ..store.tree import Tree, overall, stamp_of_query
 from .drift import remember
 from .heads import (
     BEHIND_ROWS,
+    FAR_STEPS,
     LAST_HEAD,
     OF_LADDER,
     WITH_CLOCK,
@@ -111,6 +112,16 @@ def rescale(tree: Tree, state: State, scratch: Scratch) -> None:
         total += relevance
 
 
+@kernel
+def horizon(tree: Tree, state: State) -> float:
+    """The latest time to believe of one row alone: a wrong date would age all that is known."""
+    header, step = tree.header[0], state.heads.clock[0].step
+    if not (header.by_time and step > 0):
+        return math.inf
+    latest = header.epoch + header.now * header.half_life
+    return float(latest + max(header.half_life, FAR_STEPS * step))
+
+
 MODEL = Layout(lambda: Model(EMPTY_TREE, new_state(1, 1), new_scratch(1, EMPTY_TREE.moments.pairs)))
 unpin_model = MODEL.unpin
 
@@ -133,7 +144,8 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
             time = request.time
             step += 1
             if request.learn:
-                admit(screen, row, request.weight, time, state.heads.sizes[OF_LADDER].usual)
+                usual_error = state.heads.sizes[OF_LADDER].usual
+                admit(screen, row, request.weight, time, usual_error, horizon(tree, state))
                 continue
         if header.arrivals:
             examine(tree, state, row, stamp_of_query(header, time), scratch)

@@ -18,6 +18,9 @@ STUCK_ROWS = 16  # or once it has lasted this long.
 FEATURE_MARGIN = 3.0  # In ranges
 TARGET_ERRORS = 30.0  # The target's margin is this many usual errors, from 0.3 to 1 range.
 CONSTANT_MARGIN = 300.0  # A constant has no range, so this goes by its size.
+# What loggers write for no reading, with either sign: all nines, and the ends of 16 bits.
+ERROR_CODES = (999.0, 999.9, 9999.0, 9999.9, 99999.0, 999999.0, 32767.0, 32768.0, 65535.0)
+CODE_MARGIN = 0.1  # In ranges, so that a counter may pass through a code
 QUEUE = np.dtype(
     [
         ("held", "i8"),  # Rows in the queue
@@ -68,19 +71,29 @@ def excess(screen: Screen, c: int, value: float, usual_error: float) -> float:
     beyond = max(low - value, value - high)
     if not beyond > 0.0 or screen.known[c] < WARM_UP:
         return 0.0
-    ranges = FEATURE_MARGIN
-    if c == 0 and high > low:  # A target that is well predicted needs less room.
-        ranges = min(max(TARGET_ERRORS * usual_error / (high - low), 0.3), 1.0)
-    margin = ranges * (1 + 50 / screen.known[c]) * (high - low)
-    if beyond <= (margin if high > low else CONSTANT_MARGIN * max(abs(low), 1.0)):
+    span = (1 + 50 / screen.known[c]) * (high - low)
+    if abs(value) in ERROR_CODES:
+        margin = CODE_MARGIN * (high - low)
+    elif high == low:
+        margin = CONSTANT_MARGIN * max(abs(low), 1.0)
+    elif c == 0:  # A target that is well predicted needs less room.
+        margin = min(max(TARGET_ERRORS * usual_error, 0.3 * span), span)
+    else:
+        margin = FEATURE_MARGIN * span
+    if beyond <= margin:
         return 0.0
     return float(beyond if value > high else -beyond)
 
 
 @kernel
-def is_real(screen: Screen, place: int, usual_error: float) -> bool:
-    """Whether other rows bear out every suspect value in a queued row."""
+def is_real(screen: Screen, place: int, usual_error: float, horizon: float) -> bool:
+    """Whether other rows bear out a queued row's suspect values, and a time past `horizon`."""
     row, held, is_new_mode = screen.rows[place], screen.queue[0].held, False
+    past_horizon = 0
+    for other in range(held):
+        past_horizon += screen.times[other] > horizon
+    if past_horizon == 1 and screen.times[place] > horizon:
+        return False
     for c in range(1, len(row)):
         is_new_mode |= screen.high[c] == screen.low[c] and abs(row[c] - screen.low[c]) == 1.0
     for c in range(len(row)):
@@ -102,7 +115,9 @@ def is_real(screen: Screen, place: int, usual_error: float) -> bool:
 
 
 @kernel
-def admit(screen: Screen, row: Floats, weight: float, time: float, usual_error: float) -> None:
+def admit(
+    screen: Screen, row: Floats, weight: float, time: float, usual_error: float, horizon: float
+) -> None:
     """Queue a row. Unless it is to be held back, release what is real and drop the rest."""
     queue = screen.queue[0]
     for value in row:
@@ -118,11 +133,11 @@ def admit(screen: Screen, row: Floats, weight: float, time: float, usual_error: 
             for k in range(len(screen.suspects) - 1, 0, -1):
                 screen.suspects[k, c] = screen.suspects[k - 1, c]
             screen.suspects[0, c] = row[c]
-    if queue.held < STUCK_ROWS and not is_real(screen, last, usual_error):
+    if queue.held < STUCK_ROWS and not is_real(screen, last, usual_error, horizon):
         return
     real = 0  # One bit for each place
     for place in range(queue.held):
-        real |= int(is_real(screen, place, usual_error)) << place
+        real |= int(is_real(screen, place, usual_error, horizon)) << place
     for place in range(queue.held):
         if real >> place & 1:
             to = queue.released
@@ -160,6 +175,11 @@ def trust(screen: Screen, filled: Floats, arrivals: int) -> None:
 
 def early_glitches(values: Floats) -> Ints:
     """The positions of up to three values that are absurd beside the rest."""
+    is_code = np.isin(np.abs(values), ERROR_CODES)
+    if 0 < np.count_nonzero(is_code) <= 3:
+        low, high = values[~is_code].min(), values[~is_code].max()
+        if len(codes := np.flatnonzero(_beyond(values, low, high) > CODE_MARGIN * (high - low))):
+            return codes
     order = np.argsort(-np.abs(values - np.median(values)), kind="stable")
     for count in (3, 2, 1):
         rest = values[order[count:]]
@@ -167,7 +187,10 @@ def early_glitches(values: Floats) -> Ints:
         margin = (8 if count == 1 else 100) * (high - low)
         if high == low:
             margin = CONSTANT_MARGIN * max(abs(low), 1.0) if count == 1 else np.inf
-        extremes = values[order[:count]]
-        if np.maximum(low - extremes, extremes - high).min() > margin:
+        if _beyond(values[order[:count]], low, high).min() > margin:
             return order[:count]
     return order[:0]
+
+
+def _beyond(values: Floats, low: float, high: float) -> Floats:
+    return np.maximum(low - values, values - high)
