@@ -1,5 +1,6 @@
 """The `streamlwr` command."""
 
+import contextlib
 import json
 from importlib.metadata import version
 from pathlib import Path
@@ -14,7 +15,7 @@ from . import fleet
 from .output import same_file
 from .player import parse_length
 from .replaying import replay
-from .terminal import notes_and_errors, progress_bar, say, show_summary
+from .terminal import notes_and_errors, progress_bar, say, show_summary, stop_ends_input
 from .text import TextOptions
 
 app = typer.Typer(
@@ -183,14 +184,15 @@ def _run(logs: list[str], model: BayesianLWR | fleet.Fleet, as_json: bool, **opt
     piping = options["out"] == "-"
     if as_json and piping:
         raise ValueError("--json and --out - both need standard output: give one of them")
-    with progress_bar() as progress:
-        summary = replay(logs, model, progress=progress, **options)
-    for problem in summary.problems:
-        say(f"Warning: {problem}.")
-    if as_json:
-        print(json.dumps(summary.to_dict()))
-    else:
-        show_summary(summary, to_stderr=piping)
+    with stop_ends_input() if logs == ["-"] else contextlib.nullcontext():
+        with progress_bar() as progress:
+            summary = replay(logs, model, progress=progress, **options)
+        for problem in summary.problems:
+            say(f"Warning: {problem}.")
+        if as_json:
+            print(json.dumps(summary.to_dict()))
+        else:
+            show_summary(summary, to_stderr=piping)
 
 
 def _load(path: Path, *outputs: str | Path | None) -> BayesianLWR | fleet.Fleet:

@@ -1,10 +1,8 @@
 """One model for each key, kept on disk so that a fleet may be larger than memory."""
 
-import shutil
-import tempfile
+import sqlite3
 import weakref
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -26,9 +24,11 @@ class Fleet(Mapping[Key, BayesianLWR]):
 
     def __init__(self, template: BayesianLWR) -> None:
         self.template = model_from_bytes(model_to_bytes(template), template.prior)
-        self._numbers: dict[Key, int] = {}  # Files go by number: a key is never part of a path.
-        self._folder = Path(tempfile.mkdtemp(prefix="streamlwr-"))
-        weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        self._numbers: dict[Key, int] = {}
+        # With no name, SQLite uses a temporary file that goes with the process, even if killed.
+        self._shelf = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+        self._shelf.execute("CREATE TABLE models (number INTEGER PRIMARY KEY, model BLOB)")
+        weakref.finalize(self, self._shelf.close)
 
     def __getitem__(self, key: Any) -> BayesianLWR:
         if (data := self.packed(key if key is None else str(key))) is None:
@@ -45,7 +45,7 @@ class Fleet(Mapping[Key, BayesianLWR]):
         return len(self._numbers)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy needs a folder of its own."""
+        """A copy needs a file of its own."""
         header, arrays = self.contents()
         return self.unpack, (container.Contents(header, list(arrays)),)
 
@@ -69,17 +69,22 @@ class Fleet(Mapping[Key, BayesianLWR]):
         def arrays() -> Iterator[tuple[str, np.ndarray]]:
             yield "template", container.as_array(model_to_bytes(self.template))
             for number in self._numbers.values():
-                yield f"model {number}", np.fromfile(self._folder / str(number), np.uint8)
+                yield f"model {number}", container.as_array(self._read(number))
 
         return container.Contents({"kind": KIND, "keys": list(self)}, arrays())
 
     def packed(self, key: Key) -> bytes | None:
         number = self._numbers.get(key)
-        return None if number is None else (self._folder / str(number)).read_bytes()
+        return None if number is None else self._read(number)
 
     def store(self, key: Key, packed: bytes) -> None:
         number = self._numbers.get(key, len(self._numbers))
-        partial = self._folder / "partial"
-        partial.write_bytes(packed)
-        partial.replace(self._folder / str(number))
+        try:
+            self._shelf.execute("REPLACE INTO models VALUES (?, ?)", (number, packed))
+        except (sqlite3.OperationalError, sqlite3.DataError) as error:
+            raise OSError(f"cannot keep a model in the temporary folder: {error}") from error
         self._numbers[key] = number
+
+    def _read(self, number: int) -> bytes:
+        found = self._shelf.execute("SELECT model FROM models WHERE number = ?", (number,))
+        return bytes(found.fetchone()[0])

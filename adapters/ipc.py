@@ -28,7 +28,7 @@ class _Watched(io.RawIOBase):
 def read_stream(file: Any, name: str, problems: list[str]) -> Iterator[Any]:
     """The whole batches of every stream in a file, one after another. Losses go to `problems`."""
     watched, rows, opened = _Watched(file), 0, False
-    zeros_from, size = _zero_tail(file) if file.seekable() else (0, 0)
+    zeros_from, size = zero_tail(file) if file.seekable() else (0, 0)
     while True:
         try:
             reader = pa.ipc.open_stream(watched)
@@ -56,7 +56,7 @@ def read_stream(file: Any, name: str, problems: list[str]) -> Iterator[Any]:
             return
 
 
-def _zero_tail(file: Any) -> tuple[int, int]:
+def zero_tail(file: Any) -> tuple[int, int]:
     """Where the zeros at the end of a file begin, and its size."""
     here, size = file.tell(), file.seek(0, os.SEEK_END)
     end = size

@@ -4,7 +4,7 @@ import contextlib
 import datetime as dt
 import time as timer
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -60,12 +60,15 @@ def replay(
     first = model.template if isinstance(model, Fleet) else model
     schedule = Schedule.of(delay, learn)
     trained = next(iter(model.values()), first) if isinstance(model, Fleet) else model
-    known = [name for name in trained._engine.schema.is_text if isinstance(name, str)]
+    widths = first.bandwidth if isinstance(first.bandwidth, Mapping) else ()
+    known = [name for name in (*widths, *trained._engine.schema.is_text) if isinstance(name, str)]
     reader = RowReader(source, Roles(target, features, time, key), text, known)
     journal = checkpoint and journal_path(checkpoint)
     check_paths(reader.log, None if out == "-" else out, save, report, checkpoint, journal)
 
     with contextlib.ExitStack() as stack:
+        if save and reader.log.is_live:
+            stack.enter_context(_saved_if_reader_leaves(model, save))
         stack.enter_context(_at_level(first, confidence_level))
         tag = "resumable" if checkpoint else None
         sinks = [stack.enter_context(open_output(out, reader, tag))] if out else []
@@ -207,6 +210,16 @@ def _checked(
     if key is None and (workers or scheduler or isinstance(model, Fleet)):
         raise ValueError("a fleet, workers and a scheduler all need a key column: give --key")
     return Fleet(model) if key is not None and not isinstance(model, Fleet) else model
+
+
+@contextlib.contextmanager
+def _saved_if_reader_leaves(model: BayesianLWR | Fleet, path: StrPath) -> Iterator[None]:
+    """A live stream cannot be played again, so what it taught is kept."""
+    try:
+        yield
+    except BrokenPipeError:
+        model.save(path)
+        raise
 
 
 @contextlib.contextmanager

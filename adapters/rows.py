@@ -13,8 +13,10 @@ import pyarrow.compute as pc
 from streamlwr.frames import numbers_of
 
 from . import cells
+from .clock import Clock
+from .heading import fold
 from .sources import Log, Source
-from .text import TextOptions, TextReader, fold
+from .text import TextOptions, TextReader
 
 FEATURE = "x:"  # In a table of rows, the prefix that keeps features apart from our own columns
 _CODE = r"[-+]?(\d+\.?\d*([eE][-+]?\d+)?|inf)"
@@ -44,7 +46,9 @@ class RowReader:
             roles = roles._replace(features=[name.strip() for name in roles.features.split(",")])
         named = [name for name in (roles.target, roles.time, roles.key) if name]
         named += roles.features or ()
-        reader = TextReader(text or TextOptions(), named, roles.key, roles.features is None)
+        all_used = roles.features is None
+        reader = TextReader(text or TextOptions(), named, roles.time, roles.key, all_used)
+        self._clock = Clock(reader.problems)
         self.log, self.roles = Log(source, reader), roles
         self.text_features: dict[str, bool] = {}  # Whether each feature seen so far is text
         self._spelling = {fold(name): name for name in known}
@@ -66,6 +70,7 @@ class RowReader:
             except (TypeError, pa.ArrowException) as error:
                 raise ValueError(f"{name}: {error}") from None
             start += len(table)
+        self._clock.check_order()
         if not settled:
             if empty:
                 self._settle(*empty)
@@ -126,9 +131,10 @@ class RowReader:
         for ours, theirs, role in (("y", target, "target"), ("t", time, "time")):
             column = pa.nulls(len(table)) if theirs is None else table[theirs]
             columns[ours] = numbers_of(column, f"the {role} {theirs!r}")
+        columns["t"] = self._clock.seconds(columns["t"], time)
         for ours, theirs in (("time", time), ("key", key)):
             if theirs is not None:
-                columns[ours] = self._as_before(ours, table[theirs])
+                columns[ours] = self._as_before(ours, theirs, table[theirs])
         features = {}
         others = [column for column in table.column_names if column not in (target, time, key)]
         for wanted in others if self.roles.features is None else self.roles.features:
@@ -148,14 +154,21 @@ class RowReader:
             raise TypeError(f"the column {name!r} holds both text and numbers: see --categories")
         return column if is_text else numbers_of(column, f"the column {name!r}")
 
-    def _as_before(self, role: str, column: Any) -> Any:
+    def _as_before(self, role: str, name: str, column: Any) -> Any:
         """Output has one type for a column, whatever the files have."""
         kind = column.type
         if pa.types.is_null(kind):
             kind = pa.string() if role == "key" else pa.timestamp("us")
         elif pa.types.is_timestamp(kind) and kind.unit != "ns" and len(self.log.files) > 1:
             kind = pa.timestamp("us", kind.tz)
-        return column.cast(self._types.setdefault(role, kind))
+        elif self.log.text.files and (role == "key" or pa.types.is_integer(kind)):
+            kind = pa.string() if role == "key" else pa.float64()  # As the text files will have it
+        kind = self._types.setdefault(role, kind)
+        try:
+            return column.cast(kind)
+        except pa.ArrowException as error:
+            cause = f"the {role} {name!r} is {column.type} here, but was {kind} before: {error}"
+            raise TypeError(cause) from None
 
 
 def _find(table: pa.Table, wanted: str | None, file: str) -> str | None:
@@ -183,7 +196,10 @@ def iter_arrow(
     reader = RowReader(source, Roles(target, features, time, None), text)
     for rows, originals in reader.originals():
         columns = [_to_python(column) for column in originals.values()]
-        times = _to_python(rows["time"]) if reader.roles.time else None
+        times = None
+        if reader.roles.time:
+            seconds = pa.array(rows["t"].to_numpy(), from_pandas=True)
+            times = _to_python(rows["time"] if reader.is_dated else seconds)
         for at, (y, *values) in enumerate(zip(rows["y"].to_pylist(), *columns)):
             if y == y:
                 x = dict(zip(originals, values))

@@ -7,6 +7,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterator
+from typing import TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -40,7 +41,7 @@ def notes_and_errors(resumable: bool) -> Iterator[None]:
         say(f"Stopped.{again}")
         raise SystemExit(INTERRUPTED) from None
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or exit would flush again.
+        _disconnect(sys.stdout)  # Or exit would flush again.
         raise SystemExit(FAILED) from None
     except (
         ValueError,
@@ -59,6 +60,38 @@ def notes_and_errors(resumable: bool) -> Iterator[None]:
     finally:
         signal.signal(signal.SIGTERM, before)
         logger.removeHandler(handler)
+
+
+@contextlib.contextmanager
+def stop_ends_input() -> Iterator[None]:
+    """A pipe cannot be played again, so a stop first ends it, and lets the files be written."""
+    stops = signal.SIGINT, signal.SIGTERM
+    before, stopped = [signal.getsignal(stop) for stop in stops], False
+
+    def end_input(*_: object) -> None:
+        nonlocal stopped
+        if stopped:
+            raise KeyboardInterrupt
+        stopped = True
+        _disconnect(sys.stdin)
+
+    for stop in stops:
+        signal.signal(stop, end_input)
+    try:
+        yield
+    except (ValueError, BrokenPipeError):  # No rows had come, or the stop reached our reader too.
+        if not stopped:
+            raise
+        _disconnect(sys.stdout)
+    finally:
+        for stop, handler in zip(stops, before):
+            signal.signal(stop, handler)
+    if stopped:
+        raise KeyboardInterrupt
+
+
+def _disconnect(stream: TextIO) -> None:
+    os.dup2(os.open(os.devnull, os.O_RDWR), stream.fileno())
 
 
 class _Notes(logging.Handler):

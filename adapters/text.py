@@ -1,22 +1,24 @@
 """Reading CSV and TSV as loggers and spreadsheets save them."""
 
 import contextlib
-import csv
 import io
 import itertools
+import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from . import cells
+from .heading import Heading, find_heading, fold
+from .ipc import zero_tail
 
-DELIMITERS = ",;\t|"
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".lz4": "lz4", ".zst": "zstd"}
 HEAD_LINES = 200
 
 
@@ -48,34 +50,36 @@ class TextOptions:
             raise ValueError(f"there is no encoding {self.encoding!r}") from None
 
 
-class Heading(NamedTuple):
-    delimiter: str
-    lines: int  # Down to and including the header
-    names: list[str]
-
-
-def fold(name: str) -> str:
-    """Names are matched without regard to case or surrounding space."""
-    return name.strip().casefold()
-
-
 class TextReader:
     """Reads the text files of one log. What a column holds is settled once, for all of them."""
 
     def __init__(
-        self, options: TextOptions, named: Sequence[str], key: str | None, all_used: bool
+        self,
+        options: TextOptions,
+        named: Sequence[str],
+        time: str | None,
+        key: str | None,
+        all_used: bool,
     ) -> None:
         self.options = options
         self.files: list[Path] = []
         self.problems: list[str] = []
         self._named, self._all_used = {fold(name) for name in named}, all_used
         self._kinds = {fold(name): "text" for name in (*options.categories, key) if name}
+        self._time = fold(time or "")
         self._orders: dict[str, str | None] = {}
 
     def read(self, path: Path) -> Iterator[tuple[pa.Table, float]]:
         """Typed tables, each with the share of the file that is done."""
         heading, rows = self._heading(path), 0
         decimal: str | None = self.options.decimal
+        if heading.units:
+            units = ", ".join(heading.units)
+            logging.getLogger("streamlwr").info("Skipping the units in %s: %s.", path, units)
+        if _sound_size(path) < path.stat().st_size:
+            self.problems.append(
+                f"{path} ends in zeros: its writer did not finish, so rows may be lost"
+            )
         for table, done in self._strings(path, heading, self.problems):
             words = {
                 name: cells.without_missing(table[name], self.options.missing)
@@ -104,6 +108,8 @@ class TextReader:
         kind = self._kinds.get(fold(name))
         if kind is None:
             return pa.nulls(len(raw))
+        if kind == "date" and not used and self._kinds.get(self._time) in ("date", "number"):
+            return raw  # It can be neither the time nor a part of it.
         if kind == "time of day":
             moments = cells.to_dates(
                 name, pc.binary_join_element_wise("1970-01-01", words, " "), None
@@ -160,37 +166,16 @@ class TextReader:
             ) from None
 
     def _heading(self, path: Path) -> Heading:
-        """The header is the first line with a wanted name or, failing that, of the usual width."""
-        with self._decoding(path), pa.input_stream(path, buffer_size=2**16) as stream:
+        with self._decoding(path), _open(path) as stream:
             text = io.TextIOWrapper(stream, self.options.encoding, newline="")
             lines = [line.lstrip("\ufeff") for line in itertools.islice(text, HEAD_LINES)]
-        candidates = []
-        for delimiter in self.options.delimiter or DELIMITERS:
-            reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-            with contextlib.suppress(csv.Error):
-                rows = [(reader.line_num, row) for row in reader if any(map(str.strip, row))]
-                usual = Counter(len(row) for _, row in reversed(rows)).most_common(1)
-                for line, row in rows:
-                    filled = sum(bool(cell.strip()) for cell in row)
-                    wanted = len(self._named & {fold(cell.lstrip("#")) for cell in row})
-                    fits = len(row) == usual[0][0] and 2 * filled > len(row)
-                    merit = wanted, fits, fits * len(row), -line
-                    # A trailing delimiter may be on the header alone, or on the rows alone.
-                    if len(row) > usual[0][0] and not any(row[usual[0][0] :]):
-                        row = row[: usual[0][0]]
-                    elif len(row) + 1 == usual[0][0] and not any(
-                        r[-1] for _, r in rows if len(r) > len(row)
-                    ):
-                        row = [*row, ""]
-                    candidates.append((merit, Heading(delimiter, line, row)))
-        if not candidates:
+        heading = find_heading(lines, self.options.delimiter, self._named, self.options.missing)
+        if heading is None:
             raise ValueError(f"{path} has no header row")
-        delimiter, line, names = max(candidates)[1]
-        names = [names[0].lstrip("#").strip(), *map(str.strip, names[1:])]
-        for name, count in Counter(filter(None, names)).items():
+        for name, count in Counter(filter(None, heading.names)).items():
             if count > 1:
                 raise ValueError(f"{path} has {count} columns named {name!r}")
-        return Heading(delimiter, line, names)
+        return heading
 
     def _strings(
         self, path: Path, heading: Heading, problems: list[str]
@@ -219,7 +204,11 @@ class TextReader:
         yield pa.table({name: pa.array([], pa.string()) for name in names}), 0.0
         done, size = 0, path.stat().st_size
         try:
-            with self._decoding(path), pyarrow.csv.open_csv(path, read, parse, convert) as reader:
+            with (
+                self._decoding(path),
+                _open(path) as stream,
+                pyarrow.csv.open_csv(stream, read, parse, convert) as reader,
+            ):
                 for batch in reader:
                     _check_quotes(path, batch, heading)
                     done += batch.nbytes - 3 * batch.num_rows * batch.num_columns
@@ -240,6 +229,22 @@ class TextReader:
                 raise
         if ragged:
             problems.append(f"the last line of {path} is cut short, and was left out")
+
+
+def _open(path: Path) -> Any:
+    stream = pa.OSFile(str(path)).get_stream(0, _sound_size(path))
+    return pa.input_stream(stream, compression=COMPRESSIONS.get(path.suffix.lower()))
+
+
+def _sound_size(path: Path) -> int:
+    """A power cut can leave zeros for a file's end. The line that runs into them is not whole."""
+    with open(path, "rb") as file:
+        zeros_from, size = zero_tail(file)
+        # A wide encoding ends in up to three.
+        if size - zeros_from < 4 or path.suffix.lower() in COMPRESSIONS:
+            return size
+        start = file.seek(max(zeros_from - 2**20, 0))
+        return start + file.read(zeros_from - start).rfind(b"\n") + 1
 
 
 def _check_quotes(path: Path, batch: pa.RecordBatch, heading: Heading) -> None:

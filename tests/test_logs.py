@@ -42,6 +42,7 @@ def test_formats_are_known_by_their_first_bytes(tmp_path):
     assert list(iter_arrow(write_arrow(tmp_path / "file.csv", LOG, 7), "y")) == ROWS
     assert rows_of(tmp_path, stream_bytes(LOG), "stream.arrow") == ROWS
     assert rows_of(tmp_path, gzip.compress(as_csv().encode()), "log.csv.gz") == ROWS
+    assert rows_of(tmp_path, gzip.compress(as_csv().encode()), "LOG.CSV.GZ") == ROWS
     assert ROWS[1] == (
         {"a": LOG["a"][1].as_py(), "b": LOG["b"][1].as_py()},
         LOG["y"][1].as_py(),
@@ -158,8 +159,11 @@ def test_a_folder_is_read_in_natural_order_whatever_its_files_are_like(tmp_path)
         as_csv(date="%Y-%m-%d,%H:%M", header=("date", "time", "a", "b", "y")),
         as_csv(date="%d/%m/%y %H:%M").replace("\n11/", "\n# a, b, c, d\n11/", 1),
         as_csv().replace("\n2024-03-12 00", "\ntime,a,b,y\n# restarted\n2024-03-12 00"),
+        as_csv().replace("\n", "\n,bar,1/min,°C\n", 1),
+        as_csv().replace("\n", "\nTS,V,V,%\n,Avg,Avg,Smp\n", 1),
+        as_csv().replace("\n", "\n,[V],[V],[V]\n", 1),
     ],
-    ids=range(17),
+    ids=range(20),
 )
 def test_text_as_people_save_it(tmp_path, content):
     assert rows_of(tmp_path, content) == ROWS
@@ -210,6 +214,7 @@ def test_a_cut_last_line_is_reported(tmp_path):
         ("a,a,y\n1,2,3\n", "2 columns named 'a'", None),
         ("a,y\n1,high\n", "target 'y' must hold numbers", None),
         ("a,y\n", "no rows", None),
+        ("a,y\nERR,ERR\n1,1\n2,2\n", "row 1, column 'a': 'ERR'", ["--missing", "ERR"]),
         ("day,y\n24-01-01,1\n24-01-02,2\n", "ambiguous", ["--date-order", "ymd"]),
         ("a,y\n" + "0,1\n1,2\n" * 9 + "ERR,1\nOPEN,1\nFAIL,1\n", "'ERR' is not", None),
         ('y,note\n1,ok\n2,"check\n3,ok\n4,ok\n', "stray quote", None),
@@ -235,3 +240,38 @@ def test_codes_categories_and_times_as_told_apply_to_any_format(tmp_path):
 def test_what_only_looks_like_a_date_or_a_grouped_number(tmp_path):
     [(x, y)] = rows_of(tmp_path, "firmware;tag;y\n2.14.1;pump-1-2;1\u00a0234,5\n")
     assert (x, y) == ({"firmware": "2.14.1", "tag": "pump-1-2"}, 1234.5)
+
+
+@pytest.mark.parametrize("zeros", [20, 3_000_000])
+@pytest.mark.parametrize("last_line", ["", "2024-03-15 00:00:00,0.1,0.2,1"])
+def test_text_that_runs_into_zeros_gives_its_whole_lines(tmp_path, last_line, zeros):
+    with pytest.warns(UserWarning, match="ends in zeros"):
+        assert rows_of(tmp_path, as_csv() + last_line + "\0" * zeros) == ROWS
+
+
+def test_dates_that_nothing_uses_are_not_read(tmp_path):
+    (path := tmp_path / "log.csv").write_text("at,serviced,a,y\n2024-03-01,01/02/2024,2,3\n")
+    [(x, _, clock)] = iter_arrow(path, "y", features=["a"], time="at")
+    assert (x, clock) == ({"a": 2}, {"t": dt.datetime(2024, 3, 1)})
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+def test_counts_since_1970_are_read_in_their_unit(unit):
+    counted = LOG.set_column(0, "time", LOG["time"].cast(pa.timestamp(unit)).cast(pa.int64()))
+    ours, expected = (replay(log, target="y", time="time", delay="5h") for log in (counted, LOG))
+    assert ours.rmse == pytest.approx(expected.rmse)
+    assert next(iter_arrow(counted, "y", time="time"))[2] == {"t": 1_710_028_800}
+
+
+def test_a_log_with_its_newest_rows_first_is_reported():
+    with pytest.warns(UserWarning, match="newest rows first"):
+        replay(LOG[::-1], target="y")
+
+
+def test_whole_numbered_keys_and_times_may_go_on_in_text(tmp_path):
+    write_arrow(tmp_path / "1.arrow", pa.table({"k": [7], "t": [1], "y": [1]}))
+    (tmp_path / "2.csv").write_text("k,t,y\n7,2.5,1\nB2,3,1\n")
+    assert list(replay(tmp_path, target="y", time="t", key="k").fleet) == ["7", "B2"]
+    write_arrow(other := tmp_path / "3.arrow", pa.table({"k": ["B2"], "t": [4], "y": [1]}))
+    with pytest.raises(ValueError, match="the key 'k' is string here, but was int64"):
+        replay([tmp_path / "1.arrow", other], target="y", key="k")

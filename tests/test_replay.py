@@ -1,8 +1,10 @@
 import csv
 import datetime as dt
+import io
 import os
 import pty
 import re
+import signal
 import subprocess
 
 import numpy as np
@@ -233,6 +235,32 @@ def test_a_live_pipe_answers_each_batch_as_it_comes():
         assert len(reader.read_all()) == 0
     assert process.returncode == 0
     assert rmse(answers, table["y"].to_numpy()) == pytest.approx(replay(table, target="y").rmse)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, "the reader leaves"])
+def test_a_stopped_pipe_keeps_its_model(tmp_path, stop):
+    table, pipe, saved = sensor_log(30), subprocess.PIPE, tmp_path / "model"
+    arguments = [COMMAND, "replay", "-", "--target", "y", "--out", "-", "--save", saved]
+    with subprocess.Popen(arguments, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0) as process:
+        writer = pa.ipc.new_stream(process.stdin, table.schema)
+        writer.write_table(table[:20])
+        pa.ipc.open_stream(io.BufferedReader(process.stdout)).read_next_batch()
+        process.stdout.close()
+        if isinstance(stop, str):
+            writer.write_table(table[20:])
+        else:
+            process.send_signal(stop)
+        assert b"Traceback" not in process.stderr.read()
+    rows, status = (30, 1) if isinstance(stop, str) else (20, 130)
+    replay(table[:rows], expected := BayesianLWR(), "y")
+    assert process.returncode == status
+    assert BayesianLWR.load(saved).predict_one({"a": 0.3}) == expected.predict_one({"a": 0.3})
+
+
+def test_bandwidths_match_columns_in_any_case(log):
+    runs = (["--bandwidth", widths] for widths in ("a=0.2,b=0.3", "A=0.2,B=0.3"))
+    lower, upper = (scores("replay", log, "--target", "y", *run)["rmse"] for run in runs)
+    assert lower == upper
 
 
 def test_one_wrong_date_does_not_release_later_labels_early():
