@@ -3,8 +3,10 @@
 import contextlib
 import logging
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
+from multiprocessing import resource_tracker
 from typing import Any
 
 from streamlwr.extras import require
@@ -55,13 +57,21 @@ def open_executor(workers: int | None, scheduler: str | None) -> Iterator[Execut
 
 @contextlib.contextmanager
 def _deaf_children() -> Iterator[None]:
-    """A terminal sends Ctrl-C to the workers too. Started here, they leave it to us."""
-    with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            stack.callback(
-                signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN)
-            )
+    """A terminal sends Ctrl-C to the workers too. Started here, they inherit a mask against it."""
+    if threading.current_thread() is not threading.main_thread() or sys.platform == "win32":
         yield
+        return
+    resource_tracker.ensure_running()  # Its start would lift the mask.
+    heard = []
+    handler = signal.signal(signal.SIGINT, lambda *_: heard.append(True))
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        signal.signal(signal.SIGINT, handler)
+    if heard:
+        signal.raise_signal(signal.SIGINT)
 
 
 def local_cluster(workers: int) -> Any:

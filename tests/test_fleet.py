@@ -2,13 +2,15 @@ import copy
 import ipaddress
 import os
 import signal
+import subprocess
+import time
 
 import distributed
 import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
-from helpers import WEATHER, read_arrow, scores, sensor_log, write_arrow
+from helpers import COMMAND, WEATHER, read_arrow, scores, sensor_log, write_arrow
 
 from streamlwr import BayesianLWR
 from streamlwr.adapters import Fleet, cluster, replay, runners
@@ -71,6 +73,20 @@ def test_a_worker_killed_midway_loses_nothing(logs, dask_cluster, monkeypatch):
     monkeypatch.setattr(cluster.DaskExecutor, "result", result_then_kill)
     assert played(logs, "hit", scheduler=dask_cluster.scheduler_address) == played(logs, "here")
     assert not victims
+
+
+def test_ctrl_c_while_workers_start_stops_them_all(logs):
+    arguments = [COMMAND, "replay", *logs, "--target", "y", "--key", "station", "--workers", "2"]
+    with psutil.Popen(
+        arguments, stderr=subprocess.PIPE, text=True, start_new_session=True
+    ) as process:
+        while len(family := process.children()) < 3:  # A resource tracker, then the workers
+            assert process.poll() is None
+            time.sleep(0.01)
+        os.killpg(process.pid, signal.SIGINT)
+        messages = process.stderr.read()
+    assert process.returncode == 130 and "Traceback" not in messages
+    assert not any(child.is_running() for child in family[1:])
 
 
 def test_a_local_cluster_listens_on_loopback_only(dask_cluster):
