@@ -1,11 +1,13 @@
 """Data and timing that the benchmarks share."""
 
 import time
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from streamlwr import BayesianLWR
+from streamlwr.adapters.output import WRITERS
 
 
 def surface(rows, features, seed=0, noise=0.1):
@@ -39,14 +41,14 @@ def test_then_train(model, xs, ys):
 
 
 def write_log(path, rows, features=4, keys=None):
-    """An Arrow log, written a piece at a time."""
+    """A log in the format of the path's suffix, written a piece at a time."""
     writer, step = None, 65_536
     for start in range(0, rows, step):
         X, y = surface(min(step, rows - start), features, seed=start)
         table = frame(X).append_column("y", [y])
         if keys:
             table = table.append_column("key", [np.arange(start, start + len(y)) % keys])
-        writer = writer or pa.ipc.new_file(path, table.schema)
+        writer = writer or WRITERS[Path(path).suffix](path, table.schema)
         writer.write_table(table)
     writer.close()
 

@@ -1,6 +1,7 @@
 """Memory, and fleets on Dask, each measured from outside a fresh process."""
 
 import contextlib
+import itertools
 import json
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import psutil
 from common import run_chosen, write_log
 
 COMMAND = Path(sys.executable).with_name("streamlwr")
-SMALL_MODEL = ["--bandwidth", 0.02, "--kernel", "uniform", "--max-points", 2000]
+SMALL_MODEL = ["--max-points", 2000]
 
 
 def replay(log, *flags):
@@ -29,9 +30,9 @@ def replay(log, *flags):
 
 
 @contextlib.contextmanager
-def a_log(*shape, **options):
+def a_log(*shape, suffix=".arrow", **options):
     with tempfile.TemporaryDirectory() as folder:
-        write_log(log := Path(folder, "log.arrow"), *shape, **options)
+        write_log(log := Path(folder, f"log{suffix}"), *shape, **options)
         yield log
 
 
@@ -57,12 +58,12 @@ def model():
 
 def logs():
     """Peak MB with a small model, --out and --report"""
-    for rows in (1_000_000, 10_000_000):
-        with a_log(rows) as log:
+    for suffix, rows in itertools.product((".arrow", ".parquet", ".csv"), (1_000_000, 10_000_000)):
+        with a_log(rows, suffix=suffix) as log:
             files = ["--out", log.with_name("out.parquet"), "--report", log.with_name("page.html")]
             samples = replay(log, *SMALL_MODEL, *files)[2]
             page = files[3].stat().st_size / 1e6
-        print(f"  {rows:,} rows: {peak(samples):.0f} MB; the page is {page:.2f} MB", flush=True)
+        print(f"  {suffix}, {rows:,} rows: {peak(samples):.0f} MB; page {page:.2f} MB", flush=True)
 
 
 def fleet():

@@ -67,6 +67,7 @@ def scaling():
         ("uniform", False, {}),
         ("one feature rising", True, {}),
         ("degree 2", False, {"degree": 2}),
+        ("nine rows in ten folded", False, {"max_points": 100_000}),
     ):
         costs, (X, y) = {}, surface(1_005_000, 4)
         if rises:

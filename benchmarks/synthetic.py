@@ -79,6 +79,19 @@ def change():
             print(f"  {name} after {rows:,} rows:", *errors)
 
 
+def folding():
+    """RMSE after 800,000 rows with noise 0.1, with max_points=20,000 and with no row folded"""
+    for name, shift in (("a region seen throughout", 0), ("one seen for the first 20,000", 2)):
+        errors = []
+        for rng in map(np.random.default_rng, range(200, 204)):
+            X, Q = rng.random((800_000, 2)), rng.random((1000, 2))
+            X[20_000:, 0] += shift
+            y = ripple(X) + rng.normal(0, 0.1, len(X))
+            models = (trained(X, y, max_points=most) for most in (20_000, None))
+            errors.append([error(model, Q, ripple(Q)) for model in models])
+        print(f"  {name}: mean", np.mean(errors, 0).round(4), "worst", np.max(errors, 0).round(4))
+
+
 def gp_suggest(X, y, rng):
     """Refit the kernel, then take the lowest confidence bound of as many candidates as ours."""
     candidates = rng.uniform(-1, 1, (386, 2))
@@ -117,4 +130,4 @@ def suggest():
 
 
 if __name__ == "__main__":
-    run_chosen([calibration, cross, change, suggest], sys.argv[1:])
+    run_chosen([calibration, cross, change, folding, suggest], sys.argv[1:])
