@@ -177,7 +177,43 @@ def test_an_error_code_near_wide_readings_is_still_a_glitch(rng, code, at):
 
 
 def test_a_counter_may_pass_through_an_error_code():
-    assert fitted(np.arange(1100), np.arange(1100)).n_distrusted == 0
+    assert fitted(-np.arange(1100), -np.arange(1100)).n_distrusted == 0
+
+
+@pytest.mark.parametrize(
+    "glitches",
+    [
+        {300: -9999, 800: -9999, 1000: np.float32(-9999.9), 1200: -32768, 1300: -999},
+        dict.fromkeys([*range(40), *range(900, 1100)], -9999),
+        dict.fromkeys(range(900, 915), 1e12),
+    ],
+    ids=["mixed codes", "outages", "fifteen running"],
+)
+def test_glitches_of_the_target_never_vouch_for_each_other(rng, glitches):
+    X = rng.random((1500, 2))
+    y = ripple(X) + rng.normal(0, 0.1, len(X))
+    y[list(glitches)] = list(glitches.values())
+    model = fitted(X, y)
+    assert model.n_distrusted == len(glitches) and rmse(predicted(model, X), ripple(X)) < 0.05
+
+
+@pytest.mark.parametrize("outage", [slice(0, 10), slice(500, 1000), slice(500, None)])
+def test_a_sensor_that_gives_an_error_code_counts_as_unknown(rng, outage):
+    X = rng.random((3000, 2))
+    y = np.sin(9 * X[:, 0]) + 0.3 * X[:, 1] + rng.normal(0, 0.1, len(X))
+    X[outage, 1] = -9999
+    model = BayesianLWR()
+    assert rmse(prequential(model, X, y).mu[2000:], y[2000:]) < 0.15 and model.n_distrusted < 20
+    assert model.posterior({"a": 0.5, "b": 0.5}).gradient["b"].mu == pytest.approx(0.3, abs=0.2)
+
+
+@pytest.mark.parametrize("level", [999, 4000])
+def test_a_new_level_that_keeps_recurring_is_learned(rng, level):
+    price = rng.choice([199.0, 299, 499, 699], 2000)
+    price[500::5] = level
+    model = fitted(price, 0.8 * price + rng.normal(0, 10, len(price)))
+    assert model.n_distrusted < 6
+    assert model.predict_one({"a": level}) == pytest.approx(0.8 * level, abs=10)
 
 
 def test_a_first_row_that_is_a_glitch_gives_one_model_in_any_batches():
@@ -371,10 +407,11 @@ def test_a_rare_regime_is_learned(rng, noise):
 
 
 @pytest.mark.parametrize("options", [{}, {"half_life": dt.timedelta(hours=10)}])
-def test_one_date_far_in_the_future_does_no_lasting_harm(rng, options):
+@pytest.mark.parametrize("at", [0, 1, 1000])
+def test_one_date_far_in_the_future_does_no_lasting_harm(rng, at, options):
     X, t = rng.random((3000, 2)), 60.0 * np.arange(3000)
     y = ripple(X) + np.cumsum(rng.normal(0, 0.05, 3000))
-    wrong = t + 3e7 * (np.arange(3000) == 1000)
+    wrong = t + 3e7 * (np.arange(3000) == at)
     clean, hit = (prequential(BayesianLWR(**options), X, y, times).mu for times in (t, wrong))
     assert rmse(hit[2500:], y[2500:]) < 1.15 * rmse(clean[2500:], y[2500:])
 

@@ -75,7 +75,7 @@ class TunedEngine(Engine):
             self._start_again(np.unique(np.concatenate(list(glitches.values()))))
             return
         for column, found in glitches.items():
-            typical = float(np.median(screen.early[:, column]))
+            typical = float(np.median(np.delete(screen.early[:, column], found)))
             blank_column(self.tree, column, typical)
             _blank(self.state, column, typical)
             screen.queue["distrusted"] += len(found)

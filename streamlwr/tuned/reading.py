@@ -6,16 +6,13 @@ from ..jit import Floats, Records, kernel
 from ..steps import LARGEST
 from ..store.tree import Tree, fill_unknown, overall, row_distances
 from .drift import RING, leverage, similarities
-from .heads import (
-    LEVERAGE,
-    NEAR_NOISE,
-    NOISE,
-)
+from .heads import LEVERAGE, NEAR_NOISE, NOISE, OF_LADDER
 from .ladder import FIRST_LOCAL, RUNGS, Ladder, climb
 from .state import Scratch, State
 from .tuning import Tuning, clip
 
 REACH = 0.5  # How many ranges beyond the data a fit is followed before it levels off
+MAE_TO_SD = math.sqrt(math.pi / 2)
 STRAY = 3.0  # In usual gaps: a wide rung this far from the local fit loses half its share
 
 
@@ -107,6 +104,17 @@ def examine(tree: Tree, state: State, row: Floats, now: float, scratch: Scratch)
 
 
 @kernel
+def coarseness(ladder: Ladder, value: float, usual_error: float) -> float:
+    """The variance that comes of one large cell standing for the whole neighbourhood."""
+    weights = ladder.moments.weight
+    if ladder.found.address[0] >= 0 or weights[FIRST_LOCAL] <= 0.0:
+        return 0.0
+    misfit = max(ladder.noise[FIRST_LOCAL] - (MAE_TO_SD * usual_error) ** 2, 0.0)
+    misfit += (value - ladder.coefficients[FIRST_LOCAL, 0]) ** 2
+    return float(misfit * weights[RUNGS - 1] / weights[FIRST_LOCAL])
+
+
+@kernel
 def assess(
     state: State, scratch: Scratch, arrivals: int, value_leverage: float, outside: float
 ) -> None:
@@ -129,6 +137,8 @@ def assess(
     # A hole starts where the nearest rows are some 4 times further off than usual.
     hole = clip(0.25 * (reading.log_radius - progress.log_radius) - 0.75, 0.0, 1.0)
     reading.remote = hole**2 * ladder.noise[0] + unit**2 * outside**4 / (1 + outside**3)
+    usual_error = state.heads.sizes[OF_LADDER].usual
+    reading.remote += (1 - reading.familiarity) * coarseness(ladder, reading.value, usual_error)
     for c in range(1, len(row)):
         if math.isnan(row[c]):  # Until rows like this one have shown what the gap costs
             untried = 8 / (8 + max(arrivals - state.screen.known[c], 0))

@@ -23,7 +23,7 @@ from .heads import (
 )
 from .predict import ask, forecast, on_the_clock
 from .reading import examine
-from .screen import admit, trust
+from .screen import admit, blank_codes, trust
 from .state import Scratch, State, new_scratch, new_state
 from .tuning import clip, tune
 
@@ -122,6 +122,15 @@ def horizon(tree: Tree, state: State) -> float:
     return float(latest + max(header.half_life, FAR_STEPS * step))
 
 
+@kernel
+def follow_clock_back(tree: Tree, state: State, time: float) -> None:
+    """After a wrong date, or a reset clock, ages go on from where they were."""
+    header, clock = tree.header[0], state.heads.clock[0]
+    first_was_ahead = header.arrivals == 1 and time < header.epoch - header.half_life
+    if clock.behind >= BEHIND_ROWS or first_was_ahead:
+        header.epoch, clock.behind = time - header.now * header.half_life, 0
+
+
 MODEL = Layout(lambda: Model(EMPTY_TREE, new_state(1, 1), new_scratch(1, EMPTY_TREE.moments.pairs)))
 unpin_model = MODEL.unpin
 
@@ -147,6 +156,7 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
                 usual_error = state.heads.sizes[OF_LADDER].usual
                 admit(screen, row, request.weight, time, usual_error, horizon(tree, state))
                 continue
+            blank_codes(screen, row)
         if header.arrivals:
             examine(tree, state, row, stamp_of_query(header, time), scratch)
         if not learning:
@@ -160,10 +170,8 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
         weight = screen.weights[queue.done]
         if not is_repeat(state, row, time) and header.arrivals:
             score(state, scratch, row[0], weight, time)
-        clock = state.heads.clock[0]
-        if header.by_time and clock.behind >= BEHIND_ROWS:
-            header.epoch = time - header.now * header.half_life  # Ages go on from where they were.
-            clock.behind = 0
+        if header.by_time:
+            follow_clock_back(tree, state, time)
         for c in range(1 if header.arrivals else len(row)):
             scratch.row[c] = 0.0 if math.isnan(row[c]) else row[c]
         trust(screen, scratch.row, header.arrivals)

@@ -18,9 +18,14 @@ STUCK_ROWS = 16  # or once it has lasted this long.
 FEATURE_MARGIN = 3.0  # In ranges
 TARGET_ERRORS = 30.0  # The target's margin is this many usual errors, from 0.3 to 1 range.
 CONSTANT_MARGIN = 300.0  # A constant has no range, so this goes by its size.
-# What loggers write for no reading, with either sign: all nines, and the ends of 16 bits.
-ERROR_CODES = (999.0, 999.9, 9999.0, 9999.9, 99999.0, 999999.0, 32767.0, 32768.0, 65535.0)
-CODE_MARGIN = 0.1  # In ranges, so that a counter may pass through a code
+# What loggers write for no reading. Whole nines above zero are left out: they are prices too.
+ERROR_CODES = (
+    *(-999.0, -9999.0, -99999.0, -999999.0, -999.9, -9999.9, 999.9, 9999.9),
+    *(-32768.0, 32767.0, 65535.0),
+)
+CODE_MARGIN = 0.1  # In ranges, so that a reading may pass through a code
+CODE_ROUNDING = 1e-3  # As in single precision
+LEVEL_REACH = 10.0  # In ranges: a value that keeps recurring within this is a real level
 QUEUE = np.dtype(
     [
         ("held", "i8"),  # Rows in the queue
@@ -65,15 +70,25 @@ def new_screen(columns: int) -> Screen:
 
 
 @kernel
+def is_code(value: float) -> bool:
+    found = False
+    for code in ERROR_CODES:
+        found |= abs(value - code) < CODE_ROUNDING
+    return found
+
+
+@kernel
 def excess(screen: Screen, c: int, value: float, usual_error: float) -> float:
     """How far a suspect value lies above the trusted range, or below if negative. Otherwise 0."""
     low, high = screen.low[c], screen.high[c]
     beyond = max(low - value, value - high)
-    if not beyond > 0.0 or screen.known[c] < WARM_UP:
+    if not beyond > 0.0:
         return 0.0
-    span = (1 + 50 / screen.known[c]) * (high - low)
-    if abs(value) in ERROR_CODES:
+    span = (1 + 50 / max(screen.known[c], 1)) * (high - low)
+    if is_code(value):
         margin = CODE_MARGIN * (high - low)
+    elif screen.known[c] < WARM_UP:
+        margin = math.inf
     elif high == low:
         margin = CONSTANT_MARGIN * max(abs(low), 1.0)
     elif c == 0:  # A target that is well predicted needs less room.
@@ -86,11 +101,42 @@ def excess(screen: Screen, c: int, value: float, usual_error: float) -> float:
 
 
 @kernel
+def blank_codes(screen: Screen, row: Floats) -> None:
+    """Make unknown the features that hold an error code."""
+    for c in range(1, len(row)):
+        if excess(screen, c, row[c], 0.0) != 0.0 and is_code(row[c]):
+            row[c] = math.nan
+
+
+@kernel
+def is_witnessed(screen: Screen, c: int, value: float, far: float, is_new_mode: bool) -> bool:
+    """Whether the column's recent suspects bear out a value that is `far` outside its range."""
+    span, alike, same = screen.high[c] - screen.low[c], 0, 0
+    for other in screen.suspects[:, c]:
+        same += other == value
+        alike += other != value and not is_code(other) and 1 / 3 < 1 + (other - value) / far < 3
+    # The same number again and again is an error code, unless it is near or something explains it.
+    if is_new_mode or span == 0.0:
+        alike += same - 1  # A row is no witness for itself.
+    is_level = same == len(screen.suspects) and abs(far) < LEVEL_REACH * span
+    return bool(alike >= WITNESSES or is_level)
+
+
+@kernel
+def has_lasted(screen: Screen, c: int, far: float, usual_error: float) -> bool:
+    """Whether a full queue has stayed out on the side of `far`, to its end."""
+    running, as_far, ratio = 0, 0, 0.0
+    for place in range(STUCK_ROWS if screen.queue[0].held == STUCK_ROWS else 0):
+        ratio = excess(screen, c, screen.rows[place, c], usual_error) / far
+        running, as_far = running + (ratio > 0), as_far + (ratio > 0.1)
+    return ratio > 0 and running >= 0.75 * STUCK_ROWS and as_far > WITNESSES
+
+
+@kernel
 def is_real(screen: Screen, place: int, usual_error: float, horizon: float) -> bool:
     """Whether other rows bear out a queued row's suspect values, and a time past `horizon`."""
-    row, held, is_new_mode = screen.rows[place], screen.queue[0].held, False
-    past_horizon = 0
-    for other in range(held):
+    row, past_horizon, is_new_mode = screen.rows[place], 0, False
+    for other in range(screen.queue[0].held):
         past_horizon += screen.times[other] > horizon
     if past_horizon == 1 and screen.times[place] > horizon:
         return False
@@ -100,16 +146,10 @@ def is_real(screen: Screen, place: int, usual_error: float, horizon: float) -> b
         far = excess(screen, c, row[c], usual_error)
         if far == 0.0:
             continue
-        # The same number again and again is an error code, unless a new category explains it.
-        repeats_count = is_new_mode or screen.high[c] == screen.low[c]
-        alike, running, as_far = -int(repeats_count), 0, 0  # A row is no witness for itself.
-        for value in screen.suspects[:, c]:
-            counts = repeats_count or value != row[c]
-            alike += counts and 1 / 3 < 1 + (value - row[c]) / far < 3
-        for other in range(held if held == STUCK_ROWS else 0):
-            ratio = excess(screen, c, screen.rows[other, c], usual_error) / far
-            running, as_far = running + (ratio > 0), as_far + (ratio > 0.1)
-        if alike < WITNESSES and not (running >= 0.75 * STUCK_ROWS and as_far > WITNESSES):
+        if not is_code(row[c]) and is_witnessed(screen, c, row[c], far, is_new_mode):
+            continue
+        # One dead sensor must not stop all learning, but without a target there is none to do.
+        if (c == 0 and is_code(row[c])) or not has_lasted(screen, c, far, usual_error):
             return False
     return True
 
@@ -144,6 +184,7 @@ def admit(
             screen.weights[to], screen.times[to] = screen.weights[place], screen.times[place]
             for c in range(len(row)):
                 screen.rows[to, c] = screen.rows[place, c]
+            blank_codes(screen, screen.rows[to])
             queue.released += 1
     queue.distrusted += queue.held - queue.released
     queue.held = queue.released
@@ -174,10 +215,10 @@ def trust(screen: Screen, filled: Floats, arrivals: int) -> None:
 
 
 def early_glitches(values: Floats) -> Ints:
-    """The positions of up to three values that are absurd beside the rest."""
-    is_code = np.isin(np.abs(values), ERROR_CODES)
-    if 0 < np.count_nonzero(is_code) <= 3:
-        low, high = values[~is_code].min(), values[~is_code].max()
+    """The positions of error codes, or of up to three values that are absurd beside the rest."""
+    readings = values[np.abs(values[:, None] - ERROR_CODES).min(axis=1) >= CODE_ROUNDING]
+    if len(readings):
+        low, high = readings.min(), readings.max()
         if len(codes := np.flatnonzero(_beyond(values, low, high) > CODE_MARGIN * (high - low))):
             return codes
     order = np.argsort(-np.abs(values - np.median(values)), kind="stable")
