@@ -59,7 +59,7 @@ def kind_of(column: pa.Array) -> str:
 def check_still_text(name: str, column: pa.Array) -> None:
     if kind_of(column) == "number":
         row = _first(pc.match_substring_regex(column, _LIKE_NUMBER))
-        cause = f"{column[row].as_py()!r} is a number, after rows that held only words"
+        cause = f"{column[row].as_py()!r:.80} is a number, after rows that held only words"
         raise BadCell(name, row, f"{cause}. Name those with --missing, or use --categories")
 
 
@@ -94,11 +94,17 @@ def to_numbers(name: str, column: pa.Array, mark: str) -> pa.Array:
         raise BadCell(
             name,
             row,
-            f"{column[row].as_py()!r} is not a number, with {mark!r} as the decimal mark. If it "
-            "means no reading, name it with --missing; if the column is text, with --categories",
+            f"{column[row].as_py()!r:.80} is not a number, with {mark!r} as the decimal mark. If "
+            "it means no reading, name it with --missing; if the column is text, with --categories",
         )
     text = pc.replace_substring_regex(text, f"[{_grouping(mark)}]", "")
     return pc.replace_substring(text, mark, ".").cast(pa.float64())
+
+
+def are_long_counts(column: pa.Array) -> bool:
+    """Whole numbers with digits that a float would round, or print with an exponent."""
+    whole, long = (pc.match_substring_regex(column, p) for p in (r"^[1-8]?\d{1,18}$", r"\d{12}"))
+    return bool(pc.all(whole).as_py() and pc.any(long).as_py())
 
 
 def first_undecided_date(column: pa.Array) -> int | None:
@@ -142,7 +148,7 @@ def to_dates(name: str, column: pa.Array, order: str | None) -> pa.Array:
     missing = column.is_null().to_numpy(zero_copy_only=False)
     if (row := _first(pa.array(~real & ~missing))) >= 0:
         reading = f" in the order {order}" if order else ""
-        raise BadCell(name, row, f"{column[row].as_py()!r} is not a date{reading}")
+        raise BadCell(name, row, f"{column[row].as_py()!r:.80} is not a date{reading}")
     zone = _whole(pc.utf8_rpad(pc.replace_substring_regex(text["zone"], r"\D", ""), 4, "0"))
     sign = 1 - 2 * pc.starts_with(text["zone"], "-").to_numpy(zero_copy_only=False)
     seconds = 60 * (60 * hour + minute - sign * (zone // 100 * 60 + zone % 100)) + second

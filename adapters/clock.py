@@ -7,7 +7,7 @@ import numpy as np
 from streamlwr.jit import Floats
 
 UNITS = {"milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}  # To a second
-EARLIEST, LATEST = 0.9e9, 4.2e9  # About 1998 and 2103, in seconds since 1970
+EARLIEST, LATEST = 0.3e9, 4.2e9  # About 1979 and 2103, in seconds since 1970
 
 
 class Clock:
@@ -16,13 +16,19 @@ class Clock:
         self._per_second: float | None = None
         self._last, self._forward, self._backward = np.nan, 0, 0
 
+    @property
+    def is_fine(self) -> bool:
+        """Whether it counts in parts of a second."""
+        return self._per_second not in (None, 1.0)
+
     def seconds(self, times: Floats, name: str | None) -> Floats:
-        """The first time settles the unit: a count that is a date only in a finer unit has that."""
+        """The first batch settles the unit, as the one in which it reads as dates."""
         known = times[np.isfinite(times)]
         if not len(known):
             return times
         if self._per_second is None:
-            unit = next((u for u, n in UNITS.items() if EARLIEST < known[0] / n < LATEST), None)
+            typical = np.median(known)
+            unit = next((u for u, n in UNITS.items() if EARLIEST < typical / n < LATEST), None)
             self._per_second = UNITS[unit] if unit else 1.0
             if unit:
                 logging.getLogger("streamlwr").info("Reading %r as %s since 1970.", name, unit)

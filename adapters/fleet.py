@@ -1,6 +1,7 @@
 """One model for each key, kept on disk so that a fleet may be larger than memory."""
 
 import sqlite3
+import threading
 import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
@@ -28,6 +29,7 @@ class Fleet(Mapping[Key, BayesianLWR]):
         # With no name, SQLite uses a temporary file that goes with the process, even if killed.
         self._shelf = sqlite3.connect("", isolation_level=None, check_same_thread=False)
         self._shelf.execute("CREATE TABLE models (number INTEGER PRIMARY KEY, model BLOB)")
+        self._lock = threading.Lock()
         weakref.finalize(self, self._shelf.close)
 
     def __getitem__(self, key: Any) -> BayesianLWR:
@@ -39,7 +41,7 @@ class Fleet(Mapping[Key, BayesianLWR]):
         return (key if key is None else str(key)) in self._numbers
 
     def __iter__(self) -> Iterator[Key]:
-        return iter(self._numbers)
+        return iter(self._numbers.copy())
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -66,25 +68,29 @@ class Fleet(Mapping[Key, BayesianLWR]):
         return fleet
 
     def contents(self) -> container.Contents:
+        numbers = self._numbers.copy()
+
         def arrays() -> Iterator[tuple[str, np.ndarray]]:
             yield "template", container.as_array(model_to_bytes(self.template))
-            for number in self._numbers.values():
+            for number in numbers.values():
                 yield f"model {number}", container.as_array(self._read(number))
 
-        return container.Contents({"kind": KIND, "keys": list(self)}, arrays())
+        return container.Contents({"kind": KIND, "keys": list(numbers)}, arrays())
 
     def packed(self, key: Key) -> bytes | None:
         number = self._numbers.get(key)
         return None if number is None else self._read(number)
 
     def store(self, key: Key, packed: bytes) -> None:
-        number = self._numbers.get(key, len(self._numbers))
-        try:
-            self._shelf.execute("REPLACE INTO models VALUES (?, ?)", (number, packed))
-        except (sqlite3.OperationalError, sqlite3.DataError) as error:
-            raise OSError(f"cannot keep a model in the temporary folder: {error}") from error
-        self._numbers[key] = number
+        with self._lock:
+            number = self._numbers.get(key, len(self._numbers))
+            try:
+                self._shelf.execute("REPLACE INTO models VALUES (?, ?)", (number, packed))
+            except (sqlite3.OperationalError, sqlite3.DataError) as error:
+                raise OSError(f"cannot keep a model in the temporary folder: {error}") from error
+            self._numbers[key] = number
 
     def _read(self, number: int) -> bytes:
-        found = self._shelf.execute("SELECT model FROM models WHERE number = ?", (number,))
-        return bytes(found.fetchone()[0])
+        with self._lock:
+            found = self._shelf.execute("SELECT model FROM models WHERE number = ?", (number,))
+            return bytes(found.fetchall()[0][0])

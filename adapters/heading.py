@@ -12,13 +12,14 @@ from . import cells
 
 DELIMITERS = ",;\t|"
 MAX_UNIT_ROWS = 2
+SAMPLED_ROWS = 5
 
 
 class Heading(NamedTuple):
     delimiter: str
     lines: int  # Down to and including the header and its units
     names: list[str]
-    units: list[str]
+    units: list[list[str]]  # [row, column]
 
 
 def fold(name: str) -> str:
@@ -50,27 +51,31 @@ def find_heading(
         names = names[:width]
     elif len(names) + 1 == width and not any(row[-1] for row in below if len(row) >= width):
         names = [*names, ""]
-    count, units = _unit_rows(below, missing)
+    units = [[cell.strip() for cell in row] for row in _unit_rows(below, missing)]
     names = [names[0].lstrip("#").strip(), *map(str.strip, names[1:])]
-    return Heading(mark, rows[at + count][0], names, units)
+    return Heading(mark, rows[at + len(units)][0], names, units)
 
 
-def _unit_rows(rows: list[list[str]], missing: Collection[str]) -> tuple[int, list[str]]:
-    """Rows of words alone, above the first that has a number or a date.
-
-    One word across the board is more likely an error code, and is left to be reported.
-    """
+def _unit_rows(rows: list[list[str]], missing: Collection[str]) -> list[list[str]]:
+    """The first rows, if they have words where the others have numbers, and are no readings."""
     blank = {*cells.MISSING, *map(fold, missing)}
-    units: list[tuple[int, str]] = []
-    for count, row in enumerate(rows[: MAX_UNIT_ROWS + 1]):
-        words = {at: cell.strip() for at, cell in enumerate(row) if fold(cell) not in blank}
-        data = {at for at, word in words.items() if cells.kind_of(pa.array([word])) != "words"}
-        if data:
-            above_data = list(dict.fromkeys(word for at, word in units if at in data))
-            return (count, above_data) if len(above_data) > 1 or _bracketed(above_data) else (0, [])
-        units += words.items()
-    return 0, []
-
-
-def _bracketed(words: list[str]) -> bool:
-    return any(word.startswith(("[", "(", "°")) for word in words)
+    kinds = [
+        {
+            at: cells.kind_of(pa.array([c.strip()]))
+            for at, c in enumerate(row)
+            if fold(c) not in blank
+        }
+        for row in rows[: MAX_UNIT_ROWS + SAMPLED_ROWS]
+    ]
+    numeric = {at for row in kinds for at, kind in row.items() if kind == "number"}
+    is_dated = any("date" in row.values() for row in kinds)
+    count, words = 0, set[str]()
+    for row, found in zip(rows[:MAX_UNIT_ROWS], kinds):
+        over_numbers = {row[at].strip() for at in numeric if found.get(at) == "words"}
+        if ("date" if is_dated else "number") in found.values() or not over_numbers:
+            break
+        count, words = count + 1, words | over_numbers
+    # With no date to go by, one bare word across the board may be an error code, to be reported.
+    if is_dated or len(words) > 1 or any(word.startswith(("[", "(", "°")) for word in words):
+        return rows[:count]
+    return []

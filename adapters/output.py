@@ -1,11 +1,12 @@
 """Writing a replay's predictions, and keeping every output off the inputs."""
 
 import contextlib
+import io
 import os
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -34,7 +35,7 @@ def open_output(
     if out != "-" and suffix not in WRITERS:
         raise ValueError(f"the output must end in {', '.join(WRITERS)} or be -, unlike {out}")
     with contextlib.ExitStack() as stack:
-        file = sys.stdout.buffer if out == "-" else stack.enter_context(atomically(out, tag))
+        file = _Pipe(reader.log) if out == "-" else stack.enter_context(atomically(out, tag))
         writer = None
 
         def write(results: pa.Table) -> None:
@@ -56,6 +57,32 @@ def open_output(
         if writer is not None:
             writer.close()
             file.flush()
+
+
+class _Pipe(io.RawIOBase):
+    """Standard output. If its reader leaves, a live log ends there and the other files are kept."""
+
+    def __init__(self, log: Log) -> None:
+        self.log = log
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        try:
+            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.flush()
+        except BrokenPipeError:
+            disconnect(sys.stdout)  # Or exit would flush again.
+            if not self.log.is_live:
+                raise
+            self.log.is_wanted = False
+            self.log.problems.append("standard output was closed, so the replay ended there")
+        return len(data)
+
+
+def disconnect(stream: TextIO) -> None:
+    os.dup2(os.open(os.devnull, os.O_RDWR), stream.fileno())
 
 
 def _named(results: pa.Table, reader: RowReader) -> pa.Table:

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime as dt
+import logging
 import time as timer
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ import pyarrow as pa
 
 from streamlwr.batches import BadRow
 from streamlwr.estimator import BayesianLWR
+from streamlwr.jit import Floats
 from streamlwr.saving.container import StrPath, atomically
 
 from .checkpoint import Checkpoint, identity_of, journal_path
@@ -67,8 +69,6 @@ def replay(
     check_paths(reader.log, None if out == "-" else out, save, report, checkpoint, journal)
 
     with contextlib.ExitStack() as stack:
-        if save and reader.log.is_live:
-            stack.enter_context(_saved_if_reader_leaves(model, save))
         stack.enter_context(_at_level(first, confidence_level))
         tag = "resumable" if checkpoint else None
         sinks = [stack.enter_context(open_output(out, reader, tag))] if out else []
@@ -94,6 +94,8 @@ def replay(
         resumed_from = saved.rows if saved else 0
 
         totals, began = np.zeros(SCORES), timer.perf_counter()
+        if save and reader.log.is_live:
+            stack.enter_context(_saved_on_failure(model, save, totals))
         for results in _results(batches, runner, saved, reader):
             totals += row_scores(results).sum(axis=1)
             for sink in sinks:
@@ -213,12 +215,14 @@ def _checked(
 
 
 @contextlib.contextmanager
-def _saved_if_reader_leaves(model: BayesianLWR | Fleet, path: StrPath) -> Iterator[None]:
-    """A live stream cannot be played again, so what it taught is kept."""
+def _saved_on_failure(model: BayesianLWR | Fleet, path: StrPath, totals: Floats) -> Iterator[None]:
+    """A live stream cannot be played again, so what it has taught is kept."""
     try:
         yield
-    except BrokenPipeError:
-        model.save(path)
+    except BaseException:
+        if totals[SCORED]:
+            model.save(path)
+            logging.getLogger("streamlwr").info("Saved what was learned so far to %s.", path)
         raise
 
 

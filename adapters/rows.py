@@ -161,8 +161,10 @@ class RowReader:
             kind = pa.string() if role == "key" else pa.timestamp("us")
         elif pa.types.is_timestamp(kind) and kind.unit != "ns" and len(self.log.files) > 1:
             kind = pa.timestamp("us", kind.tz)
-        elif self.log.text.files and (role == "key" or pa.types.is_integer(kind)):
-            kind = pa.string() if role == "key" else pa.float64()  # As the text files will have it
+        elif self.log.text.files and role == "key":  # As the text files will have it
+            kind = pa.string()
+        elif self.log.text.files and pa.types.is_integer(kind) and not self._clock.is_fine:
+            kind = pa.float64()
         kind = self._types.setdefault(role, kind)
         try:
             return column.cast(kind)

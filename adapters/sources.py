@@ -32,6 +32,7 @@ class Log:
         elif hasattr(source, "__arrow_c_stream__") and not isinstance(source, pa.RecordBatchReader):
             source = pa.table(source)  # A pandas or polars frame too
         self.text, self.problems = text, text.problems
+        self.is_wanted = True  # Reading ends once it is not
         self.fraction = 0.0  # Read so far
         self.is_live = isinstance(source, pa.RecordBatchReader)
         self.files: list[Path] = []
@@ -61,6 +62,8 @@ class Log:
                 for table in _even(batches, self.is_live):
                     yield name, table
                     rows += len(table)
+                    if not self.is_wanted:
+                        return
             except (pa.ArrowException, OSError) as error:
                 raise ValueError(f"cannot read {name}: {error}") from error
 

@@ -2,12 +2,10 @@
 
 import contextlib
 import logging
-import os
 import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from typing import TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -15,9 +13,11 @@ from rich.table import Table
 
 from streamlwr.extras import MissingExtra
 
+from .output import disconnect
 from .scores import Summary
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+STOPS = ("SIGINT", "SIGTERM", "SIGHUP")
 
 
 def say(message: str) -> None:
@@ -32,16 +32,15 @@ def notes_and_errors(resumable: bool) -> Iterator[None]:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     again = " The same command will go on from the checkpoint." if resumable else ""
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _on_stop(signal.default_int_handler):
             warnings.simplefilter("ignore", UserWarning)  # The summary lists them.
             yield
     except KeyboardInterrupt:
         say(f"Stopped.{again}")
         raise SystemExit(INTERRUPTED) from None
     except BrokenPipeError:
-        _disconnect(sys.stdout)  # Or exit would flush again.
+        disconnect(sys.stdout)  # Or exit would flush again.
         raise SystemExit(FAILED) from None
     except (
         ValueError,
@@ -58,40 +57,38 @@ def notes_and_errors(resumable: bool) -> Iterator[None]:
         say(f"Error: {error}.{again}")
         raise SystemExit(FAILED) from None
     finally:
-        signal.signal(signal.SIGTERM, before)
         logger.removeHandler(handler)
 
 
 @contextlib.contextmanager
 def stop_ends_input() -> Iterator[None]:
     """A pipe cannot be played again, so a stop first ends it, and lets the files be written."""
-    stops = signal.SIGINT, signal.SIGTERM
-    before, stopped = [signal.getsignal(stop) for stop in stops], False
+    stopped = False
 
     def end_input(*_: object) -> None:
         nonlocal stopped
         if stopped:
             raise KeyboardInterrupt
         stopped = True
-        _disconnect(sys.stdin)
+        disconnect(sys.stdin)
 
-    for stop in stops:
-        signal.signal(stop, end_input)
     try:
-        yield
-    except (ValueError, BrokenPipeError):  # No rows had come, or the stop reached our reader too.
+        with _on_stop(end_input):
+            yield
+    except ValueError:  # No rows had come.
         if not stopped:
             raise
-        _disconnect(sys.stdout)
-    finally:
-        for stop, handler in zip(stops, before):
-            signal.signal(stop, handler)
     if stopped:
         raise KeyboardInterrupt
 
 
-def _disconnect(stream: TextIO) -> None:
-    os.dup2(os.open(os.devnull, os.O_RDWR), stream.fileno())
+@contextlib.contextmanager
+def _on_stop(handler: Callable[..., None]) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for stop in signal.Signals:
+            if stop.name in STOPS and signal.getsignal(stop) != signal.SIG_IGN:  # As under nohup
+                stack.callback(signal.signal, stop, signal.signal(stop, handler))
+        yield
 
 
 class _Notes(logging.Handler):

@@ -1,6 +1,7 @@
 """Reading CSV and TSV as loggers and spreadsheets save them."""
 
 import contextlib
+import functools
 import io
 import itertools
 import logging
@@ -71,15 +72,17 @@ class TextReader:
 
     def read(self, path: Path) -> Iterator[tuple[pa.Table, float]]:
         """Typed tables, each with the share of the file that is done."""
-        heading, rows = self._heading(path), 0
-        decimal: str | None = self.options.decimal
-        if heading.units:
-            units = ", ".join(heading.units)
-            logging.getLogger("streamlwr").info("Skipping the units in %s: %s.", path, units)
-        if _sound_size(path) < path.stat().st_size:
+        if (size := _sound_size(path)) < path.stat().st_size:
             self.problems.append(
                 f"{path} ends in zeros: its writer did not finish, so rows may be lost"
             )
+        if not size:
+            return
+        heading, rows = self._heading(path), 0
+        decimal: str | None = self.options.decimal
+        if heading.units:
+            units = ", ".join(filter(None, itertools.chain(*heading.units)))
+            logging.getLogger("streamlwr").info("Skipping the units in %s: %s.", path, units)
         for table, done in self._strings(path, heading, self.problems):
             words = {
                 name: cells.without_missing(table[name], self.options.missing)
@@ -120,6 +123,8 @@ class TextReader:
             if order is None and cells.first_undecided_date(words) is not None:
                 order = self._orders[fold(name)] = self._date_order(name, words)
             return cells.to_dates(name, words, order)
+        if kind == "number" and fold(name) == self._time and cells.are_long_counts(words):
+            return words.cast(pa.int64())
         if kind == "number" and used:
             return cells.to_numbers(name, words, decimal or ".")
         if kind == "words" and used:
@@ -146,7 +151,7 @@ class TextReader:
         ahead = (
             table[found]
             for path in self.files
-            if path.stat().st_size
+            if _sound_size(path)
             for table, _ in self._strings(path, self._heading(path), [])
             for found in table.column_names
             if fold(found) == fold(name)
@@ -217,7 +222,7 @@ class TextReader:
                         for c, name in zip(batch.columns, heading.names)
                         if name
                     ]
-                    yield _without_fillers(pa.table(kept, names=names)), done / size
+                    yield _without_fillers(pa.table(kept, names=names), heading), done / size
         except pa.ArrowInvalid as error:
             if ragged:
                 row, start = ragged[-1], ragged[-1].text.strip("\0")[:80]
@@ -244,7 +249,8 @@ def _sound_size(path: Path) -> int:
         if size - zeros_from < 4 or path.suffix.lower() in COMPRESSIONS:
             return size
         start = file.seek(max(zeros_from - 2**20, 0))
-        return start + file.read(zeros_from - start).rfind(b"\n") + 1
+        last = file.read(zeros_from - start)
+        return start + max(last.rfind(b"\n"), last.rfind(b"\r")) + 1
 
 
 def _check_quotes(path: Path, batch: pa.RecordBatch, heading: Heading) -> None:
@@ -265,9 +271,13 @@ def _is_cut_line(path: Path, line: str) -> bool:
         return file.read() == b"\n" + line.encode()
 
 
-def _without_fillers(table: pa.Table) -> pa.Table:
-    filler = pa.scalar(True)
-    for name in table.column_names:
-        filler = pc.and_(filler, pc.is_in(table[name], pa.array(["", name, "\ufeff" + name])))
-    filler = pc.or_(filler, pc.starts_with(table.column(0), "# "))
+def _without_fillers(table: pa.Table, heading: Heading) -> pa.Table:
+    filler = pc.starts_with(table.column(0), "# ")
+    for repeated in (heading.names, *heading.units):
+        matches = [
+            pc.is_in(table[name], pa.array(["", cell, "\ufeff" + cell]))
+            for name, cell in itertools.zip_longest(heading.names, repeated, fillvalue="")
+            if name
+        ]
+        filler = pc.or_(filler, functools.reduce(pc.and_, matches))
     return table.filter(pc.invert(filler)).combine_chunks()

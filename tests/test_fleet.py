@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import distributed
 import psutil
@@ -123,3 +124,15 @@ def test_a_copied_fleet_stands_alone_and_names_keys_that_it_lacks():
     with pytest.warns(UserWarning, match="no trained model: 'q'"):
         replay(sensor_log(50, keys=["p", "q"]), fleet, key="station", learn=False)
     assert list(fleet) == ["p"] and fleet["p"].predict_one({}) != 0
+
+
+def test_threads_may_share_a_fleet():
+    fleet = Fleet(BayesianLWR())
+
+    def work(thread):
+        keys = [100 * thread + i for i in range(60)]
+        replay(pa.table({"k": keys, "y": keys}), fleet, "y", key="k")
+        return [fleet[key].predict_one({}) for key in keys * 3] == keys * 3
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(work, range(4))) and len(fleet) == 240

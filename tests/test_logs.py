@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import refusal, scores, sensor_log, write_arrow
+from helpers import read_arrow, refusal, scores, sensor_log, write_arrow
 
 from streamlwr.adapters import TextOptions, iter_arrow, replay
 
@@ -162,8 +162,12 @@ def test_a_folder_is_read_in_natural_order_whatever_its_files_are_like(tmp_path)
         as_csv().replace("\n", "\n,bar,1/min,°C\n", 1),
         as_csv().replace("\n", "\nTS,V,V,%\n,Avg,Avg,Smp\n", 1),
         as_csv().replace("\n", "\n,[V],[V],[V]\n", 1),
+        as_csv().replace("\n", "\n-,-,-,kW\n", 1),
+        as_csv()
+        .replace("\n", "\nUTC,1,bar,kW\n", 1)
+        .replace("\n2024-03-12 00", "\ntime,a,b,y\nUTC,1,bar,kW\n2024-03-12 00"),
     ],
-    ids=range(20),
+    ids=range(22),
 )
 def test_text_as_people_save_it(tmp_path, content):
     assert rows_of(tmp_path, content) == ROWS
@@ -275,3 +279,12 @@ def test_whole_numbered_keys_and_times_may_go_on_in_text(tmp_path):
     write_arrow(other := tmp_path / "3.arrow", pa.table({"k": ["B2"], "t": [4], "y": [1]}))
     with pytest.raises(ValueError, match="the key 'k' is string here, but was int64"):
         replay([tmp_path / "1.arrow", other], target="y", key="k")
+
+
+def test_nanoseconds_in_text_come_out_whole_though_the_clock_starts_unset(tmp_path, caplog):
+    times = [0, *(1_710_288_000_123_456_789 + 10**9 * i for i in range(5))]
+    (tmp_path / "1.csv").write_bytes(bytes(99))
+    (tmp_path / "2.csv").write_text("t,y\n" + "".join(f"{t},1\n" for t in times))
+    with caplog.at_level("INFO"), pytest.warns(UserWarning, match="1.csv ends in zeros"):
+        replay(tmp_path, target="y", time="t", out=(out := tmp_path.with_suffix(".arrow")))
+    assert read_arrow(out)["t"].to_pylist() == times and "as nanoseconds" in caplog.text

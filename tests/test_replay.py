@@ -237,23 +237,26 @@ def test_a_live_pipe_answers_each_batch_as_it_comes():
     assert rmse(answers, table["y"].to_numpy()) == pytest.approx(replay(table, target="y").rmse)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, "the reader leaves"])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGHUP, "reader leaves", "bad row"])
 def test_a_stopped_pipe_keeps_its_model(tmp_path, stop):
     table, pipe, saved = sensor_log(30), subprocess.PIPE, tmp_path / "model"
     arguments = [COMMAND, "replay", "-", "--target", "y", "--out", "-", "--save", saved]
+    arguments += ["--report", report := tmp_path / "report.html"]
     with subprocess.Popen(arguments, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0) as process:
         writer = pa.ipc.new_stream(process.stdin, table.schema)
         writer.write_table(table[:20])
         pa.ipc.open_stream(io.BufferedReader(process.stdout)).read_next_batch()
         process.stdout.close()
-        if isinstance(stop, str):
+        if stop == "bad row":
+            writer.write_table(table[:1].set_column(3, "y", [[np.inf]]))
+        elif stop == "reader leaves":
             writer.write_table(table[20:])
         else:
             process.send_signal(stop)
         assert b"Traceback" not in process.stderr.read()
-    rows, status = (30, 1) if isinstance(stop, str) else (20, 130)
+    rows, status = {"bad row": (20, 2), "reader leaves": (30, 0)}.get(stop, (20, 130))
     replay(table[:rows], expected := BayesianLWR(), "y")
-    assert process.returncode == status
+    assert process.returncode == status and report.exists() == (stop != "bad row")
     assert BayesianLWR.load(saved).predict_one({"a": 0.3}) == expected.predict_one({"a": 0.3})
 
 
