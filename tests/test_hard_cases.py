@@ -197,7 +197,9 @@ def test_glitches_of_the_target_never_vouch_for_each_other(rng, glitches):
     assert model.n_distrusted == len(glitches) and rmse(predicted(model, X), ripple(X)) < 0.05
 
 
-@pytest.mark.parametrize("outage", [slice(0, 10), slice(500, 1000), slice(500, None)])
+@pytest.mark.parametrize(
+    "outage", [slice(0, 10), slice(0, 16), slice(0, 300), slice(500, 1000), slice(500, None)]
+)
 def test_a_sensor_that_gives_an_error_code_counts_as_unknown(rng, outage):
     X = rng.random((3000, 2))
     y = np.sin(9 * X[:, 0]) + 0.3 * X[:, 1] + rng.normal(0, 0.1, len(X))

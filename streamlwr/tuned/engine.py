@@ -13,7 +13,7 @@ from ..steps import STEPS, Steps, new_steps
 from ..store.capacity import blank_column, emptied
 from .describe import describe
 from .run import MODEL, run
-from .screen import WARM_UP, early_glitches
+from .screen import FIRST_VALUES, WARM_UP, early_glitches
 from .state import Scratch, State, new_scratch, new_state
 
 MEMORY = 12.0  # Half-lives after which a row is dropped, so that it cannot crowd out live ones
@@ -39,8 +39,11 @@ class TunedEngine(Engine):
         return new_scratch(len(self.tree.metric), self.tree.moments.pairs)
 
     def upkeep(self) -> None:
-        if self.state.screen.queue["review_due"][0]:
+        due = int(self.state.screen.queue["review_due"][0])
+        if due == FIRST_VALUES:
             self._review_first_values()
+        elif due:
+            self._wake(-due)
         else:
             super().upkeep()
 
@@ -79,6 +82,14 @@ class TunedEngine(Engine):
             blank_column(self.tree, column, typical)
             _blank(self.state, column, typical)
             screen.queue["distrusted"] += len(found)
+
+    def _wake(self, column: int) -> None:
+        """Replace the error code that has filled a column by its first reading."""
+        screen = self.state.screen
+        reading = float(screen.rows[screen.queue["done"][0], column])
+        blank_column(self.tree, column, reading)
+        _blank(self.state, column, reading)
+        self.scratch.reading["valid"] = screen.queue["review_due"] = screen.known[column] = 0
 
     def _start_again(self, dropped: np.ndarray) -> None:
         screen = self.state.screen

@@ -23,7 +23,7 @@ from .heads import (
 )
 from .predict import ask, forecast, on_the_clock
 from .reading import examine
-from .screen import admit, blank_codes, trust
+from .screen import admit, blank_codes, trust, waking_column
 from .state import Scratch, State, new_scratch, new_state
 from .tuning import clip, tune
 
@@ -144,6 +144,8 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
     step = start
     while step < stop or queue.released:
         learning = queue.released > 0
+        if learning and not queue.review_due:
+            queue.review_due = -waking_column(screen, screen.rows[queue.done])
         if queue.review_due or (learning and not has_room(tree)):
             return step
         if learning:
@@ -156,7 +158,7 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
                 usual_error = state.heads.sizes[OF_LADDER].usual
                 admit(screen, row, request.weight, time, usual_error, horizon(tree, state))
                 continue
-            blank_codes(screen, row)
+        blank_codes(screen, row)
         if header.arrivals:
             examine(tree, state, row, stamp_of_query(header, time), scratch)
         if not learning:

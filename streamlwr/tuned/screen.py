@@ -26,13 +26,14 @@ ERROR_CODES = (
 CODE_MARGIN = 0.1  # In ranges, so that a reading may pass through a code
 CODE_ROUNDING = 1e-3  # As in single precision
 LEVEL_REACH = 10.0  # In ranges: a value that keeps recurring within this is a real level
+FIRST_VALUES = 1
 QUEUE = np.dtype(
     [
         ("held", "i8"),  # Rows in the queue
         ("released", "i8"),  # How many of them are to be learned
         ("done", "i8"),  # How many of those have been
         ("distrusted", "i8"),
-        ("review_due", "i8"),
+        ("review_due", "i8"),  # FIRST_VALUES, or minus the column that is waking
     ]
 )
 
@@ -106,6 +107,16 @@ def blank_codes(screen: Screen, row: Floats) -> None:
     for c in range(1, len(row)):
         if excess(screen, c, row[c], 0.0) != 0.0 and is_code(row[c]):
             row[c] = math.nan
+
+
+@kernel
+def waking_column(screen: Screen, row: Floats) -> int:
+    """A feature that has its first reading here, after nothing but an error code; or 0."""
+    for c in range(1, len(row)):
+        is_constant = screen.low[c] == screen.high[c] and screen.known[c] > WARM_UP
+        if is_constant and is_code(screen.low[c]) and not (math.isnan(row[c]) or is_code(row[c])):
+            return c
+    return 0
 
 
 @kernel
@@ -184,7 +195,6 @@ def admit(
             screen.weights[to], screen.times[to] = screen.weights[place], screen.times[place]
             for c in range(len(row)):
                 screen.rows[to, c] = screen.rows[place, c]
-            blank_codes(screen, screen.rows[to])
             queue.released += 1
     queue.distrusted += queue.held - queue.released
     queue.held = queue.released
@@ -208,7 +218,8 @@ def trust(screen: Screen, filled: Floats, arrivals: int) -> None:
             if screen.known[c] < WARM_UP:
                 screen.early[screen.known[c], c] = row[c]
             screen.known[c] += 1
-            queue.review_due |= screen.known[c] == WARM_UP
+            if screen.known[c] == WARM_UP:
+                queue.review_due = FIRST_VALUES
     queue.done += 1
     if queue.done == queue.released:
         queue.held = queue.released = queue.done = 0
