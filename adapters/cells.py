@@ -1,6 +1,7 @@
 """Telling what a column of text holds, and converting it. Nothing ambiguous is guessed."""
 
 import contextlib
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,6 +26,8 @@ _DATE = (
     rf"[.,]?[-/. ] ?(?P<c>\d{{4}}|\d\d?)(?:(?:,? +|T){_TIME})?$"
 )
 _VERSION = r"^\d\d?\D\d\d?\D\d$"  # Like a date, but without a year
+# The first that matches counts.
+_KINDS = {"text": _VERSION, "date": _DATE, "number": _LIKE_NUMBER, "time of day": f"(?i)^{_TIME}$"}
 
 
 class BadCell(ValueError):
@@ -50,10 +53,17 @@ def kind_of(column: pa.Array) -> str:
         )
         return any(2 * count >= max(total, 1) for count, total in counts)
 
-    if most(_VERSION):
-        return "text"
-    kinds = {"date": _DATE, "number": _LIKE_NUMBER, "time of day": f"(?i)^{_TIME}$"}
-    return next((kind for kind, pattern in kinds.items() if most(pattern)), "words")
+    return next((kind for kind, pattern in _KINDS.items() if most(pattern)), "words")
+
+
+def kinds_by_place(cells: pa.Array) -> dict[int, str]:
+    """The kind of each cell that is not missing, taken alone."""
+    matches = [pc.match_substring_regex(cells, pattern).to_pylist() for pattern in _KINDS.values()]
+    return {
+        at: next(itertools.compress(_KINDS, found), "words")
+        for at, found in enumerate(zip(*matches))
+        if cells[at].is_valid
+    }
 
 
 def check_still_text(name: str, column: pa.Array) -> None:

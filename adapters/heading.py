@@ -3,7 +3,7 @@
 import contextlib
 import csv
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -28,7 +28,7 @@ def fold(name: str) -> str:
 
 
 def find_heading(
-    lines: list[str], delimiter: str | None, named: set[str], missing: Collection[str]
+    lines: list[str], delimiter: str | None, named: set[str], missing: Sequence[str]
 ) -> Heading | None:
     """The header is the first line with a wanted name or, failing that, of the usual width."""
     candidates = []
@@ -51,27 +51,23 @@ def find_heading(
         names = names[:width]
     elif len(names) + 1 == width and not any(row[-1] for row in below if len(row) >= width):
         names = [*names, ""]
-    units = [[cell.strip() for cell in row] for row in _unit_rows(below, missing)]
+    units = _unit_rows(below, missing)
     names = [names[0].lstrip("#").strip(), *map(str.strip, names[1:])]
     return Heading(mark, rows[at + len(units)][0], names, units)
 
 
-def _unit_rows(rows: list[list[str]], missing: Collection[str]) -> list[list[str]]:
+def _unit_rows(rows: list[list[str]], missing: Sequence[str]) -> list[list[str]]:
     """The first rows, if they have words where the others have numbers, and are no readings."""
-    blank = {*cells.MISSING, *map(fold, missing)}
+    rows = [[cell.strip() for cell in row] for row in rows[: MAX_UNIT_ROWS + SAMPLED_ROWS]]
     kinds = [
-        {
-            at: cells.kind_of(pa.array([c.strip()]))
-            for at, c in enumerate(row)
-            if fold(c) not in blank
-        }
-        for row in rows[: MAX_UNIT_ROWS + SAMPLED_ROWS]
+        cells.kinds_by_place(cells.without_missing(pa.chunked_array([row]), missing))
+        for row in rows
     ]
     numeric = {at for row in kinds for at, kind in row.items() if kind == "number"}
     is_dated = any("date" in row.values() for row in kinds)
     count, words = 0, set[str]()
     for row, found in zip(rows[:MAX_UNIT_ROWS], kinds):
-        over_numbers = {row[at].strip() for at in numeric if found.get(at) == "words"}
+        over_numbers = {row[at] for at in numeric if found.get(at) == "words"}
         if ("date" if is_dated else "number") in found.values() or not over_numbers:
             break
         count, words = count + 1, words | over_numbers

@@ -73,9 +73,9 @@ class _Pipe(io.RawIOBase):
             sys.stdout.buffer.write(data)
             sys.stdout.buffer.flush()
         except BrokenPipeError:
-            disconnect(sys.stdout)  # Or exit would flush again.
             if not self.log.is_live:
                 raise
+            disconnect(sys.stdout)  # What is still to be written goes nowhere.
             self.log.is_wanted = False
             self.log.problems.append("standard output was closed, so the replay ended there")
         return len(data)

@@ -79,17 +79,18 @@ class TunedEngine(Engine):
             return
         for column, found in glitches.items():
             typical = float(np.median(np.delete(screen.early[:, column], found)))
-            blank_column(self.tree, column, typical)
-            _blank(self.state, column, typical)
+            self._refill(column, typical)
             screen.queue["distrusted"] += len(found)
 
     def _wake(self, column: int) -> None:
         """Replace the error code that has filled a column by its first reading."""
         screen = self.state.screen
-        reading = float(screen.rows[screen.queue["done"][0], column])
-        blank_column(self.tree, column, reading)
-        _blank(self.state, column, reading)
+        self._refill(column, float(screen.rows[screen.queue["done"][0], column]))
         self.scratch.reading["valid"] = screen.queue["review_due"] = screen.known[column] = 0
+
+    def _refill(self, column: int, value: float) -> None:
+        blank_column(self.tree, column, value)
+        _blank(self.state, column, value)
 
     def _start_again(self, dropped: np.ndarray) -> None:
         screen = self.state.screen
