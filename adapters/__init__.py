@@ -1,9 +1,9 @@
 """The outside world: logs, replay, fleets, the report and the command line."""
 
-from .fleet import Fleet
-from .replaying import replay
-from .rows import iter_arrow
-from .scores import Summary
-from .text import TextOptions
+from .logs.roles import iter_arrow
+from .logs.text import TextOptions
+from .replaying.fleet import Fleet
+from .replaying.run import replay
+from .replaying.scores import Summary
 
 __all__ = ["Fleet", "Summary", "TextOptions", "iter_arrow", "replay"]

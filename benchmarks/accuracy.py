@@ -18,7 +18,7 @@ from river import forest, linear_model, neighbors, preprocessing, tree
 
 from streamlwr import BayesianLWR
 from streamlwr.adapters import iter_arrow
-from streamlwr.adapters.sources import files_of
+from streamlwr.adapters.logs.sources import files_of
 
 WEATHER = Path(__file__).parent.parent / "replay_data"
 WEATHER_FEATURES = "hour,humid,wind_dir,wind_speed,precip,pressure,visib"

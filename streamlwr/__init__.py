@@ -1,11 +1,11 @@
 """Streaming Bayesian locally weighted regression."""
 
-from .bases import PolynomialBasis, RadialBasis
-from .basis_regression import BasisRegression
-from .distributions import Coefficients, Distribution, StudentT
-from .estimator import BayesianLWR
-from .posterior import Posterior
-from .priors import KnownNoise, LogNormalNoise, NormalGamma, Prior
+from .bayes.distributions import Coefficients, Distribution, StudentT
+from .bayes.posterior import Posterior
+from .bayes.priors import KnownNoise, LogNormalNoise, NormalGamma, Prior
+from .models.bases import PolynomialBasis, RadialBasis
+from .models.basis import BasisRegression
+from .models.local import BayesianLWR
 
 __all__ = [
     "BasisRegression",

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .basis_regression import BasisRegression
-from .distributions import Distribution
-from .estimator import BayesianLWR
+from .bayes.distributions import Distribution
 from .extras import require
-from .features import Features
+from .inputs.schema import Features
+from .models.basis import BasisRegression
+from .models.local import BayesianLWR
 
 require("matplotlib", "plot")
 if TYPE_CHECKING:

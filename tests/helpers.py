@@ -9,8 +9,8 @@ import pyarrow as pa
 from typer.testing import CliRunner
 
 from streamlwr import BayesianLWR
-from streamlwr.adapters.cli import app
-from streamlwr.frames import batch_of
+from streamlwr.adapters.cli.commands import app
+from streamlwr.inputs.frames import batch_of
 
 ROOT = Path(__file__).parent.parent
 WEATHER = ROOT / "replay_data"
@@ -40,8 +40,10 @@ def predicted(model, X, t=None):
 def prequential(model, X, y, t=None, delay=0, level=0.9):
     """Predict each row, then learn the one `delay` rows back."""
     index = np.arange(len(y))
-    rows, learn = np.column_stack([index, index - delay]).ravel(), np.tile([False, True], len(y))
-    return model._play(batch_of(frame(X), y, None, t), rows[rows >= 0], learn[rows >= 0], level)
+    rows, learn = np.column_stack([index, index - delay]).ravel(), np.tile([0, 1], len(y))
+    return model.prequential(
+        batch_of(frame(X), y, None, t), rows[rows >= 0], learn[rows >= 0], level
+    )
 
 
 def rmse(a, b):

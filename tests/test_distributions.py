@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from streamlwr.distributions import Constant, GammaNoise, GridNoise, NormalMixture, StudentT
+from streamlwr.bayes.distributions import Constant, GammaNoise, GridNoise, NormalMixture, StudentT
 
 GRID = np.linspace(-3, 3, 241)
 EXAMPLES = [

@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 from helpers import COMMAND, ROOT, WEATHER
 
-from streamlwr import basis_regression, estimator
+from streamlwr.models import basis as basis_regression
+from streamlwr.models import local as estimator
 
 matplotlib.use("Agg")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -14,7 +14,8 @@ import pytest
 from helpers import COMMAND, WEATHER, read_arrow, scores, sensor_log, write_arrow
 
 from streamlwr import BayesianLWR
-from streamlwr.adapters import Fleet, cluster, replay, runners
+from streamlwr.adapters import Fleet, replay
+from streamlwr.adapters.replaying import cluster, runners
 
 KEYS = ["../x", "a/b", "", None, "7", *map(str, range(100, 140))]
 

@@ -76,8 +76,8 @@ def test_polars_strings(tmp_path):
 
 
 def test_every_numeric_type_gives_the_right_numbers():
-    from streamlwr.features import to_number
-    from streamlwr.frames import numbers_of
+    from streamlwr.inputs.frames import numbers_of
+    from streamlwr.inputs.schema import to_number
 
     moment = dt.datetime(2024, 3, 1, 12, 0, 5, tzinfo=dt.UTC)
     columns = [

@@ -25,7 +25,8 @@ from helpers import (
 from river import evaluate, metrics
 
 from streamlwr import BayesianLWR
-from streamlwr.adapters import iter_arrow, replay, sources
+from streamlwr.adapters import iter_arrow, replay
+from streamlwr.adapters.logs import sources
 
 EWR = WEATHER / "EWR.arrow"
 

@@ -8,8 +8,8 @@ from helpers import WEATHER, fitted, refusal, scores, sensor_log, write_arrow
 
 from streamlwr import plot
 from streamlwr.adapters import replay
-from streamlwr.adapters.digest import BUCKETS, Buckets
-from streamlwr.adapters.importance import effects
+from streamlwr.adapters.report.effects import effects
+from streamlwr.adapters.report.statistics import BUCKETS, Buckets
 
 
 def test_the_page_tells_the_story_of_the_real_log(tmp_path):

@@ -8,10 +8,13 @@ import pytest
 from helpers import read_arrow, refusal, scores, sensor_log, write_arrow
 
 from streamlwr import BayesianLWR
-from streamlwr.adapters import checkpoint, replay, replaying
+from streamlwr.adapters import replay
+from streamlwr.adapters.replaying import checkpoint
+from streamlwr.adapters.replaying import run as replaying
 
 # The command, saving after every batch
-EAGER = "from streamlwr.adapters import checkpoint, cli; checkpoint.INTERVAL = 0; cli.main()"
+EAGER = "from streamlwr.adapters.replaying import checkpoint; checkpoint.INTERVAL = 0"
+EAGER += "; from streamlwr.adapters.cli.commands import main; main()"
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from streamlwr import BayesianLWR, NormalGamma
-from streamlwr.store import capacity
+from streamlwr.kdtree import capacity
 
 PRIOR = NormalGamma(0.0, 0.1, 2.0, 1.0)
 

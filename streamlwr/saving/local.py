@@ -4,16 +4,16 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from ..features import Column, Schema
-from ..pinning import arrays
-from ..store.capacity import allocate
-from ..store.tree import FOLDED, LEAF_ROWS, LIVE, MAX_DEPTH, NONE, Tree
-from ..tuned.screen import STUCK_ROWS
+from ..inputs.schema import Column, Schema
+from ..kdtree.capacity import allocate
+from ..kdtree.tree import FOLDED, LEAF_ROWS, LIVE, MAX_DEPTH, NONE, Tree
+from ..local.adaptive.screen import STUCK_ROWS
+from ..numeric.pinning import arrays
 from .container import Contents
 from .values import decode, decode_parameters, encode, encode_parameters
 
 if TYPE_CHECKING:
-    from ..estimator import BayesianLWR
+    from ..models.local import BayesianLWR
 
 KIND = "BayesianLWR"
 Model = TypeVar("Model", bound="BayesianLWR")

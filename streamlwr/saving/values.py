@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..bases import PolynomialBasis, RadialBasis
-from ..priors import KnownNoise, LogNormalNoise, NormalGamma
+from ..bayes.priors import KnownNoise, LogNormalNoise, NormalGamma
+from ..models.bases import PolynomialBasis, RadialBasis
 
 _SHIPPED = {
     kind.__name__: kind

@@ -1,0 +1,132 @@
+"""What the command shows: notes, progress, the summary and errors."""
+
+import contextlib
+import logging
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.table import Table
+
+from streamlwr.extras import MissingExtra
+
+from ..replaying.output import disconnect
+from ..replaying.scores import Summary
+
+BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+STOPS = ("SIGINT", "SIGTERM", "SIGHUP")
+
+
+def say(message: str) -> None:
+    """To standard error, with no control character from a log left to act on the terminal."""
+    print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in message), file=sys.stderr)
+
+
+@contextlib.contextmanager
+def notes_and_errors(resumable: bool) -> Iterator[None]:
+    """Show the library's notes as the work starts, and turn a failure into one message."""
+    handler, logger = _Notes(), logging.getLogger("streamlwr")
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    again = " The same command will go on from the checkpoint." if resumable else ""
+    try:
+        with warnings.catch_warnings(), _on_stop(signal.default_int_handler):
+            warnings.simplefilter("ignore", UserWarning)  # The summary lists them.
+            yield
+    except KeyboardInterrupt:
+        say(f"Stopped.{again}")
+        raise SystemExit(INTERRUPTED) from None
+    except BrokenPipeError:
+        disconnect(sys.stdout)  # Or exit would flush again.
+        raise SystemExit(FAILED) from None
+    except (
+        ValueError,
+        TypeError,
+        OverflowError,
+        MissingExtra,
+        FileNotFoundError,
+        PermissionError,
+        IsADirectoryError,
+    ) as error:
+        say(f"Error: {error}")
+        raise SystemExit(BAD_INPUT) from None
+    except OSError as error:
+        say(f"Error: {error}.{again}")
+        raise SystemExit(FAILED) from None
+    finally:
+        logger.removeHandler(handler)
+
+
+@contextlib.contextmanager
+def stop_ends_input() -> Iterator[None]:
+    """A pipe cannot be played again, so a stop first ends it, and lets the files be written."""
+    stopped = False
+
+    def end_input(*_: object) -> None:
+        nonlocal stopped
+        if stopped:
+            raise KeyboardInterrupt
+        stopped = True
+        disconnect(sys.stdin)
+
+    try:
+        with _on_stop(end_input):
+            yield
+    except ValueError:  # No rows had come.
+        if not stopped:
+            raise
+    if stopped:
+        raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
+def _on_stop(handler: Callable[..., None]) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for stop in signal.Signals:
+            if stop.name in STOPS and signal.getsignal(stop) != signal.SIG_IGN:  # As under nohup
+                stack.callback(signal.signal, stop, signal.signal(stop, handler))
+        yield
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+@contextlib.contextmanager
+def progress_bar() -> Iterator[Callable[[int, float], None]]:
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+    )
+    console, hidden = Console(stderr=True), not sys.stderr.isatty()
+    with Progress(
+        *columns, console=console, transient=True, disable=hidden, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task("Starting", total=1.0)
+        yield lambda rows, share: bar.update(task, description=f"{rows:,} rows", completed=share)
+
+
+def show_summary(summary: Summary, to_stderr: bool) -> None:
+    console = Console(stderr=to_stderr, markup=False, highlight=False, soft_wrap=True)
+    counts = [f"{summary.rows:,} rows", f"{summary.learned:,} learned"]
+    counts += [f"{summary.distrusted:,} distrusted"] if summary.learned else []
+    counts += [f"{summary.keys:,} keys"] if summary.keys else []
+    counts += [f"resumed after {summary.resumed_from:,}"] if summary.resumed_from else []
+    console.print(f"{', '.join(counts)}; {summary.rows_per_second:,.0f} rows per second")
+    if summary.coverage is None:
+        return
+    table = Table(box=None, pad_edge=False)
+    table.add_column("")
+    for heading in ("RMSE", "MAE", f"{100 * summary.confidence_level:g}% interval coverage"):
+        table.add_column(heading, justify="right")
+    ours = f"{summary.rmse:.5g}", f"{summary.mae:.5g}", f"{summary.coverage:.1%}"
+    table.add_row("streamlwr", *ours, style="bold")
+    for name, errors in summary.baselines.items():
+        table.add_row(name, f"{errors['rmse']:.5g}", f"{errors['mae']:.5g}")
+    console.print(table)

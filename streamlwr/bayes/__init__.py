@@ -1,0 +1,1 @@
+"""Priors, distributions and the posterior at a query."""

@@ -1,0 +1,1 @@
+"""From dicts and frames to rows of numbers."""

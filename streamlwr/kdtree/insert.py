@@ -1,0 +1,189 @@
+"""Adding a row, and folding old ones to keep memory flat."""
+
+import numpy as np
+
+from ..numeric.jit import Floats, Records, kernel
+from .build import MAX_REBUILT_ROWS, MIN_LEAF_ROWS, rebuild
+from .moments import Moments, absorb
+from .tree import (
+    FOLDED,
+    LEAF_ROWS,
+    LIVE,
+    NONE,
+    Tree,
+    attach,
+    cut_between,
+    decay,
+    free_bucket,
+    free_node,
+    refresh,
+    route,
+    take_bucket,
+    take_node,
+)
+
+SPARE_SLOTS = 3  # Two for `absorb`, then one that holds a single row
+ONE_ROW = 2
+LOPSIDED = 0.75
+
+
+@kernel
+def has_room(tree: Tree) -> bool:
+    """Whether the arrays can take one more row, with any rebuild that it sets off."""
+    header = tree.header[0]
+    rebuilt = min(header.arrivals + 1, MAX_REBUILT_ROWS) // MIN_LEAF_ROWS
+    leaves = min(header.leaves + rebuilt + 1, header.max_leaves)
+    cells = 0 if tree.roots[FOLDED] == NONE else tree.nodes[tree.roots[FOLDED]].size
+    return bool(leaves <= len(tree.rows) and 2 * (leaves + cells + 1) <= len(tree.nodes))
+
+
+@kernel
+def scapegoat(nodes: Records, leaf: int, side: int) -> int:
+    """The highest lopsided node above a leaf, or NONE."""
+    found, node = NONE, nodes[leaf].parent
+    smallest = 4 * LEAF_ROWS if side == LIVE else 6
+    while node != NONE:
+        here = nodes[node]
+        heavier = max(nodes[here.left].size, nodes[here.right].size)
+        if here.size >= smallest and heavier > LOPSIDED * here.size:
+            found = node
+        node = here.parent
+    return int(found)
+
+
+@kernel
+def refresh_above(tree: Tree, node: int, side: int, spare: Moments) -> None:
+    while tree.nodes[node].parent != NONE:
+        node = tree.nodes[node].parent
+        refresh(tree, node, side, spare)
+
+
+@kernel
+def most_urgent(nodes: Records, root: int, size: int) -> int:
+    """Follow the lowest priority down to a leaf, or to a node of the given size."""
+    node = root
+    while nodes[node].left != NONE and nodes[node].size > size:
+        left, right = nodes[node].left, nodes[node].right
+        node = left if nodes[left].priority <= nodes[right].priority else right
+    return node
+
+
+@kernel
+def make_cell(tree: Tree, node: int, as_point: bool) -> None:
+    """Cells from many passes over a region overlap, whereas their means make a clean kd-tree."""
+    cell = tree.nodes[node]
+    cell.left = cell.right = cell.bucket = NONE
+    cell.size, cell.priority = 1, np.inf
+    for c in range(len(tree.metric) if as_point else 0):
+        tree.low[node, c] = tree.high[node, c] = tree.moments.mean[node, c]
+
+
+@kernel
+def fold_leaf(tree: Tree, point_cells: bool, spare: Moments) -> int:
+    """Turn the leaf that has waited longest for a new row into a cell, and return it."""
+    header, nodes, roots, mean = tree.header[0], tree.nodes, tree.roots, tree.moments.mean
+    cell = most_urgent(nodes, roots[LIVE], 0)
+    parent = nodes[cell].parent
+    if parent == NONE:
+        roots[LIVE] = NONE
+    else:
+        sibling = nodes[parent].left + nodes[parent].right - cell
+        attach(nodes, roots, LIVE, nodes[parent].parent, parent, sibling)
+        free_node(header, nodes, parent)
+        refresh_above(tree, sibling, LIVE, spare)
+    free_bucket(header, tree.next_free_bucket, nodes[cell].bucket)
+    make_cell(tree, cell, point_cells)
+
+    if roots[FOLDED] == NONE:
+        attach(nodes, roots, FOLDED, NONE, NONE, cell)
+        return cell
+    neighbour = route(nodes, roots[FOLDED], mean[cell])
+    axis, widest = 0, -1.0
+    for c in range(1, len(tree.metric)):
+        apart = tree.metric[c] * (mean[cell, c] - mean[neighbour, c]) ** 2
+        if apart > widest:
+            axis, widest = c, apart
+    fork = take_node(header, nodes)
+    attach(nodes, roots, FOLDED, nodes[neighbour].parent, neighbour, fork)
+    nodes[fork].axis, nodes[fork].cut = axis, cut_between(mean[cell, axis], mean[neighbour, axis])
+    below = mean[cell, axis] < mean[neighbour, axis]
+    nodes[fork].left, nodes[fork].right = (cell, neighbour) if below else (neighbour, cell)
+    nodes[cell].parent = nodes[neighbour].parent = fork
+    refresh_above(tree, cell, FOLDED, spare)
+    return cell
+
+
+@kernel
+def settle(tree: Tree, leaf: int, point_cells: bool, block: Floats, spare: Moments) -> None:
+    """Split and rebalance at a full leaf (if not NONE), then fold and merge down to the limits."""
+    header, nodes, roots = tree.header[0], tree.nodes, tree.roots
+    side = LIVE
+    while True:
+        if leaf != NONE:
+            lopsided = scapegoat(nodes, leaf, side)
+            # Split first: a large rebuild keeps leaves whole.
+            for node in (leaf if side == LIVE else NONE, lopsided):
+                if node != NONE:
+                    refresh_above(tree, rebuild(tree, node, side, block, spare), side, spare)
+        while roots[FOLDED] != NONE and nodes[roots[FOLDED]].size > header.max_cells:
+            pair = most_urgent(nodes, roots[FOLDED], 2)
+            free_node(header, nodes, nodes[pair].left)
+            free_node(header, nodes, nodes[pair].right)
+            make_cell(tree, pair, point_cells)
+            refresh_above(tree, pair, FOLDED, spare)
+        crowded = header.leaves > header.max_leaves - header.max_leaves // 32 - 3
+        if roots[LIVE] == NONE or not (crowded or nodes[roots[LIVE]].size > header.max_points):
+            return
+        leaf, side = fold_leaf(tree, point_cells, spare), FOLDED
+
+
+@kernel
+def insert(
+    tree: Tree,
+    row: Floats,
+    weight: float,
+    time: float,
+    point_cells: bool,
+    block: Floats,
+    spare: Moments,
+) -> None:
+    """Add a row. The caller has checked `has_room`.
+
+    With `point_cells`, a new cell's box is its mean. That suits a search for the nearest cells, and
+    not a sum over all that a kernel reaches.
+    """
+    header, nodes, moments = tree.header[0], tree.nodes, tree.moments
+    if header.by_time and not header.arrivals:
+        header.epoch = time
+    stamp = (time - header.epoch if header.by_time else header.arrivals) / header.half_life
+    header.now = max(header.now, stamp)
+    header.arrivals += 1
+    if tree.roots[LIVE] == NONE:
+        root = tree.roots[LIVE] = take_node(header, nodes)
+        nodes[root].bucket = take_bucket(header, tree.next_free_bucket)
+        nodes[root].size = nodes[root].count = 0
+        nodes[root].stamp, nodes[root].serial, moments.weight[root] = stamp, 0.0, 0.0
+        for c in range(len(row)):
+            tree.low[root, c] = tree.high[root, c] = row[c]
+
+    node = leaf = route(nodes, tree.roots[LIVE], row)
+    bucket, slot = nodes[leaf].bucket, nodes[leaf].size
+    tree.weights[bucket, slot], tree.stamps[bucket, slot] = weight, stamp
+    tree.serials[bucket, slot] = nodes[leaf].priority = header.arrivals
+    for c in range(len(row)):
+        tree.rows[bucket, c, slot] = spare.mean[ONE_ROW, c] = row[c]
+    while node != NONE:
+        here = nodes[node]
+        here.size += 1
+        here.count += 1
+        here.serial += (header.arrivals - here.serial) / here.count
+        moments.weight[node] *= decay(here.stamp, stamp)
+        here.stamp = max(here.stamp, stamp)
+        absorb(moments, node, spare, ONE_ROW, weight * decay(stamp, here.stamp), spare)
+        for c in range(len(row)):
+            tree.low[node, c] = min(tree.low[node, c], row[c])
+            tree.high[node, c] = max(tree.high[node, c], row[c])
+        if node != leaf:
+            here.priority = min(nodes[here.left].priority, nodes[here.right].priority)
+        node = here.parent
+    settle(tree, leaf if slot + 1 == LEAF_ROWS else NONE, point_cells, block, spare)

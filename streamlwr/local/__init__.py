@@ -1,0 +1,1 @@
+"""The two local models, and how rows reach their compiled code."""

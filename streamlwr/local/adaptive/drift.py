@@ -1,0 +1,126 @@
+"""Two short-memory corrections to the ladder, both of which fade away from the recent inputs.
+
+The smoother averages the ladder's recent errors at similar inputs. The trend is a linear fit of
+those errors on the features and on the ladder's own value. Either can be had as it stood some
+rows ago, which is how the model learns what late labels are worth.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...kdtree.moments import Moments, absorb, covariance, new_moments
+from ...numeric.jit import Floats, kernel, vector_kernel
+from ...numeric.linalg import backward, factorise, forward
+
+RING = 128
+SMOOTHER_DECAY = np.tile(0.5 ** (np.arange(RING)[::-1] / 16), 2)
+TREND_DECAY = 0.5 ** (1 / 24)
+
+
+class Drift(NamedTuple):
+    """The trend's terms are [error, ladder's value, x₁ … x_d]. Rings go by arrival number."""
+
+    rows: Floats  # [column, ring], with the ladder's value in column 0
+    errors: Floats  # [ring]
+    weights: Floats  # [ring]
+    trends: Floats  # [ring, term]: the trend's value at that row just after it, then its slopes
+    moments: Moments  # [1]
+    factor: Floats  # [term, term]
+    usual_leverage: Floats  # [1]
+
+
+def new_drift(columns: int) -> Drift:
+    return Drift(
+        rows=np.zeros((columns, RING)),
+        errors=np.zeros(RING),
+        weights=np.zeros(RING),
+        trends=np.zeros((RING, columns + 1)),
+        moments=new_moments(1, columns + 1, np.zeros((0, 2), np.int64)),
+        factor=np.zeros((columns + 1, columns + 1)),
+        usual_leverage=np.zeros(1),
+    )
+
+
+@vector_kernel
+def similarities(drift: Drift, metric: Floats, distances: Floats) -> None:
+    """Overwrite the squared distances to the ring's rows with kernel weights."""
+    width = 1e-300
+    for c in range(1, len(metric)):
+        width += 0.12 * metric[c] * drift.moments.cov[0, c + 1, c + 1]
+    for i in range(RING):
+        distances[i] = drift.weights[i] * (width / (width + distances[i])) ** 2
+
+
+@vector_kernel
+def smoother(drift: Drift, similarity: Floats, latest: int, skipped: int) -> float:
+    """As it was before the newest `skipped` rows."""
+    decay = SMOOTHER_DECAY[RING - 1 - (latest - skipped) % RING :]
+    oldest = SMOOTHER_DECAY[max(skipped - 1, 0)] if skipped else 0.0
+    total, mass = 0.0, 0.1
+    for i in range(RING):
+        weight = similarity[i] * decay[i] if decay[i] > oldest else 0.0
+        total += weight * drift.errors[i]
+        mass += weight
+    return total / mass
+
+
+@kernel
+def trend(drift: Drift, point: Floats, arrival: int) -> float:
+    """At [ladder's value, x₁ … x_d], as it was just after an arrival."""
+    slot = arrival % RING
+    total = drift.trends[slot, 0]
+    for c in range(len(point)):
+        total += drift.trends[slot, c + 1] * (point[c] - drift.rows[c, slot])
+    return float(total)
+
+
+@kernel
+def leverage(drift: Drift, point: Floats, work: Floats) -> float:
+    """The squared Mahalanobis distance from the recent inputs."""
+    if drift.moments.weight[0] <= 0.0:
+        return 0.0
+    for c in range(1, len(point)):
+        work[c] = point[c] - drift.moments.mean[0, c + 1]
+    return float(drift.moments.weight[0] * forward(drift.factor, work, 1, len(point)))
+
+
+@kernel
+def remember(
+    drift: Drift,
+    point: Floats,
+    error: float,
+    weight: float,
+    arrival: int,
+    haste: float,
+    variance: Floats,
+    row: Moments,
+) -> None:
+    """Add a row and refit the trend, forgetting `haste` times as fast as usual.
+
+    `row` is room for three sets of the trend's terms.
+    """
+    moments, factor, slot = drift.moments, drift.factor, arrival % RING
+    drift.errors[slot], drift.weights[slot], row.mean[2, 0] = error, weight, error
+    for c in range(len(point)):
+        drift.rows[c, slot] = row.mean[2, c + 1] = point[c]
+    moments.weight[0] *= TREND_DECAY**haste
+    absorb(moments, 0, row, 2, weight, row)
+
+    total, mean, cov, fit = moments.weight[0], moments.mean[0], moments.cov[0], drift.trends[slot]
+    # The ladder's value goes last, so that the factor's leading block is that of the features.
+    last, solved = len(point), row.mean[0]
+    for a in range(1, last + 1):
+        column = a % last
+        for b in range(1, a + 1):
+            factor[a, b] = total * covariance(cov, column + 1, b + 1 if b < last else 1)
+        ridge = 0.3 if column else 0.03
+        factor[a, a] += ridge * variance[column] if variance[column] > 0 else 1e200
+        solved[a] = total * cov[column + 1, 0]
+    factorise(factor, 1, last + 1)
+    forward(factor, solved, 1, last + 1)
+    backward(factor, solved, 1, last + 1)
+    fit[0] = mean[0] * total / (total + 0.1)
+    for c in range(last):
+        fit[c + 1] = solved[c or last]
+        fit[0] += fit[c + 1] * (point[c] - mean[c + 1])

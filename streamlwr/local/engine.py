@@ -1,0 +1,121 @@
+"""What both models do around their kernels: own the store, grow it, and add columns."""
+
+import abc
+import copy
+import datetime as dt
+import math
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from ..bayes.posterior import Posterior
+from ..inputs.schema import Schema
+from ..kdtree.capacity import fold_to_fit, grown, new_tree, trimmed, widened
+from ..kdtree.tree import Tree
+from ..numeric.jit import Floats, Ints
+from ..numeric.pinning import Layout, Pinned, arrays
+from .steps import Model
+
+
+class Engine(abc.ABC):
+    """Subclasses keep what they learn in `tree` and `state`, and nothing in `scratch`."""
+
+    layout: Layout[Model]
+    kernel: Callable[[Ints, Ints, int, int], int]
+    state: Any
+    _pinned: Pinned | None = None
+    scratch: Any = None
+    screens_glitches = False
+    forecasts_are_exact = True  # If not, only `posterior` has the right distributions.
+
+    def __init__(
+        self,
+        schema: Schema,
+        half_life: float | dt.timedelta | None,
+        max_points: int | None,
+        memory: float,
+    ) -> None:
+        self.schema, self.max_points = schema, max_points
+        self.by_time = isinstance(half_life, dt.timedelta)
+        length = half_life.total_seconds() if isinstance(half_life, dt.timedelta) else half_life
+        self.tree: Tree = new_tree(max_points, length or math.inf, self.by_time, memory)
+
+    @property
+    def arrivals(self) -> int:
+        return int(self.tree.header["arrivals"][0])
+
+    @property
+    def distrusted(self) -> int:
+        return 0
+
+    @property
+    def blanked(self) -> int:
+        return 0
+
+    @property
+    def has_rows(self) -> bool:
+        """Counting glitches, since a batch settles its columns before it knows which they are."""
+        return self.arrivals + self.distrusted > 0
+
+    def run(self, steps: Pinned, start: int, stop: int) -> None:
+        """Take the steps from `start` to `stop`."""
+        while True:
+            if self._pinned is None:
+                self.scratch = self.new_scratch() if self.scratch is None else self.scratch
+                self._pinned = self.layout.pin(Model(self.tree, self.state, self.scratch))
+            start = self.kernel(self._pinned.descriptors, steps.descriptors, start, stop)
+            if start < 0:
+                return
+            self._pinned = None
+            self.upkeep()
+
+    def predictor(self, steps: Pinned) -> Callable[[int, int], int]:
+        """A way to take steps that only predict, which one more thread may use at the same time."""
+        own = self.layout.pin(Model(self.tree, self.state, self.new_scratch()))
+        return lambda start, stop: self.kernel(own.descriptors, steps.descriptors, start, stop)
+
+    def upkeep(self) -> None:
+        """Do what the kernel stopped for."""
+        self.tree = grown(self.tree)
+
+    @abc.abstractmethod
+    def new_scratch(self) -> Any: ...
+
+    @abc.abstractmethod
+    def posterior(self, steps: Pinned) -> Posterior:
+        """Of the one step in `steps`."""
+
+    @abc.abstractmethod
+    def widened_state(self, schema: Schema, fills: Floats) -> Any: ...
+
+    def check_schema(self, schema: Schema) -> None:  # noqa: B027
+        """Refuse columns that the model's parameters do not cover."""
+
+    def metric_for(self, schema: Schema) -> Floats:
+        return np.pad(self.tree.metric, (0, 1 + len(schema.columns) - len(self.tree.metric)))
+
+    def extend(self, schema: Schema, fills: list[float]) -> None:
+        """Move to a schema with more columns, in which earlier rows hold `fills`."""
+        self.check_schema(schema)
+        tree, state, values = self.tree, self.state, np.array(fills, float)
+        if fills:
+            state, metric = self.widened_state(schema, values), self.metric_for(schema)
+            self._pinned = None
+            tree = fold_to_fit(tree, len(metric), schema.pairs, self.max_points)
+            tree = widened(tree, values, schema.pairs)._replace(metric=metric)
+        self.schema, self.tree, self.state = schema, tree, state
+        self.scratch = self._pinned = None
+
+    def snapshot(self) -> Self:
+        """An independent copy without spare room."""
+        snapshot = copy.copy(self)
+        snapshot.tree, snapshot.scratch, snapshot._pinned = trimmed(self.tree), None, None
+        snapshot.state = copy.deepcopy(self.state)
+        return snapshot
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        # A pickle may hand back read-only arrays, which kernels cannot learn in.
+        if not all(array.flags.carray for _, array in arrays((self.tree, self.state))):
+            self.tree, self.state = copy.deepcopy((self.tree, self.state))

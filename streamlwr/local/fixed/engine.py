@@ -1,0 +1,83 @@
+"""The Python side of the textbook model: its metric, its prior and its posterior."""
+
+import datetime as dt
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ...bayes.distributions import StudentT
+from ...bayes.posterior import Posterior
+from ...bayes.priors import Conjugate, Evidence, KnownNoise, NormalGamma, Prior
+from ...inputs.schema import Schema
+from ...numeric.jit import Floats
+from ...numeric.pinning import Pinned
+from ..engine import Engine
+from .run import MODEL, Scratch, new_scratch, run
+from .walk import KERNELS, TOTAL
+
+
+class TextbookEngine(Engine):
+    layout, kernel = MODEL, staticmethod(run)
+
+    def __init__(
+        self,
+        bandwidth: float | Mapping[Any, float] | None,
+        neighbors: int | None,
+        kernel: str,
+        degree: int,
+        prior: Prior | None,
+        half_life: float | dt.timedelta | None,
+        max_points: int | None,
+        tolerance: float,
+    ) -> None:
+        super().__init__(Schema((), degree, marks_absence=False), half_life, max_points, math.inf)
+        self.bandwidth, self.neighbors, self.shape = (
+            bandwidth,
+            neighbors or 0,
+            KERNELS.index(kernel),
+        )
+        self.prior, self.tolerance, self.state = prior, tolerance, ()
+        self.forecasts_are_exact = prior is None or isinstance(prior, NormalGamma | KnownNoise)
+
+    def check_schema(self, schema: Schema) -> None:
+        self.metric_for(schema)
+
+    def metric_for(self, schema: Schema) -> Floats:
+        features = [column.feature for column in schema.columns]
+        if not isinstance(self.bandwidth, Mapping):
+            return np.array([0.0] + [float(self.bandwidth or 1.0) ** -2] * len(features))
+        for feature in features:
+            if feature not in self.bandwidth:
+                raise ValueError(f"bandwidth has no entry for feature {feature!r}")
+        return np.array([0.0, *(float(self.bandwidth[feature]) ** -2 for feature in features)])
+
+    def widened_state(self, schema: Schema, fills: Floats) -> tuple[()]:
+        return ()
+
+    def new_scratch(self) -> Scratch:
+        names = self.schema.coefficient_names
+        scratch = new_scratch(len(self.tree.metric), self.schema.pairs, len(names), self.neighbors)
+        scaled, shape, rate = True, 0.0, 0.0
+        if isinstance(self.prior, NormalGamma | KnownNoise):
+            scaled, (scratch.prior[:], shape, rate) = False, self.prior.conjugate(names)
+        scratch.options[0] = self.shape, self.neighbors, self.tolerance, scaled, shape, rate
+        return scratch
+
+    def posterior(self, steps: Pinned) -> Posterior:
+        self.run(steps, 0, 1)
+        scratch, names = self.scratch, self.schema.coefficient_names
+        evidence = Evidence(names, scratch.evidence.copy(), float(scratch.walk.sums.weight[TOTAL]))
+        prior = self.prior or Conjugate(scratch.prior, *scratch.options[["shape", "rate"]].item())
+        joint, noise, noise_scales, _ = prior.posterior(evidence)
+        if self.forecasts_are_exact:
+            mu, scale, dof, mean_scale = steps.value.forecasts[0].item()
+            mean: Any = StudentT(mu, mean_scale, dof)
+            future: Any = StudentT(mu, scale, dof)
+        else:
+            first = np.eye(len(names))[0]
+            mean, future = joint.along(first), joint.along(first, noise_scales)
+        return Posterior(
+            mean, future, noise, joint, evidence.weight, self.schema, scratch.row.copy()
+        )

@@ -1,0 +1,170 @@
+"""The textbook model's entry point, and its conjugate posterior."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...inputs.limits import LARGEST
+from ...kdtree.capacity import EMPTY_TREE
+from ...kdtree.insert import SPARE_SLOTS, has_room, insert
+from ...kdtree.moments import Moments, new_moments, recentre
+from ...kdtree.tree import NONE, Tree, fill_unknown, overall, stamp_of_query
+from ...numeric.jit import Floats, Ints, Records, entry_point, kernel
+from ...numeric.linalg import factorise, rotate_in
+from ...numeric.pinning import Layout
+from ..steps import EMPTY_SCALE, Model, unpin_steps
+from .walk import PART, TOTAL, Walk, accumulate, kth_distance, new_walk
+
+WEAK, WEAK_SHAPE = 1e-3, 1.5  # The default prior is worth this many rows.
+OPTIONS = np.dtype(
+    [
+        ("kernel", "i8"),
+        ("neighbors", "i8"),  # 0 for a fixed bandwidth
+        ("tolerance", "f8"),
+        ("scaled_prior", "i8"),  # Whether the prior is the default, made anew for each query
+        ("shape", "f8"),  # With `rate` and `prior`, a `priors.Conjugate`
+        ("rate", "f8"),
+    ]
+)
+
+
+class Scratch(NamedTuple):
+    options: Records  # [1]
+    row: Floats  # [column], with unknown values filled in
+    prior: Floats  # The three roots have a column for each coefficient, then the target
+    evidence: Floats
+    root: Floats
+    line: Floats
+    walk: Walk
+
+
+def new_scratch(columns: int, pairs: Ints, coefficients: int, neighbors: int) -> Scratch:
+    n = coefficients + 1
+    sums, spare = new_moments(2, columns, pairs), new_moments(SPARE_SLOTS, columns, pairs)
+    return Scratch(
+        options=np.zeros(1, OPTIONS),
+        row=np.zeros(columns),
+        prior=np.zeros((n, n)),
+        evidence=np.zeros((n, n)),
+        root=np.zeros((n, n)),
+        line=np.zeros(n),
+        walk=new_walk(sums, spare, neighbors),
+    )
+
+
+@kernel
+def scale_prior(tree: Tree, whole: Moments, query: Floats, options: Records, prior: Floats) -> None:
+    """The default prior: centred on the mean target, and as wide as the data in every unit."""
+    mean, cov, last = whole.mean[PART], whole.cov[PART], len(prior) - 1
+    arrivals = tree.header[0].arrivals
+    for a in range(1, last):
+        if a >= len(query):
+            i, j = whole.pairs[a - len(query), 0], whole.pairs[a - len(query), 1]
+            prior[a, a] = prior[i, i] * prior[j, j] / math.sqrt(WEAK)
+        elif arrivals:  # A constant feature is measured by the query's departure from it.
+            unit = math.sqrt(max(cov[a, a], 0.0)) or abs(query[a] - mean[a]) or abs(mean[a]) or 1.0
+            prior[a, a] = math.sqrt(WEAK) * unit
+        else:
+            prior[a, a] = math.sqrt(WEAK)
+    centre = mean[0] if arrivals else 0.0
+    prior[0, 0], prior[0, last] = math.sqrt(WEAK), math.sqrt(WEAK) * centre
+    rows, variance = float(arrivals), max(cov[0, 0], 0.0)
+    if tree.header[0].half_life < np.inf:  # Forgetting must bring the doubt back.
+        rows = min(rows, whole.weight[PART])
+        for root in tree.roots:
+            if root != NONE:
+                span = max(tree.high[root, 0] - centre, centre - tree.low[root, 0])
+                variance = max(variance, (span / (2 + rows)) ** 2)
+    variance = (variance or centre**2 or 1.0) if arrivals else EMPTY_SCALE**2
+    options.shape = WEAK_SHAPE
+    options.rate = max(WEAK_SHAPE * variance * (WEAK + 4 / (1 + rows) ** 2), 1e-300)
+
+
+@kernel
+def take_root(sums: Moments, query: Floats, evidence: Floats) -> None:
+    """Turn the TOTAL into rows with the same sums: its mean, and a root of its covariance."""
+    mean, cov, last = sums.mean[TOTAL], sums.cov[TOTAL], len(evidence) - 1
+    for a in range(last + 1):
+        for b in range(last + 1):
+            evidence[a, b] = 0.0
+    if sums.weight[TOTAL] <= 0.0:
+        return
+    scale = math.sqrt(sums.weight[TOTAL])
+    recentre(sums, TOTAL, mean, query)
+    factorise(cov, 0, last)
+    evidence[last, 0] = scale
+    for a in range(last):
+        column = a if a else last
+        evidence[last, column] = scale * (mean[a] - query[a] if 0 < a < len(query) else mean[a])
+        length = evidence[last, column] ** 2
+        for b in range(a):
+            evidence[b, column] = scale * cov[a, b]
+            length += evidence[b, column] ** 2
+        # Under a flat prior, rounding would otherwise pass for a direction that the rows lack.
+        least = 1e-10 * math.sqrt(length) if a else 0.0
+
+        evidence[a, column] = scale / cov[a, a] if cov[a, a] else least
+
+
+@kernel
+def conjugate_forecast(scratch: Scratch, weight: float, out: Records) -> None:
+    options, root, line, last = (
+        scratch.options[0],
+        scratch.root,
+        scratch.line,
+        len(scratch.line) - 1,
+    )
+    for a in range(last + 1):
+        for b in range(last + 1):
+            root[a, b] = scratch.prior[a, b]
+    for a in range(last + 1):
+        for b in range(last + 1):
+            line[b] = scratch.evidence[a, b]
+        rotate_in(root, line)
+    mu = leverage = 0.0
+    for a in range(last):  # The first row of the root's inverse
+        total = 0.0 if a else 1.0
+        for b in range(a):
+            total -= line[b] * root[b, a]
+        line[a] = total / root[a, a]
+        mu, leverage = mu + line[a] * root[a, last], leverage + line[a] ** 2
+    shape, variance = options.shape + weight / 2, options.rate
+    if shape < np.inf:
+        variance = (options.rate + root[last, last] ** 2 / 2) / shape
+    out.mu, out.dof = mu, 2 * shape
+    out.mean_scale = math.sqrt(variance) * math.sqrt(leverage)
+    out.scale = math.sqrt(variance) * math.sqrt(1 + leverage)
+
+
+MODEL = Layout(lambda: Model(EMPTY_TREE, (), new_scratch(1, EMPTY_TREE.moments.pairs, 1, 0)))
+unpin_model = MODEL.unpin
+
+
+@entry_point
+def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
+    """Take steps until `stop`, and return -1; or return the step that needs a larger store."""
+    model, steps = unpin_model(pinned_model), unpin_steps(pinned_steps)
+    tree, scratch = model.tree, model.scratch
+    header, options, walk, row = tree.header[0], scratch.options[0], scratch.walk, scratch.row
+    for step in range(start, stop):
+        request = steps.requests[step]
+        if request.learn and not has_room(tree):
+            return step
+        now = stamp_of_query(header, request.time)
+        overall(tree, now, walk.sums, PART, walk.spare)
+        fill_unknown(steps.rows[step], walk.sums.mean[PART], row)
+        if request.learn:
+            insert(tree, row, request.weight, request.time, False, walk.block, walk.spare)
+            continue
+        for c in range(len(row)):
+            row[c] = min(max(row[c], -LARGEST), LARGEST) if c else 0.0  # A query has no target.
+        if options.scaled_prior:
+            scale_prior(tree, walk.sums, row, options, scratch.prior)
+        width = 1.0
+        if options.neighbors and header.arrivals:
+            width = max(kth_distance(tree, row, options.neighbors, walk), 1e-150)
+        accumulate(tree, row, options.kernel, width, options.tolerance, now, walk)
+        take_root(walk.sums, row, scratch.evidence)
+        conjugate_forecast(scratch, walk.sums.weight[TOTAL], steps.forecasts[step])
+    return -1

@@ -1,0 +1,241 @@
+"""Summing kernel-weighted statistics over the tree, taking whole nodes where that is safe."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...kdtree.heap import pop, push
+from ...kdtree.moments import Moments, absorb, copy_moments, covariance, recentre, summarise
+from ...kdtree.tree import (
+    LEAF_ROWS,
+    MAX_DEPTH,
+    NONE,
+    Tree,
+    box_distance,
+    decay,
+    mean_distance,
+    row_distances,
+)
+from ...numeric.jit import Floats, Ints, kernel
+
+KERNELS = ("gaussian", "tricube", "epanechnikov", "uniform")
+GAUSSIAN, TRICUBE, EPANECHNIKOV, UNIFORM = range(4)
+# A node is taken whole if its mean squared radius, in squared widths, is under a reach that
+# shrinks with the error allowed: as its root where the kernel is smooth, and in step with it across
+# a kernel's edge. These factors were set on noise-free data, where the posterior is narrowest.
+SMOOTH_REACH = (2.4, 0.03, 0.12, np.inf)
+EDGE_REACH = (np.inf, np.inf, 0.07, 0.003)
+QUADRATIC_SHARE = 0.45
+TOTAL, PART = 0, 1
+
+
+class Walk(NamedTuple):
+    sums: Moments  # [TOTAL or PART]
+    spare: Moments
+    block: Floats  # [term, row]
+    weights: Floats  # [row]
+    gain: Floats  # [term]
+    stack: Ints
+    heap_keys: Floats  # [neighbour]
+    heap_items: Ints
+
+
+@kernel
+def kernel_weight(shape: int, squared: float) -> float:
+    """At a squared distance in widths."""
+    if shape == GAUSSIAN:
+        return math.exp(-0.5 * squared)
+    if squared > 1.0:
+        return 0.0
+    if shape == TRICUBE:
+        return (1 - squared * math.sqrt(squared)) ** 3
+    return 1 - squared if shape == EPANECHNIKOV else 1.0
+
+
+@kernel
+def stack_roots(roots: Ints, stack: Ints) -> int:
+    depth = 0
+    for root in roots:
+        stack[depth] = root
+        depth += root != NONE
+    return depth
+
+
+@kernel
+def kth_distance(tree: Tree, query: Floats, k: int, walk: Walk) -> float:
+    """The squared distance to the k-th nearest row. With fewer rows, beyond the farthest."""
+    nodes, metric, stack, keys = tree.nodes, tree.metric, walk.stack, walk.heap_keys
+    size, depth = 0, stack_roots(tree.roots, stack)  # The heap holds the nearest so far, negated.
+    while depth:
+        depth -= 1
+        node = stack[depth]
+        here = nodes[node]
+        if size == k and box_distance(tree.low, tree.high, node, query, metric) >= -keys[0]:
+            continue
+        if here.left != NONE:
+            left_first = query[here.axis] < here.cut
+            stack[depth + left_first], stack[depth + 1 - left_first] = here.left, here.right
+            depth += 2
+            continue
+        if here.bucket == NONE:
+            walk.weights[0] = mean_distance(tree.moments, node, query, metric)
+        else:
+            row_distances(tree.rows[here.bucket], LEAF_ROWS, query, metric, walk.weights)
+        for i in range(min(here.count, k) if here.bucket == NONE else here.count):
+            distance = walk.weights[0 if here.bucket == NONE else i]
+            if size == k and distance < -keys[0]:
+                size = pop(keys, walk.heap_items, size)
+            if size < k:
+                size = push(keys, walk.heap_items, size, -distance, node)
+    return float(-keys[0] * (k / size) ** (2 / max(len(query) - 1, 1)))
+
+
+@kernel
+def lean(sums: Moments, query: Floats, metric: Floats, steepness: float, walk: Walk) -> float:
+    """Weigh the PART by exp(-steepness · distance² / 2), as if its rows were Gaussian.
+
+    This is a Kalman update along each axis in turn, so every linear relation among the terms is
+    kept exactly. Returns the mean weight.
+    """
+    mean, cov, gain, before = sums.mean[PART], sums.cov[PART], walk.gain, walk.spare.mean[0]
+    for c in range(len(query)):
+        before[c] = mean[c]
+    exponent, volume = 0.0, 1.0
+    for c in range(1, len(query)):
+        ratio = 1 + steepness * metric[c] * max(cov[c, c], 0.0)
+        precision, gap = steepness * metric[c] / ratio, query[c] - mean[c]
+        exponent, volume = exponent + precision * gap * gap, volume * ratio
+        for a in range(len(mean)):
+            gain[a] = covariance(cov, a, c)
+        for a in range(len(mean)):
+            mean[a] += gain[a] * precision * gap
+            for b in range(a + 1):
+                cov[a, b] -= gain[a] * precision * gain[b]
+    recentre(sums, PART, before, mean)
+    return math.exp(-0.5 * exponent) / math.sqrt(volume)
+
+
+@kernel
+def take_whole(
+    tree: Tree, node: int, query: Floats, shape: int, inverse: float, walk: Walk
+) -> float:
+    """Copy a node to the PART, weighed by the kernel. Returns the mean weight."""
+    copy_moments(walk.sums, PART, tree.moments, node)
+    squared = mean_distance(tree.moments, node, query, tree.metric) * inverse
+    radius = mean_distance(tree.moments, node, tree.moments.mean[node], tree.metric) * inverse
+    if shape == GAUSSIAN or (radius > 0.25 and farthest(tree, node, query) * inverse > 1):
+        # A cell wider than a compact kernel gets the Gaussian of like spread, or it would be lost.
+        return lean(
+            walk.sums, query, tree.metric, inverse * min(5 if shape else 1, 1e8 / radius), walk
+        )
+    weight = kernel_weight(shape, squared)
+    if shape == UNIFORM or weight <= 0 or radius == 0:
+        return weight
+    steepness = 2 / weight
+    if shape == TRICUBE:
+        mean, cov, metric = walk.sums.mean[PART], walk.sums.cov[PART], tree.metric
+        along = 0.0  # A quarter of the variance of the squared distance
+        for a in range(1, len(query)):
+            for b in range(1, len(query)):
+                offsets = metric[a] * (mean[a] - query[a]) * metric[b] * (mean[b] - query[b])
+                along += covariance(cov, a, b) * offsets * inverse**2
+        u = math.sqrt(squared)
+        steepness, inside = 9 * u / (1 - u**3), 1 - u**3
+        weight += along * (27 * squared * inside - 4.5 * inside**2 / u)
+    lean(walk.sums, query, tree.metric, inverse * min(steepness, 1 / radius), walk)
+    return weight
+
+
+@kernel
+def farthest(tree: Tree, node: int, query: Floats) -> float:
+    """The squared distance to the far corner of a node's box."""
+    total = 0.0
+    for c in range(1, len(query)):
+        total += (
+            tree.metric[c] * max(query[c] - tree.low[node, c], tree.high[node, c] - query[c]) ** 2
+        )
+    return total
+
+
+@kernel
+def rough_support(tree: Tree, query: Floats, shape: int, inverse: float, now: float) -> float:
+    """A low estimate of the total kernel weight, from the nodes on the way down to the query."""
+    nodes, support = tree.nodes, 0.0
+    for node in tree.roots:
+        while node != NONE:
+            here = nodes[node]
+            squared = mean_distance(tree.moments, node, query, tree.metric) * inverse
+            weight = tree.moments.weight[node] * decay(here.stamp, now)
+            support = max(support, weight * kernel_weight(shape, squared))
+            node = here.left if here.left == NONE or query[here.axis] < here.cut else here.right
+    return support
+
+
+@kernel
+def accumulate(
+    tree: Tree, query: Floats, shape: int, width: float, tolerance: float, now: float, walk: Walk
+) -> None:
+    """Set the TOTAL to the kernel-weighted statistics. `width` is squared."""
+    nodes, metric, moments, stack, sums = (
+        tree.nodes,
+        tree.metric,
+        tree.moments,
+        walk.stack,
+        walk.sums,
+    )
+    inverse = 1 / width
+    support = rough_support(tree, query, shape, inverse, now) if tolerance else 0.0
+    # The posterior narrows with the support, and the error allowed narrows with it.
+    allowed = tolerance / math.sqrt(support + 100)
+    share = QUADRATIC_SHARE if len(moments.pairs) else 1.0
+    reach = share * SMOOTH_REACH[shape] * math.sqrt(allowed) if tolerance else 0.0
+    edge_reach = min(reach, EDGE_REACH[shape] * allowed) if tolerance else 0.0
+    negligible = 1e-3 * share**4 * allowed * support
+    sums.weight[TOTAL], depth = 0.0, stack_roots(tree.roots, stack)
+    while depth:
+        depth -= 1
+        node = stack[depth]
+        here = nodes[node]
+        weight = moments.weight[node] * decay(here.stamp, now)
+        nearest = box_distance(tree.low, tree.high, node, query, metric) / width
+        most = weight * kernel_weight(shape, nearest)
+        if most <= negligible:
+            continue
+        radius = mean_distance(moments, node, moments.mean[node], metric) * inverse
+        # A node that can add little to the total may be larger.
+        importance = min(most / (support + 1e-300), 1.0)
+        on_edge = edge_reach < reach and farthest(tree, node, query) > width
+        size = radius * (1 + importance * nearest) * (0.3 + 0.7 * importance)
+        small = size < (edge_reach if on_edge else reach)
+        if radius == 0.0 or (small and here.count > 8) or here.left == here.bucket == NONE:
+            weight *= take_whole(tree, node, query, shape, inverse, walk)
+        elif here.left != NONE:
+            stack[depth], stack[depth + 1] = here.left, here.right
+            depth += 2
+            continue
+        else:
+            bucket, weights = here.bucket, walk.weights
+            row_distances(tree.rows[bucket], LEAF_ROWS, query, metric, weights)
+            for i in range(here.size):
+                own = tree.weights[bucket, i] * decay(tree.stamps[bucket, i], now)
+                weights[i] = own * kernel_weight(shape, weights[i] / width)
+                for c in range(len(query)):
+                    walk.block[c, i] = tree.rows[bucket, c, i]
+            summarise(sums, PART, walk.block, weights, here.size)
+            weight = sums.weight[PART]
+        absorb(sums, TOTAL, sums, PART, weight, walk.spare)
+
+
+def new_walk(sums: Moments, spare: Moments, neighbors: int) -> Walk:
+    terms = sums.mean.shape[1]
+    return Walk(
+        sums,
+        spare,
+        block=np.zeros((terms, LEAF_ROWS)),
+        weights=np.zeros(LEAF_ROWS),
+        gain=np.zeros(terms),
+        stack=np.zeros(MAX_DEPTH + 3, np.int64),
+        heap_keys=np.zeros(neighbors),
+        heap_items=np.zeros(neighbors, np.int64),
+    )

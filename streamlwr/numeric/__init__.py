@@ -1,0 +1,1 @@
+"""Compiling, pinning and small solvers."""
