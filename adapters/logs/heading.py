@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from . import cells
+from .names import fold
 
 DELIMITERS = ",;\t|"
 MAX_UNIT_ROWS = 2
@@ -20,11 +21,6 @@ class Heading(NamedTuple):
     lines: int  # Down to and including the header and its units
     names: list[str]
     units: list[list[str]]  # [row, column]
-
-
-def fold(name: str) -> str:
-    """Names are matched without regard to case or surrounding space."""
-    return name.strip().casefold()
 
 
 def find_heading(

@@ -14,7 +14,7 @@ from streamlwr.inputs.frames import numbers_of
 
 from . import cells
 from .clock import Clock
-from .heading import fold
+from .names import Columns, fold, listed
 from .sources import Log, Source
 from .text import TextOptions, TextReader
 
@@ -39,16 +39,26 @@ class RowReader:
     """
 
     def __init__(
-        self, source: Source, roles: Roles, text: TextOptions | None, known: Sequence[str] = ()
+        self,
+        source: Source,
+        roles: Roles,
+        text: TextOptions | None,
+        known: Sequence[str] = (),
+        *,
+        meets_duration: bool = False,
     ) -> None:
-        """`known` are the features that a model already has, whose spelling is kept."""
+        """`known` are the features that a model already has, whose spelling is kept.
+
+        `meets_duration` says that a duration, such as a delay, will be compared with the time. A
+        time that is a bare number must then have a known unit.
+        """
         if isinstance(roles.features, str):
-            roles = roles._replace(features=[name.strip() for name in roles.features.split(",")])
+            roles = roles._replace(features=[roles.features])
         named = [name for name in (roles.target, roles.time, roles.key) if name]
-        named += roles.features or ()
+        named += [*(roles.features or ()), *listed(roles.features or ())]
         all_used = roles.features is None
         reader = TextReader(text or TextOptions(), named, roles.time, roles.key, all_used)
-        self._clock = Clock(reader.problems)
+        self._clock = Clock(reader.problems, reader.options.time_unit, meets_duration)
         self.log, self.roles = Log(source, reader), roles
         self.text_features: dict[str, bool] = {}  # Whether each feature seen so far is text
         self._spelling = {fold(name): name for name in known}
@@ -88,8 +98,8 @@ class RowReader:
     def _as_told(self, file: str, table: pa.Table) -> pa.Table:
         """Apply the user's word on categories, missing values and the time, in any format."""
         options = self.log.text.options
-        categories = [_find(table, name, file) for name in options.categories]
-        codes = [float(word) for word in options.missing if re.fullmatch(_CODE, word)]
+        categories = Columns(table.column_names, file).find_all(options.categories)
+        codes = [float(word) for word in listed(options.missing) if re.fullmatch(_CODE, word)]
         for at, (name, column) in enumerate(zip(table.column_names, table.columns)):
             kind = column.type
             if codes and (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
@@ -98,7 +108,10 @@ class RowReader:
                 column = column.cast(pa.string())
             elif pa.types.is_string(kind) and fold(name) == fold(self.roles.time or ""):
                 try:
-                    column = cells.to_dates(name, column.combine_chunks(), options.date_order)
+                    if options.time_format:
+                        column = pc.strptime(column, options.time_format, "us")
+                    else:
+                        column = cells.to_dates(name, column.combine_chunks(), options.date_order)
                 except cells.BadCell as bad:
                     raise ValueError(f"{file}, column {name!r}: {bad}") from None
             table = table.set_column(at, name, column)
@@ -109,7 +122,7 @@ class RowReader:
         target, features, time, key = self.roles
         target, time, key = (_find(table, wanted, name) for wanted in (target, time, key))
         if features is not None:
-            features = [str(_find(table, feature, name)) for feature in features]
+            features = Columns(table.column_names, name).find_all(features)
             if target in features:
                 raise ValueError(f"{target!r} is the target, so it cannot be a feature too")
         if target is not None and target in (time, key):
@@ -131,7 +144,8 @@ class RowReader:
         for ours, theirs, role in (("y", target, "target"), ("t", time, "time")):
             column = pa.nulls(len(table)) if theirs is None else table[theirs]
             columns[ours] = numbers_of(column, f"the {role} {theirs!r}")
-        columns["t"] = self._clock.seconds(columns["t"], time)
+        is_bare = time is not None and not pa.types.is_temporal(table[time].type)
+        columns["t"] = self._clock.seconds(columns["t"], time, is_bare)
         for ours, theirs in (("time", time), ("key", key)):
             if theirs is not None:
                 columns[ours] = self._as_before(ours, theirs, table[theirs])

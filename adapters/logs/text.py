@@ -16,8 +16,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from . import cells
-from .heading import Heading, find_heading, fold
+from .clock import SECONDS_IN
+from .heading import Heading, find_heading
 from .ipc import zero_tail
+from .names import fold, listed
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".lz4": "lz4", ".zst": "zstd"}
 HEAD_LINES = 200
@@ -33,6 +35,14 @@ class TextOptions:
     encoding: str = "utf-8"
     missing: Sequence[str] = ()  # Further words for a missing value
     categories: Sequence[str] = ()  # Columns to keep as text, whatever they look like
+    time_format: str | None = None  # Of the time column, as for strptime
+    time_unit: str | None = None  # Of a time that is a bare number
+
+    def __repr__(self) -> str:
+        """Checkpoints know a way of reading by this text, so unset time options stay out of it."""
+        shown = vars(self) | {n: tuple(listed(vars(self)[n])) for n in ("missing", "categories")}
+        kept = (f"{n}={v!r}" for n, v in shown.items() if v or not n.startswith("time_"))
+        return f"TextOptions({', '.join(kept)})"
 
     def __post_init__(self) -> None:
         for name in ("missing", "categories"):
@@ -45,6 +55,9 @@ class TextOptions:
             raise ValueError(f"the decimal mark must be . or , and not {self.decimal!r}")
         if self.date_order not in (None, "dmy", "mdy", "ymd"):
             raise ValueError(f"the date order must be dmy, mdy or ymd, not {self.date_order!r}")
+        if self.time_unit not in (None, *SECONDS_IN):
+            units = ", ".join(SECONDS_IN)
+            raise ValueError(f"the time unit must be one of {units}, not {self.time_unit!r}")
         try:
             "".encode(self.encoding)
         except LookupError:
@@ -66,7 +79,11 @@ class TextReader:
         self.files: list[Path] = []
         self.problems: list[str] = []
         self._named, self._all_used = {fold(name) for name in named}, all_used
-        self._kinds = {fold(name): "text" for name in (*options.categories, key) if name}
+        texts = (*options.categories, *listed(options.categories), key)
+        self._kinds = {fold(name): "text" for name in texts if name}
+        if options.time_format and time:
+            self._kinds[fold(time)] = "text"
+        self._missing = [*options.missing, *listed(options.missing)]
         self._time = fold(time or "")
         self._orders: dict[str, str | None] = {}
 
@@ -85,7 +102,7 @@ class TextReader:
             logging.getLogger("streamlwr").info("Skipping the units in %s: %s.", path, units)
         for table, done in self._strings(path, heading, self.problems):
             words = {
-                name: cells.without_missing(table[name], self.options.missing)
+                name: cells.without_missing(table[name], self._missing)
                 for name in table.column_names
             }
             used = [name for name in words if self._all_used or fold(name) in self._named]
@@ -129,7 +146,7 @@ class TextReader:
             return cells.to_numbers(name, words, decimal or ".")
         if kind == "words" and used:
             cells.check_still_text(name, words)
-        return pc.if_else(pc.is_in(raw, pa.array(["", *self.options.missing])), None, raw)
+        return pc.if_else(pc.is_in(raw, pa.array(["", *self._missing])), None, raw)
 
     def _with_whole_times(self, table: pa.Table) -> pa.Table:
         """Join a lone date column and a lone time of day, under the name that was asked for."""
@@ -174,7 +191,7 @@ class TextReader:
         with self._decoding(path), _open(path) as stream:
             text = io.TextIOWrapper(stream, self.options.encoding, newline="")
             lines = [line.lstrip("\ufeff") for line in itertools.islice(text, HEAD_LINES)]
-        heading = find_heading(lines, self.options.delimiter, self._named, self.options.missing)
+        heading = find_heading(lines, self.options.delimiter, self._named, self._missing)
         if heading is None:
             raise ValueError(f"{path} has no header row")
         for name, count in Counter(filter(None, heading.names)).items():

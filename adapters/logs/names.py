@@ -1,0 +1,58 @@
+"""Matching the names that a user gives with a log's columns."""
+
+from collections.abc import Iterable, Sequence
+
+
+def fold(name: str) -> str:
+    """Names are matched without regard to case or surrounding space."""
+    return name.strip().casefold()
+
+
+def listed(values: str | Iterable[str], columns: Iterable[str] = ()) -> list[str]:
+    """The items of a list flag, which may be repeated or hold commas.
+
+    `values` are the flag's values as typed. Commas do not split one of `columns`.
+
+    >>> listed(["speed, Load, kN", "flow"], ["load, kN", "speed", "flow"])
+    ['speed', 'Load, kN', 'flow']
+    """
+    whole = {fold(column) for column in columns if "," in column}
+    widest = max((name.count(",") for name in whole), default=0) + 1
+    items = []
+    for value in [values] if isinstance(values, str) else values:
+        parts, at = value.split(","), 0
+        while at < len(parts):
+            spans = (n for n in range(widest, 1, -1) if fold(",".join(parts[at : at + n])) in whole)
+            span = next(spans, 1)
+            items.append(",".join(parts[at : at + span]).strip())
+            at += span
+    return list(dict.fromkeys(filter(None, items)))
+
+
+class Columns:
+    """A file's column names, to be looked up as users spell them."""
+
+    def __init__(self, names: Sequence[str], file: str) -> None:
+        self._names, self._file = names, file
+        self._by_fold: dict[str, list[str]] = {}
+        for name in names:
+            self._by_fold.setdefault(fold(name), []).append(name)
+
+    def __contains__(self, wanted: str) -> bool:
+        return fold(wanted) in self._by_fold
+
+    def find(self, wanted: str) -> str:
+        """The file's spelling of a name."""
+        alike = self._by_fold.get(fold(wanted), [])
+        found = [name for name in alike if name == wanted] or alike
+        if len(found) != 1:
+            how_many = f"{len(found)} columns named" if found else "no column"
+            names = ", ".join(self._names)
+            raise ValueError(
+                f"{self._file} has {how_many} {wanted!r}. Its columns are: {names:.2000}"
+            )
+        return found[0]
+
+    def find_all(self, values: str | Iterable[str]) -> list[str]:
+        """The file's spelling of each item of a list flag."""
+        return list(dict.fromkeys(map(self.find, listed(values, self._names))))
