@@ -64,7 +64,9 @@ def replay(
     trained = next(iter(model.values()), first) if isinstance(model, Fleet) else model
     widths = first.bandwidth if isinstance(first.bandwidth, Mapping) else ()
     known = [name for name in (*widths, *trained.features) if isinstance(name, str)]
-    reader = RowReader(source, Roles(target, features, time, key), text, known)
+    timed = schedule.by_time or (learn and isinstance(first.half_life, dt.timedelta))
+    roles = Roles(target, features, time, key)
+    reader = RowReader(source, roles, text, known, meets_duration=timed)
     journal = checkpoint and journal_path(checkpoint)
     check_paths(reader.log, None if out == "-" else out, save, report, checkpoint, journal)
 

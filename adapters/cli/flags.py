@@ -1,0 +1,178 @@
+"""The command line's flags, declared once, in groups that commands share."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..logs.text import TextOptions
+from ..replaying.prequential import parse_length
+
+FILES, FLEET, MODEL, TEXT = "Files", "Fleets", "Model", "Reading logs"
+
+
+def option(help: str, metavar: str | None = None, panel: str | None = None, *names: str) -> Any:
+    return typer.Option(
+        *names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False
+    )
+
+
+def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer each field of a dataclass parameter as a flag, and hand the command the group."""
+    groups = {}
+    flat: list[inspect.Parameter] = []
+    for parameter in inspect.signature(command).parameters.values():
+        kind = parameter.annotation
+        if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+            groups[parameter.name] = kind
+            flat += inspect.signature(kind).parameters.values()
+        else:
+            flat.append(parameter)
+
+    @functools.wraps(command)
+    def grouped(**given: Any) -> None:
+        made = {
+            name: kind(**{field.name: given.pop(field.name) for field in dataclasses.fields(kind)})
+            for name, kind in groups.items()
+        }
+        command(**made, **given)
+
+    signature = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])
+    vars(grouped)["__signature__"] = signature
+    grouped.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return grouped
+
+
+Logs = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="LOG...", help="Arrow, Parquet or text files, folders, or - for a pipe."
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")]
+
+
+@dataclass
+class RunFlags:
+    """Keywords of `replay` that every command takes."""
+
+    target: Annotated[str | None, option("The column to predict.", "COL")] = None
+    features: Annotated[list[str] | None, option("Columns to predict from.", "A,B")] = None
+    time: Annotated[str | None, option("Default: a lone timestamp column.", "COL")] = None
+    confidence_level: Annotated[
+        float | None, option("Of the intervals. Default: 0.95, or the model's.", "P")
+    ] = None
+    out: Annotated[
+        str | None, option("Predictions: .arrow, .parquet, .csv, or -.", "FILE", FILES)
+    ] = None
+    report: Annotated[Path | None, option("Write a report page.", "FILE.html", FILES)] = None
+    key: Annotated[
+        str | None, option("Keep one model for each value of this column.", "COL", FLEET)
+    ] = None
+    workers: Annotated[int | None, option("Run on a local Dask cluster.", "N", FLEET)] = None
+    scheduler: Annotated[
+        str | None, option("Run on an existing Dask cluster.", "ADDRESS", FLEET)
+    ] = None
+
+
+@dataclass
+class LearningFlags:
+    """Keywords of `replay` for the commands that learn."""
+
+    delay: Annotated[str, option("How late labels arrive: rows, or a duration.", "24|2h")] = "0"
+    save: Annotated[Path | None, option("Save the model at the end.", "FILE", FILES)] = None
+    checkpoint: Annotated[Path | None, option("Save progress, and resume.", "FILE", FILES)] = None
+
+
+@dataclass
+class ModelFlags:
+    bandwidth: Annotated[str | None, option("A fixed kernel width.", "H|A=H,B=H", MODEL)] = None
+    neighbors: Annotated[int | None, option("Width by the k-th nearest row.", "K", MODEL)] = None
+    kernel: Annotated[
+        str | None, option("gaussian, tricube, epanechnikov or uniform.", "NAME", MODEL)
+    ] = None
+    degree: Annotated[int | None, option("Of the local fits. Default: 1.", "0|1|2", MODEL)] = None
+    half_life: Annotated[str | None, option("Forget: rows, or a duration.", "500|7d", MODEL)] = None
+    max_points: Annotated[int | None, option("Raw rows kept.", "N", MODEL)] = None
+    tolerance: Annotated[float | None, option("For cached nodes; 0 is exact.", "SD", MODEL)] = None
+    memory: Annotated[
+        str | None, option("How far back inputs may act; 0 is not at all.", "200|3h", MODEL)
+    ] = None
+    bounds: Annotated[
+        str | None, option("Of the target. Either may be left out.", "LOW,HIGH", MODEL)
+    ] = None
+    no_guard: Annotated[
+        bool, option("Learn every reading, however far off.", None, MODEL, "--no-guard")
+    ] = False
+
+    def parameters(self) -> dict[str, Any]:
+        """The model's parameters that were given."""
+        parsers: dict[str, Callable[[str], Any]] = {
+            "bandwidth": _bandwidth,
+            "half_life": lambda text: parse_length(text, "--half-life"),
+            "memory": _memory,
+            "bounds": _bounds,
+        }
+        given = {
+            name: parsers[name](value) if name in parsers else value
+            for name, value in vars(self).items()
+            if value is not None and name != "no_guard"
+        }
+        return given | ({"guard": False} if self.no_guard else {})
+
+
+@dataclass
+class TextFlags:
+    delimiter: Annotated[str | None, option("Between values; 'tab' for a tab.", "CHAR", TEXT)] = (
+        None
+    )
+    decimal: Annotated[str | None, option("The decimal mark.", ".|,", TEXT)] = None
+    date_order: Annotated[
+        str | None, option("For dates such as 01/03/2024.", "dmy|mdy|ymd", TEXT)
+    ] = None
+    time_format: Annotated[str | None, option("Of the time, as for strptime.", "FMT", TEXT)] = None
+    time_unit: Annotated[
+        str | None, option("Of a time that is a bare number.", "ns|us|ms|s|m|h|d", TEXT)
+    ] = None
+    encoding: Annotated[str | None, option("Default: utf-8.", "NAME", TEXT)] = None
+    missing: Annotated[
+        list[str] | None, option("Further words that mean no reading.", "A,B", TEXT)
+    ] = None
+    categories: Annotated[list[str] | None, option("Columns to keep as text.", "A,B", TEXT)] = None
+
+    def options(self) -> TextOptions:
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        if self.delimiter in ("tab", "\\t"):
+            given["delimiter"] = "\t"
+        return TextOptions(**given)
+
+
+def _bandwidth(text: str) -> float | dict[str, float]:
+    try:
+        if "=" not in text:
+            return float(text)
+        pairs = (part.rsplit("=", 1) for part in text.split(","))
+        return {name.strip(): float(width) for name, width in pairs}
+    except ValueError:
+        raise ValueError(f"--bandwidth must be a number, or like a=1,b=0.5: not {text!r}") from None
+
+
+def _memory(text: str) -> Any:
+    length = parse_length(text, "--memory")
+    return int(length) if isinstance(length, float) and length.is_integer() else length
+
+
+def _bounds(text: str) -> tuple[float | None, float | None]:
+    try:
+        low, high = (
+            None if part.strip().lower() in ("", "none") else float(part)
+            for part in text.split(",")
+        )
+    except ValueError:
+        raise ValueError(f"--bounds must be like 0,3600 or 0, or ,100: not {text!r}") from None
+    return low, high
