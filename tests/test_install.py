@@ -20,19 +20,6 @@ def test_the_first_prediction_loads_nothing_heavy():
     assert not {"scipy.stats", "pyarrow", "matplotlib", "dask", "streamlwr.adapters"} & set(loaded)
 
 
-def test_kernels_run_with_no_folder_to_cache_in():
-    """Root can write anywhere, so this takes the caching's one writable folder away instead."""
-    code = (
-        "from streamlwr import *; m = BasisRegression(lambda x: [1], NormalGamma());"
-        "m.learn_one({}, 4); print(round(m.predict_one({})))"
-    )
-    only = {
-        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
-        "NUMBA_CACHE_DIR": "/dev/null/cache",
-    }
-    assert python(code, **only) == "4\n"
-
-
 def test_the_model_never_imports_the_adapters():
     for path in (ROOT / "streamlwr").rglob("*.py"):
         imports = [

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..numeric.jit import Floats, Ints, allocating_kernel, kernel
+from ..numeric.jit import Floats, Ints, allocating, compiled
 from .heap import pop, push
 from .moments import Moments, summarise
 from .tree import (
@@ -46,7 +46,7 @@ class Items(NamedTuple):
     heap_items: Ints
 
 
-@kernel
+@compiled
 def widest_axis(items: Items, start: int, stop: int, metric: Floats) -> int:
     """By mean absolute deviation, which passes over rare flags that no even cut separates."""
     best, widest = min(1, len(metric) - 1), 0.0
@@ -63,7 +63,7 @@ def widest_axis(items: Items, start: int, stop: int, metric: Floats) -> int:
     return best
 
 
-@kernel
+@compiled
 def partition(items: Items, start: int, stop: int, axis: int) -> int:
     """Sort along an axis and return where to cut: near the middle, between unequal values."""
     order, keys, heaped = items.order, items.heap_keys, items.heap_items
@@ -84,7 +84,7 @@ def partition(items: Items, start: int, stop: int, axis: int) -> int:
     return best
 
 
-@kernel
+@compiled
 def fill_leaf(tree: Tree, node: int, items: Items, start: int, stop: int, block: Floats) -> None:
     bucket = take_bucket(tree.header[0], tree.next_free_bucket)
     leaf, n = tree.nodes[node], stop - start
@@ -111,7 +111,7 @@ def fill_leaf(tree: Tree, node: int, items: Items, start: int, stop: int, block:
     summarise(tree.moments, node, block, weights, n)
 
 
-@kernel
+@compiled
 def dismantle(tree: Tree, top: int, by_rows: bool, items: Items, stack: Ints) -> int:
     """Free the nodes under `top`, and list the rows or whole subtrees that they held."""
     header, nodes = tree.header[0], tree.nodes
@@ -147,7 +147,7 @@ def dismantle(tree: Tree, top: int, by_rows: bool, items: Items, stack: Ints) ->
     return n
 
 
-@allocating_kernel
+@allocating
 def rebuild(tree: Tree, top: int, side: int, block: Floats, spare: Moments) -> int:
     """Replace a subtree by a balanced one, and return that. The nodes above are left stale."""
     header, nodes = tree.header[0], tree.nodes

@@ -1,8 +1,11 @@
 """Allocating the store: its memory limits, growth, and new columns."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..numeric.jit import Floats, Ints, entry_point
+from ..numeric.pinning import Layout
 from .build import MAX_REBUILT_ROWS, MIN_LEAF_ROWS
 from .insert import SPARE_SLOTS, settle
 from .moments import Moments, new_moments
@@ -66,8 +69,7 @@ def fold_to_fit(tree: Tree, columns: int, pairs: Ints, max_points: int | None) -
         tree = grown(tree)
     _set_limits(tree.header, columns, pairs, max_points)
     if over:
-        spare = new_moments(SPARE_SLOTS, len(tree.metric), tree.moments.pairs)
-        _settle(tree, np.zeros((spare.mean.shape[1], LEAF_ROWS)), spare)
+        fold_excess(tree)
     return tree
 
 
@@ -90,9 +92,31 @@ def blank_column(tree: Tree, column: int, value: float) -> None:
     tree.rows[:buckets, column] = value
 
 
+class _Folding(NamedTuple):
+    tree: Tree
+    block: Floats
+    spare: Moments
+
+
+def _folding(tree: Tree) -> _Folding:
+    spare = new_moments(SPARE_SLOTS, len(tree.metric), tree.moments.pairs)
+    return _Folding(tree, np.zeros((spare.mean.shape[1], LEAF_ROWS)), spare)
+
+
+_FOLDING = Layout(lambda: _folding(EMPTY_TREE))
+_unpin_folding = _FOLDING.unpin
+
+
+def fold_excess(tree: Tree) -> None:
+    """Fold rows and merge cells until the store is within its limits."""
+    pinned = _FOLDING.pin(_folding(tree))
+    _settle(pinned.descriptors)
+
+
 @entry_point
-def _settle(tree: Tree, block: Floats, spare: Moments) -> None:
-    settle(tree, NONE, False, block, spare)
+def _settle(pinned: Ints) -> None:
+    work = _unpin_folding(pinned)
+    settle(work.tree, NONE, False, work.block, work.spare)
 
 
 def _cells(tree: Tree) -> int:
@@ -173,4 +197,4 @@ def _copy(old: Tree, fills: Floats, pairs: Ints, nodes: int, buckets: int) -> Tr
     return new
 
 
-EMPTY_TREE = new_tree(None, np.inf, False, np.inf)
+EMPTY_TREE: Tree = new_tree(None, np.inf, False, np.inf)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..numeric.jit import Floats, Records, kernel
+from ..numeric.jit import Floats, Records, compiled
 from .build import MAX_REBUILT_ROWS, MIN_LEAF_ROWS, rebuild
 from .moments import Moments, absorb
 from .tree import (
@@ -27,7 +27,7 @@ ONE_ROW = 2
 LOPSIDED = 0.75
 
 
-@kernel
+@compiled
 def has_room(tree: Tree) -> bool:
     """Whether the arrays can take one more row, with any rebuild that it sets off."""
     header = tree.header[0]
@@ -37,7 +37,7 @@ def has_room(tree: Tree) -> bool:
     return bool(leaves <= len(tree.rows) and 2 * (leaves + cells + 1) <= len(tree.nodes))
 
 
-@kernel
+@compiled
 def scapegoat(nodes: Records, leaf: int, side: int) -> int:
     """The highest lopsided node above a leaf, or NONE."""
     found, node = NONE, nodes[leaf].parent
@@ -51,14 +51,14 @@ def scapegoat(nodes: Records, leaf: int, side: int) -> int:
     return int(found)
 
 
-@kernel
+@compiled
 def refresh_above(tree: Tree, node: int, side: int, spare: Moments) -> None:
     while tree.nodes[node].parent != NONE:
         node = tree.nodes[node].parent
         refresh(tree, node, side, spare)
 
 
-@kernel
+@compiled
 def most_urgent(nodes: Records, root: int, size: int) -> int:
     """Follow the lowest priority down to a leaf, or to a node of the given size."""
     node = root
@@ -68,7 +68,7 @@ def most_urgent(nodes: Records, root: int, size: int) -> int:
     return node
 
 
-@kernel
+@compiled
 def make_cell(tree: Tree, node: int, as_point: bool) -> None:
     """Cells from many passes over a region overlap, whereas their means make a clean kd-tree."""
     cell = tree.nodes[node]
@@ -78,7 +78,7 @@ def make_cell(tree: Tree, node: int, as_point: bool) -> None:
         tree.low[node, c] = tree.high[node, c] = tree.moments.mean[node, c]
 
 
-@kernel
+@compiled
 def fold_leaf(tree: Tree, point_cells: bool, spare: Moments) -> int:
     """Turn the leaf that has waited longest for a new row into a cell, and return it."""
     header, nodes, roots, mean = tree.header[0], tree.nodes, tree.roots, tree.moments.mean
@@ -113,7 +113,7 @@ def fold_leaf(tree: Tree, point_cells: bool, spare: Moments) -> int:
     return cell
 
 
-@kernel
+@compiled
 def settle(tree: Tree, leaf: int, point_cells: bool, block: Floats, spare: Moments) -> None:
     """Split and rebalance at a full leaf (if not NONE), then fold and merge down to the limits."""
     header, nodes, roots = tree.header[0], tree.nodes, tree.roots
@@ -137,7 +137,7 @@ def settle(tree: Tree, leaf: int, point_cells: bool, block: Floats, spare: Momen
         leaf, side = fold_leaf(tree, point_cells, spare), FOLDED
 
 
-@kernel
+@compiled
 def insert(
     tree: Tree,
     row: Floats,

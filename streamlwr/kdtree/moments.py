@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..numeric.jit import Floats, Ints, kernel, vector_kernel
+from ..numeric.jit import Floats, Ints, compiled, vectorised
 
 
 class Moments(NamedTuple):
@@ -29,12 +29,12 @@ def new_moments(slots: int, columns: int, pairs: Ints) -> Moments:
     )
 
 
-@kernel
+@compiled
 def covariance(cov: Floats, a: int, b: int) -> float:
     return float(cov[max(a, b), min(a, b)])
 
 
-@kernel
+@compiled
 def copy_moments(into: Moments, slot: int, source: Moments, origin: int) -> None:
     into.weight[slot] = source.weight[origin]
     for a in range(into.mean.shape[1]):
@@ -43,7 +43,7 @@ def copy_moments(into: Moments, slot: int, source: Moments, origin: int) -> None
             into.cov[slot, a, b] = source.cov[origin, a, b]
 
 
-@kernel
+@compiled
 def recentre(moments: Moments, slot: int, old: Floats, new: Floats) -> None:
     """Take the products about the point `new`, where they were about `old`."""
     mean, cov, pairs = moments.mean[slot], moments.cov[slot], moments.pairs
@@ -59,7 +59,7 @@ def recentre(moments: Moments, slot: int, old: Floats, new: Floats) -> None:
         cov[p, p] += di * cov[p, j] + dj * cov[p, i]
 
 
-@kernel
+@compiled
 def absorb(
     into: Moments, slot: int, source: Moments, origin: int, weight: float, spare: Moments
 ) -> None:
@@ -93,7 +93,7 @@ def absorb(
             cov[a, b] = kept * cov[a, b] + added * other_cov[a, b] + spread * gap[b]
 
 
-@vector_kernel
+@vectorised
 def dot(a: Floats, b: Floats, n: int) -> float:
     total = 0.0
     for i in range(n):
@@ -101,7 +101,7 @@ def dot(a: Floats, b: Floats, n: int) -> float:
     return total
 
 
-@vector_kernel
+@vectorised
 def summarise(into: Moments, slot: int, block: Floats, weights: Floats, n: int) -> None:
     """Set a slot from the first n rows of `block[term, row]`, and leave the block centred."""
     mean, cov, pairs = into.mean[slot], into.cov[slot], into.pairs

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..numeric.jit import Floats, Ints, Records, kernel, vector_kernel
+from ..numeric.jit import Floats, Ints, Records, compiled, vectorised
 from .moments import Moments, absorb, copy_moments
 
 LEAF_ROWS = 32
@@ -70,12 +70,12 @@ class Tree(NamedTuple):
     next_free_bucket: Ints  # [bucket]
 
 
-@kernel
+@compiled
 def decay(stamp: float, now: float) -> float:
     return 1.0 if stamp >= now else math.exp2(stamp - now)
 
 
-@kernel
+@compiled
 def stamp_of_query(header: Records, time: float) -> float:
     now: float = header.now
     if header.by_time and not math.isnan(time):
@@ -83,7 +83,7 @@ def stamp_of_query(header: Records, time: float) -> float:
     return now
 
 
-@kernel
+@compiled
 def take_node(header: Records, nodes: Records) -> int:
     node: int = header.free_node
     if node == NONE:
@@ -96,13 +96,13 @@ def take_node(header: Records, nodes: Records) -> int:
     return node
 
 
-@kernel
+@compiled
 def free_node(header: Records, nodes: Records, node: int) -> None:
     nodes[node].size, nodes[node].right = 0, header.free_node
     header.free_node = node
 
 
-@kernel
+@compiled
 def take_bucket(header: Records, next_free: Ints) -> int:
     header.leaves += 1
     bucket: int = header.free_bucket
@@ -114,14 +114,14 @@ def take_bucket(header: Records, next_free: Ints) -> int:
     return bucket
 
 
-@kernel
+@compiled
 def free_bucket(header: Records, next_free: Ints, bucket: int) -> None:
     header.leaves -= 1
     next_free[bucket] = header.free_bucket
     header.free_bucket = bucket
 
 
-@kernel
+@compiled
 def attach(nodes: Records, roots: Ints, side: int, parent: int, old: int, new: int) -> None:
     """Put `new` where `old` was: under `parent`, or at the root."""
     nodes[new].parent = parent
@@ -133,13 +133,13 @@ def attach(nodes: Records, roots: Ints, side: int, parent: int, old: int, new: i
         nodes[parent].right = new
 
 
-@kernel
+@compiled
 def cut_between(a: float, b: float) -> float:
     """Not quite the midpoint, where whole numbers would land and rounding would pick the side."""
     return a + 0.50031831 * (b - a)
 
 
-@kernel
+@compiled
 def route(nodes: Records, root: int, point: Floats) -> int:
     """The leaf that a point belongs in. A tie goes to the smaller side, to spread duplicates."""
     node = root
@@ -152,7 +152,7 @@ def route(nodes: Records, root: int, point: Floats) -> int:
     return node
 
 
-@vector_kernel
+@vectorised
 def box_distance(low: Floats, high: Floats, node: int, point: Floats, metric: Floats) -> float:
     """The squared distance from a point to the nearest part of a node's box."""
     total = 0.0
@@ -163,7 +163,7 @@ def box_distance(low: Floats, high: Floats, node: int, point: Floats, metric: Fl
     return total
 
 
-@kernel
+@compiled
 def mean_distance(moments: Moments, slot: int, point: Floats, metric: Floats) -> float:
     """The mean squared distance from a point to a set's rows."""
     total = 0.0
@@ -172,7 +172,7 @@ def mean_distance(moments: Moments, slot: int, point: Floats, metric: Floats) ->
     return total
 
 
-@vector_kernel
+@vectorised
 def row_distances(rows: Floats, n: int, point: Floats, metric: Floats, out: Floats) -> None:
     """The squared distance from a point to each of the first n of `rows[column, row]`."""
     for i in range(n):
@@ -183,7 +183,7 @@ def row_distances(rows: Floats, n: int, point: Floats, metric: Floats, out: Floa
             out[i] += scale * (rows[c, i] - centre) ** 2
 
 
-@kernel
+@compiled
 def refresh(tree: Tree, node: int, side: int, spare: Moments) -> None:
     """Recompute an inner node from its children."""
     nodes, moments = tree.nodes, tree.moments
@@ -207,13 +207,13 @@ def refresh(tree: Tree, node: int, side: int, spare: Moments) -> None:
         here.priority = math.log2(spread) + here.stamp
 
 
-@kernel
+@compiled
 def fill_unknown(row: Floats, mean: Floats, out: Floats) -> None:
     for c in range(len(row)):
         out[c] = mean[c] if math.isnan(row[c]) else row[c]
 
 
-@kernel
+@compiled
 def overall(tree: Tree, now: float, into: Moments, slot: int, spare: Moments) -> None:
     """Set a slot to the statistics of everything learned."""
     into.weight[slot] = 0.0

@@ -1,11 +1,11 @@
-"""Solvers for the small systems inside kernels. Cholesky ignores the rows before `first`."""
+"""Solvers for the small systems in compiled code. Cholesky ignores the rows before `first`."""
 
 import math
 
-from .jit import Floats, entry_point, kernel, vector_kernel
+from .jit import Floats, compiled, entry_point, vectorised
 
 
-@vector_kernel
+@vectorised
 def factorise(matrix: Floats, first: int, n: int) -> None:
     """Overwrite a lower triangle with its Cholesky factor, the diagonal as reciprocals."""
     for a in range(n - first):
@@ -23,7 +23,7 @@ def factorise(matrix: Floats, first: int, n: int) -> None:
         row[a] = 1.0 / math.sqrt(total) if total > max(4e-15 * row[a], 1e-300) else 0.0
 
 
-@vector_kernel
+@vectorised
 def forward(factor: Floats, vector: Floats, first: int, n: int) -> float:
     """Overwrite v with L⁻¹v, and return its squared length, vᵀ(LLᵀ)⁻¹v."""
     length, v = 0.0, vector[first:]
@@ -37,7 +37,7 @@ def forward(factor: Floats, vector: Floats, first: int, n: int) -> float:
     return length
 
 
-@vector_kernel
+@vectorised
 def backward(factor: Floats, vector: Floats, first: int, n: int) -> None:
     """Overwrite v with L⁻ᵀv."""
     v = vector[first:]
@@ -48,7 +48,7 @@ def backward(factor: Floats, vector: Floats, first: int, n: int) -> None:
             v[k] -= row[k] * solved
 
 
-@kernel
+@compiled
 def rotate_in(root: Floats, row: Floats) -> None:
     """Update an upper triangle R so that RᵀR gains row·rowᵀ. Overwrites the row.
 

@@ -1,13 +1,15 @@
-"""Handing nested tuples of arrays to a kernel without converting them on every call.
+"""Handing nested tuples of arrays to compiled code without converting them on every call.
 
-Numba takes about 30 µs to check and convert the model's hundred arrays, more than the kernel
-needs for a row. Pinning does that once: it writes out their descriptors as compiled code lays
-them out. Kernels then pass a whole tuple around as one address and read its fields in place,
+Numba takes about 30 µs to check and convert the model's hundred arrays, more than a row
+takes to learn. Pinning does that once: it writes out their descriptors as compiled code lays
+them out. That code then passes a whole tuple around as one address and reads its fields in place,
 which also compiles much faster than passing each array's descriptor by value.
 """
 
+import hashlib
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numba
@@ -27,11 +29,17 @@ class Pinned(NamedTuple):
 
 
 class _Reference(numba.types.Type):  # type: ignore[misc]
-    """To a kernel, a pinned named tuple is one address."""
+    """To compiled code, a pinned named tuple is one address."""
 
     def __init__(self, nest: Any) -> None:
         self.nest = nest
-        super().__init__(f"Reference({nest})")
+        # The name goes into every symbol, where a long one slows compiling.
+        digest = hashlib.sha256(str(nest).encode()).hexdigest()[:8]
+        super().__init__(f"{getattr(nest, 'instance_class', tuple).__name__}_{digest}")
+
+    @property
+    def key(self) -> Any:
+        return self.nest
 
 
 @register_model(_Reference)
@@ -77,7 +85,7 @@ def _read_field(context: Any, builder: Any, kind: _Reference, address: Any, name
 
 
 class Layout(Generic[Nest]):
-    """Of all nests like `example()`. Kernels call `unpin` on a `Pinned`'s descriptors."""
+    """Of all nests like `example()`. Compiled code calls `unpin` on `Pinned.descriptors`."""
 
     def __init__(self, example: Callable[[], Nest]) -> None:
         self._example = example
@@ -89,6 +97,10 @@ class Layout(Generic[Nest]):
             return _Reference(numba.typeof(example()))(descriptors), address
 
         self.unpin: Callable[[Ints], Nest] = intrinsic(unpin)
+        vars(self.unpin)["cache_key"] = lambda: (
+            [(path, array.dtype, array.ndim) for path, array in arrays(example())],
+            Path(__file__).read_text("utf-8"),
+        )
 
     @cached_property
     def _kinds(self) -> list[tuple[np.dtype, int]]:

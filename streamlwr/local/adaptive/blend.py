@@ -1,16 +1,16 @@
 """The convex mix of several predictions that has had the least squared error."""
 
-from ...numeric.jit import Floats, kernel
+from ...numeric.jit import Floats, compiled
 
 MEMORY_SHARE = 8.0  # Errors are remembered for about 1 / 8 of the rows so far.
 
 
-@kernel
+@compiled
 def forgetting_rate(seen: float) -> float:
     return min(MEMORY_SHARE / seen, max(0.02, 1 / (seen + 4)))
 
 
-@kernel
+@compiled
 def update_shares(
     shares: Floats, products: Floats, errors: Floats, rate: float, turn: int, default: int
 ) -> None:

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from ...numeric.jit import Floats, Records, kernel
+from ...numeric.jit import Floats, Records, compiled
 from .tuning import clip
 
 CUES = 6
@@ -27,7 +27,7 @@ FIRST_TAIL = 0.15
 NORMAL_50, NORMAL_90, NORMAL_99 = 0.6744897501960817, 1.6448536269514722, 2.5758293035489004
 
 
-@kernel
+@compiled
 def student_quantile(z: float, tail: float) -> float:
     """From the normal quantile z, by the Cornish-Fisher series (Abramowitz and Stegun, 26.7.5)."""
     s = z * z
@@ -37,13 +37,13 @@ def student_quantile(z: float, tail: float) -> float:
     return z * (1 + tail * (first + tail * (second + tail * (third + tail * fourth))))
 
 
-@kernel
+@compiled
 def urgency(head: Records) -> float:
     """How many times faster to adapt, when the intervals have plainly stopped holding."""
     return 5.0 if head.misses < 0.001 else float(clip(1 + 30 * (head.misses - 0.3), 1.0, 12.0))
 
 
-@kernel
+@compiled
 def calibrate(
     head: Records, weights: Floats, cues: Floats, miss: float, tail: float, share: float
 ) -> None:

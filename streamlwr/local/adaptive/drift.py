@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...kdtree.moments import Moments, absorb, covariance, new_moments
-from ...numeric.jit import Floats, kernel, vector_kernel
+from ...numeric.jit import Floats, compiled, vectorised
 from ...numeric.linalg import backward, factorise, forward
 
 RING = 128
@@ -42,7 +42,7 @@ def new_drift(columns: int) -> Drift:
     )
 
 
-@vector_kernel
+@vectorised
 def similarities(drift: Drift, metric: Floats, distances: Floats) -> None:
     """Overwrite the squared distances to the ring's rows with kernel weights."""
     width = 1e-300
@@ -52,7 +52,7 @@ def similarities(drift: Drift, metric: Floats, distances: Floats) -> None:
         distances[i] = drift.weights[i] * (width / (width + distances[i])) ** 2
 
 
-@vector_kernel
+@vectorised
 def smoother(drift: Drift, similarity: Floats, latest: int, skipped: int) -> float:
     """As it was before the newest `skipped` rows."""
     decay = SMOOTHER_DECAY[RING - 1 - (latest - skipped) % RING :]
@@ -65,7 +65,7 @@ def smoother(drift: Drift, similarity: Floats, latest: int, skipped: int) -> flo
     return total / mass
 
 
-@kernel
+@compiled
 def trend(drift: Drift, point: Floats, arrival: int) -> float:
     """At [ladder's value, x₁ … x_d], as it was just after an arrival."""
     slot = arrival % RING
@@ -75,7 +75,7 @@ def trend(drift: Drift, point: Floats, arrival: int) -> float:
     return float(total)
 
 
-@kernel
+@compiled
 def leverage(drift: Drift, point: Floats, work: Floats) -> float:
     """The squared Mahalanobis distance from the recent inputs."""
     if drift.moments.weight[0] <= 0.0:
@@ -85,7 +85,7 @@ def leverage(drift: Drift, point: Floats, work: Floats) -> float:
     return float(drift.moments.weight[0] * forward(drift.factor, work, 1, len(point)))
 
 
-@kernel
+@compiled
 def remember(
     drift: Drift,
     point: Floats,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...numeric.jit import Floats, Records, kernel
+from ...numeric.jit import Floats, Records, compiled
 from .blend import forgetting_rate, update_shares
 from .calibration import CALIBRATION, CUES, FIRST_TAIL, FIRST_WEIGHTS, calibrate
 from .drift import RING
@@ -83,7 +83,7 @@ def new_outlook() -> Outlook:
     return Outlook(experts, np.zeros(CUES), shares, errors, np.zeros(1, VERDICT))
 
 
-@kernel
+@compiled
 def track(sizes: Records, error: float, floor: float) -> float:
     """Take in an error, and return it with no more than twenty times the going size."""
     most = 20 * max(sizes.fast, sizes.usual, floor)
@@ -95,7 +95,7 @@ def track(sizes: Records, error: float, floor: float) -> float:
     return error
 
 
-@kernel
+@compiled
 def unrest(sizes: Records, floor: float) -> tuple[float, float]:
     """The UNREST and BURST cues."""
     floor += 0.03 * sizes.usual
@@ -103,13 +103,13 @@ def unrest(sizes: Records, floor: float) -> tuple[float, float]:
     return math.log(slow / (sizes.usual + floor)), math.log((sizes.fast + floor) / slow)
 
 
-@kernel
+@compiled
 def position(clock: Records, gap: float) -> float:
     """Where a gap falls among the heads. It may lie past the last."""
     return 1 + math.log2(1 + gap / clock.step) if clock.step > 0 else 1.0 + HEADS * (gap > 0)
 
 
-@kernel
+@compiled
 def consult(heads: Heads, at: float, spread: float, floor: float, outlook: Outlook) -> None:
     """Mix the two heads around position `at`. `spread` is the variance among the rungs."""
     experts, cues, shares, verdict = outlook.experts, outlook.cues, outlook.shares, outlook.verdict
@@ -137,7 +137,7 @@ def consult(heads: Heads, at: float, spread: float, floor: float, outlook: Outlo
     verdict[0].half_width = math.exp(log_size) + floor
 
 
-@kernel
+@compiled
 def train(heads: Heads, at: float, residual: float, outlook: Outlook, turn: int) -> None:
     """Teach the heads just consulted that the ladder was short by `residual`."""
     verdict, lower = outlook.verdict[0], min(int(at), LAST_HEAD - 1)
@@ -160,7 +160,7 @@ def train(heads: Heads, at: float, residual: float, outlook: Outlook, turn: int)
         update_shares(shares, heads.error_products[head], outlook.errors, rate, turn, NOTHING)
 
 
-@kernel
+@compiled
 def has_gone_back(heads: Heads, time: float) -> bool:
     """Whether labels keep coming from long before the latest, as after one wrong date."""
     clock = heads.clock[0]
@@ -170,7 +170,7 @@ def has_gone_back(heads: Heads, time: float) -> bool:
     return bool(clock.behind == BEHIND_ROWS and not math.isnan(time))
 
 
-@kernel
+@compiled
 def add_label(heads: Heads, time: float, target: float, error: float, floor: float) -> None:
     clock = heads.clock[0]
     before, label = heads.labels[(clock.labels - 1) % RING], heads.labels[clock.labels % RING]

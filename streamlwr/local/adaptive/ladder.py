@@ -10,7 +10,7 @@ import numpy as np
 
 from ...kdtree.moments import Moments, absorb, new_moments, recentre, summarise
 from ...kdtree.tree import FOLDED, LEAF_ROWS, LIVE, NONE, Tree, decay, mean_distance
-from ...numeric.jit import Floats, Ints, kernel, vector_kernel
+from ...numeric.jit import Floats, Ints, compiled, vectorised
 from ...numeric.linalg import backward, factorise, forward
 from .neighbours import (
     CAPACITY,
@@ -78,7 +78,7 @@ def new_ladder(columns: int, pairs: Ints) -> Ladder:
     )
 
 
-@kernel
+@compiled
 def gather_wide(
     tree: Tree, query: Floats, now: float, offered: Ints, into: Moments, spare: Moments
 ) -> None:
@@ -108,7 +108,7 @@ def gather_wide(
         absorb(into, rung, moments, folded, folded_weight, spare)
 
 
-@kernel
+@compiled
 def gather_local(
     tree: Tree, ladder: Ladder, rung: int, n: int, width: float, spare: Moments
 ) -> None:
@@ -132,7 +132,7 @@ def gather_local(
             absorb(ladder.moments, rung, tree.moments, -1 - address[i], ladder.influence[i], spare)
 
 
-@kernel
+@compiled
 def fit_rung(ladder: Ladder, rung: int, query: Floats, terms: int) -> None:
     """Condition the coarser rung's fit on this rung's statistics."""
     moments, factor, pull = ladder.moments, ladder.factor, ladder.pull
@@ -168,7 +168,7 @@ def fit_rung(ladder: Ladder, rung: int, query: Floats, terms: int) -> None:
     ladder.noise[rung] = (prior_squares + squares) / (NOISE_PRIOR_ROWS + weight)
 
 
-@vector_kernel
+@vectorised
 def add_metric_gradient(
     ladder: Ladder, rung: int, n: int, terms: int, width: float, metric: Floats, share: float
 ) -> None:
@@ -209,7 +209,7 @@ def add_metric_gradient(
         ladder.metric_gradient[c] -= share * (metric[c] * gradient / width + by_prior)
 
 
-@kernel
+@compiled
 def set_prior(ladder: Ladder, rung: int, metric: Floats, ridge: float) -> None:
     """As if `ridge` rows, spread like the rung's own, had confirmed the coarser fit."""
     precision, pairs, columns = ladder.precision[rung], ladder.moments.pairs, len(metric)
@@ -230,7 +230,7 @@ def set_prior(ladder: Ladder, rung: int, metric: Floats, ridge: float) -> None:
     precision[0] = LEVEL_PRIOR_SHARE * ridge
 
 
-@kernel
+@compiled
 def climb(
     tree: Tree,
     settings: Settings,

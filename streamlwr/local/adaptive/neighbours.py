@@ -15,7 +15,7 @@ from ...kdtree.tree import (
     route,
     row_distances,
 )
-from ...numeric.jit import Floats, Ints, kernel, vector_kernel
+from ...numeric.jit import Floats, Ints, compiled, vectorised
 
 SEARCHED_ROWS = 208
 MAX_OPENED = 40  # For each tree
@@ -48,7 +48,7 @@ def new_neighbours() -> Neighbours:
     )
 
 
-@kernel
+@compiled
 def search(tree: Tree, query: Floats, now: float, found: Neighbours) -> int:
     """Visit leaves best first until enough rows are seen. Returns the number of neighbours."""
     header, nodes, metric = tree.header[0], tree.nodes, tree.metric
@@ -105,7 +105,7 @@ def search(tree: Tree, query: Floats, now: float, found: Neighbours) -> int:
     return int(n)
 
 
-@vector_kernel
+@vectorised
 def handicap(found: Neighbours, n: int, arrivals: int, recency: float) -> None:
     """Push old rows further out, hide the newest, and measure distances from the nearest row.
 
@@ -130,7 +130,7 @@ def handicap(found: Neighbours, n: int, arrivals: int, recency: float) -> None:
         distance[i] = distance[i] - nearest if distance[i] - nearest > rounding else 0.0
 
 
-@kernel
+@compiled
 def narrow(found: Neighbours, n: int, width: float) -> int:
     """Keep the neighbours within `width`."""
     distance, weight, count = found.distance, found.weight, found.copies
@@ -144,7 +144,7 @@ def narrow(found: Neighbours, n: int, width: float) -> int:
     return int(np.int64(kept))
 
 
-@vector_kernel
+@vectorised
 def width_for(excess: Floats, count: Floats, n: int, mass: float, width: float) -> float:
     """The h, below `width`, at which the kernel 1 - excess / h sums to about `mass` rows.
 

@@ -2,7 +2,7 @@
 
 import math
 
-from ...numeric.jit import Records, kernel
+from ...numeric.jit import Records, compiled
 from .calibration import NORMAL_90, student_quantile
 from .drift import RING, smoother, trend
 from .heads import (
@@ -27,7 +27,7 @@ from .state import Scratch, State
 from .tuning import clip
 
 
-@kernel
+@compiled
 def ask(state: State, scratch: Scratch, time: float, lag: int) -> float:
     """Consult the heads, knowing the labels up to `lag` rows back, or with no clock if 0.
 
@@ -64,14 +64,14 @@ def ask(state: State, scratch: Scratch, time: float, lag: int) -> float:
     return at
 
 
-@kernel
+@compiled
 def on_the_clock(heads: Heads, time: float) -> bool:
     """Whether a time is at or after the latest label's. False for NaN."""
     labels = heads.clock[0].labels
     return bool(labels > 0 and time >= heads.labels[(labels - 1) % RING].time)
 
 
-@kernel
+@compiled
 def forecast(state: State, scratch: Scratch, request: Records, out: Records) -> None:
     """Answer a query that has been examined."""
     heads, reading, outlook = state.heads, scratch.reading[0], scratch.outlook

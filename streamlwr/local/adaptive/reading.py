@@ -4,7 +4,7 @@ import math
 
 from ...inputs.limits import LARGEST
 from ...kdtree.tree import Tree, fill_unknown, overall, row_distances
-from ...numeric.jit import Floats, Records, kernel
+from ...numeric.jit import Floats, Records, compiled
 from .drift import RING, leverage, similarities
 from .heads import LEVERAGE, NEAR_NOISE, NOISE, OF_LADDER
 from .ladder import FIRST_LOCAL, RUNGS, Ladder, climb
@@ -16,7 +16,7 @@ MAE_TO_SD = math.sqrt(math.pi / 2)
 STRAY = 3.0  # In usual gaps: a wide rung this far from the local fit loses half its share
 
 
-@kernel
+@compiled
 def pull_in(row: Floats, low: Floats, high: Floats, query: Floats) -> tuple[float, float]:
     """Returns how many ranges the row lies outside the data, and 1 if it left a constant."""
     outside = departed = 0.0
@@ -31,7 +31,7 @@ def pull_in(row: Floats, low: Floats, high: Floats, query: Floats) -> tuple[floa
     return outside, departed
 
 
-@kernel
+@compiled
 def shares_here(ladder: Ladder, tuning: Tuning, shares: Floats) -> None:
     """The tuned shares, less those of wide rungs that stray unusually far from the local fit.
 
@@ -53,7 +53,7 @@ def shares_here(ladder: Ladder, tuning: Tuning, shares: Floats) -> None:
         shares[local] += lost
 
 
-@kernel
+@compiled
 def average(ladder: Ladder, shares: Floats, reading: Records) -> float:
     """Set the reading's value and spread. Returns the variance of the value, over the noise."""
     value, spread = ladder.coefficients[0, 0], 0.0
@@ -69,7 +69,7 @@ def average(ladder: Ladder, shares: Floats, reading: Records) -> float:
     return max(variance, 0.0)
 
 
-@kernel
+@compiled
 def examine(tree: Tree, state: State, row: Floats, now: float, scratch: Scratch) -> None:
     """Do the work that does not depend on the clock, unless it was just done for this row."""
     reading, ladder, query = scratch.reading[0], scratch.ladder, scratch.query
@@ -103,7 +103,7 @@ def examine(tree: Tree, state: State, row: Floats, now: float, scratch: Scratch)
     assess(state, scratch, tree.header[0].arrivals, value_leverage, outside)
 
 
-@kernel
+@compiled
 def coarseness(ladder: Ladder, value: float, usual_error: float) -> float:
     """The variance that comes of one large cell standing for the whole neighbourhood."""
     weights = ladder.moments.weight
@@ -114,7 +114,7 @@ def coarseness(ladder: Ladder, value: float, usual_error: float) -> float:
     return float(misfit * weights[RUNGS - 1] / weights[FIRST_LOCAL])
 
 
-@kernel
+@compiled
 def assess(
     state: State, scratch: Scratch, arrivals: int, value_leverage: float, outside: float
 ) -> None:

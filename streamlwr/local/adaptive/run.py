@@ -5,7 +5,7 @@ import math
 from ...kdtree.capacity import EMPTY_TREE
 from ...kdtree.insert import has_room, insert
 from ...kdtree.tree import Tree, overall, stamp_of_query
-from ...numeric.jit import Floats, Ints, entry_point, kernel
+from ...numeric.jit import Floats, Ints, compiled, entry_point
 from ...numeric.pinning import Layout
 from ..steps import EMPTY_SCALE, Model, unpin_steps
 from .drift import remember
@@ -32,7 +32,7 @@ IDLE_REPEATS = 128  # By now the row is learned, and its errors say nothing of a
 GOLDEN = 0.6180339887498949
 
 
-@kernel
+@compiled
 def is_repeat(state: State, row: Floats, time: float) -> bool:
     """Bagging hands over a row several times running, and its copy would predict it too well."""
     progress, last = state.progress[0], state.last_row
@@ -45,7 +45,7 @@ def is_repeat(state: State, row: Floats, time: float) -> bool:
     return bool(at_once and 0 < progress.repeats < MAX_REPEATS)
 
 
-@kernel
+@compiled
 def rehearse(state: State, scratch: Scratch, residual: float, time: float) -> None:
     """Train the heads: without the clock, on the next row, and on one delay of 2 to 64 rows."""
     heads, outlook, turn = state.heads, scratch.outlook, state.progress[0].scored
@@ -61,7 +61,7 @@ def rehearse(state: State, scratch: Scratch, residual: float, time: float) -> No
             track(sizes, residual - outlook.verdict[0].correction, scratch.reading[0].floor)
 
 
-@kernel
+@compiled
 def retune(state: State, scratch: Scratch, residual: float) -> float:
     """Tune the ladder, and update what queries are compared with. Returns the error, capped."""
     progress, reading, sizes = state.progress[0], scratch.reading[0], state.heads.sizes[OF_LADDER]
@@ -78,7 +78,7 @@ def retune(state: State, scratch: Scratch, residual: float) -> float:
     return error
 
 
-@kernel
+@compiled
 def score(state: State, scratch: Scratch, target: float, weight: float, time: float) -> None:
     """Teach every part of the model what its error on an examined row was."""
     progress, heads, reading = state.progress[0], state.heads, scratch.reading[0]
@@ -97,7 +97,7 @@ def score(state: State, scratch: Scratch, target: float, weight: float, time: fl
         add_label(heads, time, target, residual, reading.floor)
 
 
-@kernel
+@compiled
 def rescale(tree: Tree, state: State, scratch: Scratch) -> None:
     """Measure each column against its spread, times the relevance that it has earned."""
     whole = scratch.ladder.moments
@@ -112,7 +112,7 @@ def rescale(tree: Tree, state: State, scratch: Scratch) -> None:
         total += relevance
 
 
-@kernel
+@compiled
 def horizon(tree: Tree, state: State) -> float:
     """The latest time to believe of one row alone: a wrong date would age all that is known."""
     header, step = tree.header[0], state.heads.clock[0].step
@@ -122,7 +122,7 @@ def horizon(tree: Tree, state: State) -> float:
     return float(latest + max(header.half_life, FAR_STEPS * step))
 
 
-@kernel
+@compiled
 def follow_clock_back(tree: Tree, state: State, time: float) -> None:
     """After a wrong date, or a reset clock, ages go on from where they were."""
     header, clock = tree.header[0], state.heads.clock[0]

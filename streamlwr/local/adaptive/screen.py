@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...inputs.limits import LARGEST
-from ...numeric.jit import Floats, Ints, Records, kernel
+from ...numeric.jit import Floats, Ints, Records, compiled
 
 WARM_UP = 16  # A column's first values are taken on trust, then reviewed together.
 WITNESSES = 2  # A suspect value is real once this many others have been about as far out,
@@ -70,7 +70,7 @@ def new_screen(columns: int) -> Screen:
     )
 
 
-@kernel
+@compiled
 def is_code(value: float) -> bool:
     found = False
     for code in ERROR_CODES:
@@ -78,7 +78,7 @@ def is_code(value: float) -> bool:
     return found
 
 
-@kernel
+@compiled
 def excess(screen: Screen, c: int, value: float, usual_error: float) -> float:
     """How far a suspect value lies above the trusted range, or below if negative. Otherwise 0."""
     low, high = screen.low[c], screen.high[c]
@@ -101,7 +101,7 @@ def excess(screen: Screen, c: int, value: float, usual_error: float) -> float:
     return float(beyond if value > high else -beyond)
 
 
-@kernel
+@compiled
 def blank_codes(screen: Screen, row: Floats) -> None:
     """Make unknown the features that hold an error code."""
     for c in range(1, len(row)):
@@ -109,7 +109,7 @@ def blank_codes(screen: Screen, row: Floats) -> None:
             row[c] = math.nan
 
 
-@kernel
+@compiled
 def waking_column(screen: Screen, row: Floats) -> int:
     """A feature that has its first reading here, after nothing but an error code; or 0."""
     for c in range(1, len(row)):
@@ -119,7 +119,7 @@ def waking_column(screen: Screen, row: Floats) -> int:
     return 0
 
 
-@kernel
+@compiled
 def is_witnessed(screen: Screen, c: int, value: float, far: float, is_new_mode: bool) -> bool:
     """Whether the column's recent suspects bear out a value that is `far` outside its range."""
     span, alike, same = screen.high[c] - screen.low[c], 0, 0
@@ -133,7 +133,7 @@ def is_witnessed(screen: Screen, c: int, value: float, far: float, is_new_mode: 
     return bool(alike >= WITNESSES or is_level)
 
 
-@kernel
+@compiled
 def has_lasted(screen: Screen, c: int, far: float, usual_error: float) -> bool:
     """Whether a full queue has stayed out on the side of `far`, to its end."""
     running, as_far, ratio = 0, 0, 0.0
@@ -143,7 +143,7 @@ def has_lasted(screen: Screen, c: int, far: float, usual_error: float) -> bool:
     return ratio > 0 and running >= 0.75 * STUCK_ROWS and as_far > WITNESSES
 
 
-@kernel
+@compiled
 def is_real(screen: Screen, place: int, usual_error: float, horizon: float) -> bool:
     """Whether other rows bear out a queued row's suspect values, and a time past `horizon`."""
     row, past_horizon, is_new_mode = screen.rows[place], 0, False
@@ -165,7 +165,7 @@ def is_real(screen: Screen, place: int, usual_error: float, horizon: float) -> b
     return True
 
 
-@kernel
+@compiled
 def admit(
     screen: Screen, row: Floats, weight: float, time: float, usual_error: float, horizon: float
 ) -> None:
@@ -200,7 +200,7 @@ def admit(
     queue.held = queue.released
 
 
-@kernel
+@compiled
 def trust(screen: Screen, filled: Floats, arrivals: int) -> None:
     """Take the next released row into the trusted ranges, and off the queue."""
     queue = screen.queue[0]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...numeric.jit import Floats, kernel
+from ...numeric.jit import Floats, compiled
 from .blend import forgetting_rate, update_shares
 from .ladder import FIRST_LOCAL, RUNGS, Ladder, Settings
 
@@ -36,23 +36,23 @@ def new_tuning(columns: int) -> Tuning:
     )
 
 
-@kernel
+@compiled
 def clip(value: float, low: float, high: float) -> float:
     return min(max(value, low), high)
 
 
-@kernel
+@compiled
 def stepped_exp(value: float) -> float:
     """Settings move in steps, which stops rounding errors from feeding back and growing."""
     return math.exp(0.125 * np.floor(8 * value + 0.4321))
 
 
-@kernel
+@compiled
 def normalised(gradient: float, energy: float, floor: float) -> float:
     return clip(gradient / math.sqrt(energy + floor + 1e-300), -3.0, 3.0)
 
 
-@kernel
+@compiled
 def tune(
     tuning: Tuning,
     ladder: Ladder,

@@ -10,7 +10,7 @@ from ...kdtree.capacity import EMPTY_TREE
 from ...kdtree.insert import SPARE_SLOTS, has_room, insert
 from ...kdtree.moments import Moments, new_moments, recentre
 from ...kdtree.tree import NONE, Tree, fill_unknown, overall, stamp_of_query
-from ...numeric.jit import Floats, Ints, Records, entry_point, kernel
+from ...numeric.jit import Floats, Ints, Records, compiled, entry_point
 from ...numeric.linalg import factorise, rotate_in
 from ...numeric.pinning import Layout
 from ..steps import EMPTY_SCALE, Model, unpin_steps
@@ -53,7 +53,7 @@ def new_scratch(columns: int, pairs: Ints, coefficients: int, neighbors: int) ->
     )
 
 
-@kernel
+@compiled
 def scale_prior(tree: Tree, whole: Moments, query: Floats, options: Records, prior: Floats) -> None:
     """The default prior: centred on the mean target, and as wide as the data in every unit."""
     mean, cov, last = whole.mean[PART], whole.cov[PART], len(prior) - 1
@@ -81,7 +81,7 @@ def scale_prior(tree: Tree, whole: Moments, query: Floats, options: Records, pri
     options.rate = max(WEAK_SHAPE * variance * (WEAK + 4 / (1 + rows) ** 2), 1e-300)
 
 
-@kernel
+@compiled
 def take_root(sums: Moments, query: Floats, evidence: Floats) -> None:
     """Turn the TOTAL into rows with the same sums: its mean, and a root of its covariance."""
     mean, cov, last = sums.mean[TOTAL], sums.cov[TOTAL], len(evidence) - 1
@@ -107,7 +107,7 @@ def take_root(sums: Moments, query: Floats, evidence: Floats) -> None:
         evidence[a, column] = scale / cov[a, a] if cov[a, a] else least
 
 
-@kernel
+@compiled
 def conjugate_forecast(scratch: Scratch, weight: float, out: Records) -> None:
     options, root, line, last = (
         scratch.options[0],

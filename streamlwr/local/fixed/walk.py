@@ -17,7 +17,7 @@ from ...kdtree.tree import (
     mean_distance,
     row_distances,
 )
-from ...numeric.jit import Floats, Ints, kernel
+from ...numeric.jit import Floats, Ints, compiled
 
 KERNELS = ("gaussian", "tricube", "epanechnikov", "uniform")
 GAUSSIAN, TRICUBE, EPANECHNIKOV, UNIFORM = range(4)
@@ -41,7 +41,7 @@ class Walk(NamedTuple):
     heap_items: Ints
 
 
-@kernel
+@compiled
 def kernel_weight(shape: int, squared: float) -> float:
     """At a squared distance in widths."""
     if shape == GAUSSIAN:
@@ -53,7 +53,7 @@ def kernel_weight(shape: int, squared: float) -> float:
     return 1 - squared if shape == EPANECHNIKOV else 1.0
 
 
-@kernel
+@compiled
 def stack_roots(roots: Ints, stack: Ints) -> int:
     depth = 0
     for root in roots:
@@ -62,7 +62,7 @@ def stack_roots(roots: Ints, stack: Ints) -> int:
     return depth
 
 
-@kernel
+@compiled
 def kth_distance(tree: Tree, query: Floats, k: int, walk: Walk) -> float:
     """The squared distance to the k-th nearest row. With fewer rows, beyond the farthest."""
     nodes, metric, stack, keys = tree.nodes, tree.metric, walk.stack, walk.heap_keys
@@ -91,7 +91,7 @@ def kth_distance(tree: Tree, query: Floats, k: int, walk: Walk) -> float:
     return float(-keys[0] * (k / size) ** (2 / max(len(query) - 1, 1)))
 
 
-@kernel
+@compiled
 def lean(sums: Moments, query: Floats, metric: Floats, steepness: float, walk: Walk) -> float:
     """Weigh the PART by exp(-steepness · distance² / 2), as if its rows were Gaussian.
 
@@ -116,7 +116,7 @@ def lean(sums: Moments, query: Floats, metric: Floats, steepness: float, walk: W
     return math.exp(-0.5 * exponent) / math.sqrt(volume)
 
 
-@kernel
+@compiled
 def take_whole(
     tree: Tree, node: int, query: Floats, shape: int, inverse: float, walk: Walk
 ) -> float:
@@ -147,7 +147,7 @@ def take_whole(
     return weight
 
 
-@kernel
+@compiled
 def farthest(tree: Tree, node: int, query: Floats) -> float:
     """The squared distance to the far corner of a node's box."""
     total = 0.0
@@ -158,7 +158,7 @@ def farthest(tree: Tree, node: int, query: Floats) -> float:
     return total
 
 
-@kernel
+@compiled
 def rough_support(tree: Tree, query: Floats, shape: int, inverse: float, now: float) -> float:
     """A low estimate of the total kernel weight, from the nodes on the way down to the query."""
     nodes, support = tree.nodes, 0.0
@@ -172,7 +172,7 @@ def rough_support(tree: Tree, query: Floats, shape: int, inverse: float, now: fl
     return support
 
 
-@kernel
+@compiled
 def accumulate(
     tree: Tree, query: Floats, shape: int, width: float, tolerance: float, now: float, walk: Walk
 ) -> None:
