@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from streamlwr.compile import compile_all
 from streamlwr.models.local import BayesianLWR
 from streamlwr.saving import container
 
@@ -96,6 +97,13 @@ def _run(logs: list[str], model: BayesianLWR | fleet.Fleet, as_json: bool, **opt
             print(json.dumps(summary.to_dict()))
         else:
             show_summary(summary, to_stderr=piping)
+
+
+@app.command("compile")
+def compile_command() -> None:
+    """Compile and cache all machine code now, so that no later run has to wait."""
+    with notes_and_errors(resumable=False):
+        compile_all()
 
 
 def _load(path: Path, *outputs: str | Path | None) -> BayesianLWR | fleet.Fleet:
