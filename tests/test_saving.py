@@ -43,7 +43,7 @@ def test_a_loaded_model_continues_bit_for_bit(rng, tmp_path, options):
     assert loaded._get_params() == model._get_params()
     ours, theirs = (prequential(m, X[1500:], y[1500:], t[1500:]) for m in (model, loaded))
     assert np.array_equal(ours, theirs)
-    assert read_arrow(tmp_path / "model.arrow")["name"][0].as_py() == "header"
+    assert read_arrow(tmp_path / "model.arrow")["part"][0].as_py() == "header"
 
 
 def test_names_keep_their_types_and_an_empty_model_saves(tmp_path):

@@ -12,7 +12,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from streamlwr.models.local import BayesianLWR
@@ -81,10 +80,10 @@ class Checkpoint:
             with open(journal_path(self.path), "ab") as journal:
                 os.fsync(journal.fileno())
 
-        def arrays() -> Iterator[tuple[str, np.ndarray]]:
+        def arrays() -> Iterator[tuple[str, container.Nested]]:
             for _, model, progress in self.runner.pack():
-                yield "model", container.as_array(model or b"")
-                yield "progress", container.as_array(progress or b"")
+                yield "model", container.Nested(model or b"")
+                yield "progress", container.Nested(progress or b"")
 
         header = {
             "kind": KIND,

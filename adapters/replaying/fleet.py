@@ -6,8 +6,6 @@ import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
-import numpy as np
-
 from streamlwr.models.local import BayesianLWR
 from streamlwr.saving import container
 
@@ -70,10 +68,10 @@ class Fleet(Mapping[Key, BayesianLWR]):
     def contents(self) -> container.Contents:
         numbers = self._numbers.copy()
 
-        def arrays() -> Iterator[tuple[str, np.ndarray]]:
-            yield "template", container.as_array(model_to_bytes(self.template))
+        def arrays() -> Iterator[tuple[str, container.Nested]]:
+            yield "template", container.Nested(model_to_bytes(self.template))
             for number in numbers.values():
-                yield f"model {number}", container.as_array(self._read(number))
+                yield f"model {number}", container.Nested(self._read(number))
 
         return container.Contents({"kind": KIND, "keys": list(numbers)}, arrays())
 

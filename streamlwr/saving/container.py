@@ -1,10 +1,9 @@
-"""A versioned, checksummed Arrow file of named arrays and one JSON header."""
+"""A versioned, checksummed Arrow file of named parts and one JSON header."""
 
-import ast
 import contextlib
-import functools
 import hashlib
 import io
+import itertools
 import json
 import mmap
 import os
@@ -17,24 +16,45 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-VERSION = 1
-_MARK, _BLANK = b"streamlwr-sha256:", b"0" * 64
-_SCHEMA = pa.schema(
-    {
-        "name": pa.string(),
-        "dtype": pa.string(),
-        "shape": pa.list_(pa.int64()),
-        "data": pa.large_binary(),
-    }
-)
+from . import columns, format1
+
+VERSION = 2
+_MAGIC, _MARK, _BLANK = b"ARROW1", b"streamlwr-sha256:", b"0" * 64
 _BATCH_BYTES = 2**22
+_NESTED = "nested"  # The type of a row whose text is how many batches follow for that part
 
 StrPath = str | os.PathLike[str]
 
 
+class Nested(NamedTuple):
+    """A whole file from `to_bytes`, as a part of another. Its columns join those of the outer file.
+
+    >>> inner = to_bytes(Contents({"kind": "model"}, [("mean", np.ones(2))]))
+    >>> outer = to_bytes(Contents({"kind": "fleet"}, [("north", Nested(inner))]))
+    >>> dict(from_bytes(outer, "fleet").arrays)["north"].tobytes() == inner
+    True
+    """
+
+    data: bytes  # Empty for nothing
+
+    def tobytes(self) -> bytes:
+        return self.data
+
+
 class Contents(NamedTuple):
+    """What a file holds.
+
+    Attributes
+    ----------
+    header
+        Anything that JSON can hold, with a "kind". One read from format 1 has `"format": 1`.
+    arrays
+        Pairs of a name and a NumPy array (of numbers or records), a pyarrow Table or a `Nested`.
+        Names may repeat, and the order is kept.
+    """
+
     header: dict[str, Any]
-    arrays: Iterable[tuple[str, np.ndarray]]
+    arrays: Iterable[tuple[str, Any]]
 
 
 @contextlib.contextmanager
@@ -63,8 +83,9 @@ def atomically(path: StrPath, tag: str | None = None) -> Iterator[BinaryIO]:
 
 
 def write(path: StrPath, contents: Contents, tag: str | None = None) -> None:
+    """Write `contents` to `path`, a part at a time. `tag` is that of `atomically`."""
     with atomically(path, tag) as file:
-        _write_blank(file, contents)
+        _write_blank(file, _batches(contents))
         file.flush()
         with mmap.mmap(file.fileno(), 0) as data:
             _sign(data)
@@ -72,12 +93,12 @@ def write(path: StrPath, contents: Contents, tag: str | None = None) -> None:
 
 
 def to_bytes(contents: Contents) -> bytes:
-    _write_blank(file := io.BytesIO(), contents)
-    _sign(data := bytearray(file.getbuffer()))
-    return bytes(data)
+    """The bytes of the file that `write` would make."""
+    return _signed(_batches(contents))
 
 
 def read(path: StrPath, *kinds: str) -> Contents:
+    """As `from_bytes`, for the file at `path`, which is mapped and not loaded."""
     with open(path, "rb") as file:
         empty = os.fstat(file.fileno()).st_size == 0
         data = b"" if empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
@@ -85,59 +106,118 @@ def read(path: StrPath, *kinds: str) -> Contents:
 
 
 def from_bytes(data: Any, *kinds: str, name: str = "the data") -> Contents:
-    """The arrays are read-only views, made as they are asked for."""
+    """Check and open a file of any released format.
+
+    Parameters
+    ----------
+    data
+        The file's bytes.
+    kinds
+        What it may hold. Anything else is a `ValueError`, as is damage.
+    name
+        What errors call it.
+
+    Returns
+    -------
+    Its contents. The parts are made as they are asked for, once, and may be read-only.
+
+    >>> data = to_bytes(Contents({"kind": "notes"}, [("labels", pa.table({"y": [1.5, None]}))]))
+    >>> dict(from_bytes(data, "notes").arrays)["labels"].to_pydict()
+    {'y': [1.5, None]}
+    """
     first, last = _places(data)
-    if data[:6] != b"ARROW1" or first < len(_MARK):
+    if data[:6] != _MAGIC or first < len(_MARK):
         raise ValueError(f"{name} is not a file that streamlwr saved, or it is cut or damaged")
     if not data[first : first + 64] == data[last : last + 64] == _digest(data):
         raise ValueError(f"{name} is cut short or damaged: its checksum does not match")
     reader = pa.ipc.open_file(pa.py_buffer(data))
-    if (version := int(reader.schema.metadata[b"format"])) > VERSION:
+    if (version := _version(reader)) > VERSION:
         raise ValueError(
             f"{name} has format {version}, from a newer streamlwr than this one, which reads up "
             f"to {VERSION}. Upgrade streamlwr"
         )
-    parts = _parts(reader)
-    header = json.loads(next(parts)[1].tobytes())
-    if header["kind"] not in kinds:
-        raise ValueError(f"{name} holds a {header['kind']}, not a {' or '.join(kinds)}")
-    return Contents(header, parts)
+    contents = _contents(reader)
+    if (kind := contents.header["kind"]) not in kinds:
+        raise ValueError(f"{name} holds a {kind}, not a {' or '.join(kinds)}")
+    return contents
 
 
 def as_array(data: bytes) -> np.ndarray:
+    """A part that holds bytes as they are. For a file from `to_bytes`, use `Nested`."""
     return np.frombuffer(data, np.uint8)
 
 
-def _write_blank(file: BinaryIO, contents: Contents) -> None:
-    schema = _SCHEMA.with_metadata({"format": str(VERSION), "checksum": _MARK + _BLANK})
+def _version(reader: Any) -> int:
+    return int(reader.schema.metadata[b"format"])
+
+
+def _contents(reader: Any) -> Contents:
+    if _version(reader) == 1:
+        old = format1.arrays_in(reader)
+        header = json.loads(next(old)[1].tobytes()) | {"format": 1}
+        return Contents(header, ((name, _nested_if_file(array)) for name, array in old))
+    parts = _parts(map(reader.get_batch, range(reader.num_record_batches)))
+    return Contents(json.loads(next(parts)[1]), parts)
+
+
+def _nested_if_file(array: np.ndarray) -> np.ndarray | Nested:
+    """Format 1 kept a file within a file as its bytes."""
+    is_file = array.dtype == np.uint8 and array[:6].tobytes() == _MAGIC
+    return Nested(array.tobytes()) if is_file else array
+
+
+def _parts(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[str, Any]]:
+    for batch in batches:
+        for name, kind, part in columns.parts_of(batch):
+            if kind == _NESTED:
+                inner = [
+                    _placed(each, each["within"][0].as_py()[len(name) + 1 :])
+                    for each in itertools.islice(batches, int(part))
+                ]
+                part = Nested(_signed(inner) if inner else b"")
+            yield name, part
+
+
+def _batches(contents: Contents) -> Iterator[pa.RecordBatch]:
+    rows, size = [columns.text_row("header", "json", json.dumps(contents.header))], 0
+    for name, part in contents.arrays:
+        inner = []
+        if isinstance(part, Nested):
+            inner = _batches_in(part.data) if part.data else []
+            rows.append(columns.text_row(name, _NESTED, str(len(inner))))
+        else:
+            rows += columns.rows_of(name, part)
+            size += part.nbytes
+        if inner or size > _BATCH_BYTES:
+            yield columns.batch_of(rows)
+            yield from (_placed(each, f"{name}/{each['within'][0].as_py()}") for each in inner)
+            rows, size = [], 0
+    if rows:
+        yield columns.batch_of(rows)
+
+
+def _batches_in(data: bytes) -> list[pa.RecordBatch]:
+    reader = pa.ipc.open_file(data)
+    if _version(reader) < VERSION:  # Its header says so, and it is migrated when it is opened.
+        return list(_batches(_contents(reader)))
+    return [reader.get_batch(index) for index in range(reader.num_record_batches)]
+
+
+def _placed(batch: pa.RecordBatch, within: str) -> pa.RecordBatch:
+    return batch.set_column(0, "within", pa.repeat(pa.scalar(within, pa.string()), len(batch)))
+
+
+def _write_blank(file: BinaryIO, batches: Iterable[pa.RecordBatch]) -> None:
+    schema = columns.SCHEMA.with_metadata({"format": str(VERSION), "checksum": _MARK + _BLANK})
     with pa.ipc.new_file(file, schema) as writer:
-        rows, size = [_row("header", as_array(json.dumps(contents.header).encode()))], 0
-        for name, array in contents.arrays:
-            if size > _BATCH_BYTES:
-                writer.write_batch(pa.record_batch(list(zip(*rows)), schema=schema))
-                rows, size = [], 0
-            rows.append(_row(name, array))
-            size += array.nbytes
-        writer.write_batch(pa.record_batch(list(zip(*rows)), schema=schema))
+        for batch in batches:
+            writer.write_batch(batch)
 
 
-def _row(name: str, array: np.ndarray) -> tuple[str, str, tuple[int, ...], bytes]:
-    return name, repr(np.lib.format.dtype_to_descr(array.dtype)), array.shape, array.tobytes()
-
-
-def _parts(reader: Any) -> Iterator[tuple[str, np.ndarray]]:
-    for index in range(reader.num_record_batches):
-        batch = reader.get_batch(index)
-        batch.validate(full=True)
-        described = (batch[column].to_pylist() for column in ("name", "dtype", "shape"))
-        for name, dtype, shape, data in zip(*described, batch["data"]):
-            yield name, np.frombuffer(data.as_buffer(), _dtype(dtype)).reshape(shape)
-
-
-@functools.lru_cache
-def _dtype(description: str) -> np.dtype:
-    dtype: np.dtype = np.dtype(ast.literal_eval(description))
-    return dtype
+def _signed(batches: Iterable[pa.RecordBatch]) -> bytes:
+    _write_blank(file := io.BytesIO(), batches)
+    _sign(data := bytearray(file.getbuffer()))
+    return bytes(data)
 
 
 def _places(data: Any) -> tuple[int, int]:
