@@ -1,24 +1,22 @@
 import datetime as dt
 import pickle
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pytest
-from helpers import fitted, predicted, prequential, read_arrow, ripple
+from helpers import fitted, frame, predicted, prequential, read_arrow, ripple, rmse, row
 
 from streamlwr import (
     BasisRegression,
     BayesianLWR,
     KnownNoise,
     LogNormalNoise,
-    NormalGamma,
     PolynomialBasis,
     RadialBasis,
 )
-from streamlwr.adapters import Fleet
-from streamlwr.saving import container, local
-
-FIXTURES = Path(__file__).parent / "data" / "format-1"
+from streamlwr.local.parts import Saved, restored
+from streamlwr.saving import container
 
 
 @pytest.mark.parametrize(
@@ -97,12 +95,11 @@ def test_any_cut_or_flipped_byte_is_refused(rng, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "field"),
-    [("tree.nodes", f) for f in ("left", "right", "parent", "bucket", "axis", "size")]
-    + [("tree.header", "nodes_used"), ("tree.header", "free_node"), ("tree.roots", ...)]
-    + [("state.screen.queue", "held"), ("state.heads.clock", "labels")],
+    [("shape.nodes", f) for f in ("left", "right", "parent", "bucket", "axis", "size")]
+    + [("store.header", "ahead"), ("shape.places", ...), ("shape.roots", ...)],
 )
 def test_wild_links_under_a_good_checksum_are_refused(rng, tmp_path, name, field):
-    contents = local.pack(fitted(rng.random(200), rng.random(200)))
+    contents = fitted(rng.random(200), rng.random(200)).contents()
     dict(contents.arrays)[name][field] = 10**6
     container.write(tmp_path / "model", contents)
     with pytest.raises(ValueError, match="damaged"):
@@ -131,15 +128,80 @@ def test_a_failed_save_leaves_the_old_file(rng, tmp_path, monkeypatch):
     assert predicted(BayesianLWR.load(path), [0.5]) == predicted(model, [0.5])
 
 
-@pytest.mark.parametrize("name", ["self-tuning", "textbook", "basis", "fleet"])
-def test_files_of_format_1_open(name):
-    """Trained on y = 2a + (3 if mode is "on"), with noise of sd 0.1. Never remake them."""
-    kind = {"basis": BasisRegression, "fleet": Fleet}.get(name, BayesianLWR)
-    model = kind.load(FIXTURES / f"{name}.arrow")
-    model = model["north"] if name == "fleet" else model
-    x, expected = {"a": 0.5, "mode": "on"}, 1.0 if name == "basis" else 4.0
-    for _ in range(2):
-        assert model.predict_one(x) == pytest.approx(expected, abs=0.1)
-        assert 0.05 < model.predict_dist_one(x).sigma < 0.2
-        model.learn_one(x, expected)
-    assert name != "textbook" or model.prior == NormalGamma(0, 0.001, 1, 0.01)
+def without_shape(model):
+    header, parts = model.contents()
+    return BayesianLWR.from_contents(
+        container.Contents(header, [part for part in parts if not part[0].startswith("shape.")])
+    )
+
+
+@pytest.mark.parametrize("max_points", [None, 400, 1])
+@pytest.mark.parametrize("degree", [1, 2])
+def test_the_tree_is_rebuilt_if_its_shape_is_absent(rng, max_points, degree):
+    X, queries = rng.random((5000, 2)), rng.random((20, 2))
+    options = {"degree": degree, "max_points": max_points, "half_life": 3000, "tolerance": 0}
+    model = fitted(X, ripple(X), bandwidth=0.2, **options)
+    again = without_shape(model)
+    assert again.n_learned == 5000
+    assert predicted(again, queries) == pytest.approx(predicted(model, queries), abs=1e-9)
+    again.learn_many(frame(X), ripple(X))
+    assert without_shape(again).n_learned == 10_000
+
+
+def test_the_self_tuning_model_needs_no_shape_either(rng):
+    X, queries = rng.random((3000, 2)), rng.random((200, 2))
+    model = fitted(X, ripple(X) + rng.normal(0, 0.1, 3000), max_points=1000)
+    errors = [rmse(predicted(m, queries), ripple(queries)) for m in (without_shape(model), model)]
+    assert errors[0] < 1.2 * errors[1]
+
+
+def test_plain_pyarrow_reads_the_rows(rng, tmp_path):
+    X, w = rng.random((100, 2)), rng.uniform(1, 2, 100)
+    model = BayesianLWR(bandwidth=1.0)
+    for i in range(100):
+        model.learn_one(row(X[i]), i, w[i], t=10.0 * i if i % 2 else None)
+    model.save(tmp_path / "model")
+    parts = {part["part"]: part for part in read_arrow(tmp_path / "model").to_pylist()}
+    values = np.reshape(parts["rows.values"]["floats"], parts["rows.values"]["shape"])
+    assert np.array_equal(values, np.column_stack([np.arange(100), X]))
+    assert parts["rows.weights"]["floats"] == w.tolist()
+    assert parts["rows.times"]["floats"][:4] == [None, 10.0, None, 30.0]
+    assert parts["rows.arrivals"]["integers"] == list(range(1, 101))
+    assert not any(part["bytes"] for part in parts.values())
+
+
+def test_what_others_add_is_ignored(rng):
+    model = fitted(rng.random(50), rng.random(50))
+    header, parts = model.contents()
+    more = container.Contents(header | {"job": 1}, [("labels", pa.table({"y": [1]})), *parts])
+    loaded = BayesianLWR.from_contents(container.from_bytes(container.to_bytes(more), model.KIND))
+    assert predicted(loaded, [0.5]) == predicted(model, [0.5])
+
+
+class Ring(NamedTuple):
+    head: np.ndarray
+    times: np.ndarray
+    VERSION = 2
+    VARYING = ("times",)
+
+
+class State(NamedTuple):
+    ring: Ring
+
+
+def test_a_part_is_restored_by_name_and_version():
+    new = State(Ring(np.zeros(1, [("at", "i8"), ("sum", "f8")]), np.zeros(2)))
+    head = np.array([(0.5, 3)], [("sum", "f8"), ("at", "i4")])
+
+    def restore(version, head=head):
+        arrays = {"ring.head": head, "ring.times": np.arange(5.0)}
+        return restored(new, Saved(None, None, None, 0, {"ring": version, "gone": 1}, arrays, {}))
+
+    state, still_new = restore(2)
+    assert (state.ring.head.tolist(), len(state.ring.times), still_new) == ([(3, 0.5)], 5, set())
+    state, still_new = restore(1)
+    assert state.ring is new.ring and still_new == {"ring"}
+    with pytest.raises(ValueError, match="newer streamlwr"):
+        restore(3)
+    with pytest.raises(ValueError, match="damaged"):
+        restore(2, np.tile(head, 2))

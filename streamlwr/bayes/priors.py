@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..numeric.jit import Floats
 from ..numeric.linalg import rotate_rows_in
+from ..saving.values import savable
 from .distributions import Coefficients, Constant, Distribution, GammaNoise, GridNoise
 
 Values = ArrayLike | Mapping[Any, float]
@@ -67,6 +68,7 @@ class Conjugate(NamedTuple):
         return Fit(joint, noise, np.array([variance]), float(log_evidence))
 
 
+@savable
 @dataclass(frozen=True)
 class NormalGamma:
     """Coefficients ~ N(mean, variance / precision), and 1 / variance ~ Gamma(shape, rate)."""
@@ -89,6 +91,7 @@ class NormalGamma:
         return self.conjugate(evidence.names).posterior(evidence)
 
 
+@savable
 @dataclass(frozen=True)
 class KnownNoise:
     """Coefficients ~ N(mean, covariance), with noise of the given variance."""
@@ -108,6 +111,7 @@ class KnownNoise:
         return self.conjugate(evidence.names).posterior(evidence)
 
 
+@savable
 @dataclass(frozen=True)
 class LogNormalNoise:
     """Coefficients ~ N(mean, covariance) and, independently, log variance ~ N(log_mean, log_sd²).

@@ -5,3 +5,8 @@ MAX_WEIGHT = 1e30
 MAX_COLUMNS = 400
 MAX_CATEGORIES = 256
 MAX_QUADRATIC_FEATURES = 12
+
+
+def check_weight(w: float) -> None:
+    if not 0 <= w < MAX_WEIGHT:
+        raise ValueError(f"the weight w must be from 0 to {MAX_WEIGHT:g}, not {w}")

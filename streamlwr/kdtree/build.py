@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..numeric.jit import Floats, Ints, allocating, compiled
+from .clock import decay
 from .heap import pop, push
 from .moments import Moments, summarise
 from .tree import (
@@ -18,7 +19,6 @@ from .tree import (
     Tree,
     attach,
     cut_between,
-    decay,
     free_bucket,
     free_node,
     refresh,
@@ -40,6 +40,7 @@ class Items(NamedTuple):
     weights: Floats
     stamps: Floats
     serials: Floats
+    times: Floats
     subtrees: Ints
     order: Ints
     heap_keys: Floats
@@ -95,6 +96,7 @@ def fill_leaf(tree: Tree, node: int, items: Items, start: int, stop: int, block:
         tree.weights[bucket, i] = items.weights[item]
         tree.stamps[bucket, i] = items.stamps[item]
         tree.serials[bucket, i] = items.serials[item]
+        tree.times[bucket, i] = items.times[item]
         leaf.stamp = max(leaf.stamp, items.stamps[item])
         leaf.priority = max(leaf.priority, items.serials[item])
         leaf.serial += items.serials[item] / n
@@ -135,6 +137,7 @@ def dismantle(tree: Tree, top: int, by_rows: bool, items: Items, stack: Ints) ->
                     items.sizes[n], items.weights[n] = 1.0, tree.weights[here.bucket, i]
                     items.stamps[n] = tree.stamps[here.bucket, i]
                     items.serials[n] = tree.serials[here.bucket, i]
+                    items.times[n] = tree.times[here.bucket, i]
                     n += 1
             free_bucket(header, tree.next_free_bucket, here.bucket)
         else:
@@ -155,10 +158,10 @@ def rebuild(tree: Tree, top: int, side: int, block: Floats, spare: Moments) -> i
     fits = header.leaves + size // MIN_LEAF_ROWS <= header.max_leaves
     by_rows = side == LIVE and size <= MAX_REBUILT_ROWS and fits
     most = (size if size <= MAX_REBUILT_ROWS else MAX_PIECES) + 2
-    real, whole = np.empty((5, most)), np.empty((7, 2 * most), np.int64)
+    real, whole = np.empty((6, most)), np.empty((7, 2 * most), np.int64)
     items = Items(
         np.empty((most, len(tree.metric))),
-        real[0], real[1], real[2], real[3], whole[0], whole[1], real[4], whole[2],
+        real[0], real[1], real[2], real[3], real[4], whole[0], whole[1], real[5], whole[2],
     )  # fmt: skip
     starts, stops, parents, made = whole[3], whole[4], whole[5], whole[6]
     n = dismantle(tree, top, by_rows, items, starts)

@@ -1,4 +1,4 @@
-"""Allocating the store: its memory limits, growth, and new columns."""
+"""Allocating the store: its memory limits, growth, new columns, and refilling it."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,8 @@ import numpy as np
 from ..numeric.jit import Floats, Ints, entry_point
 from ..numeric.pinning import Layout
 from .build import MAX_REBUILT_ROWS, MIN_LEAF_ROWS
-from .insert import SPARE_SLOTS, settle
+from .insert import SPARE_SLOTS, add_above, has_room, make_cell, place, settle
+from .knowledge import Cells, Rows, no_rows, rows_of, write_cells
 from .moments import Moments, new_moments
 from .tree import FOLDED, HEADER, LEAF_ROWS, NODE, NONE, Tree
 
@@ -42,7 +43,7 @@ def grown(tree: Tree) -> Tree:
 def emptied(tree: Tree) -> Tree:
     """A store with the same columns and limits, and no rows."""
     header = tree.header.copy()
-    for name in ("arrivals", "now", "leaves", "nodes_used", "buckets_used"):
+    for name in ("arrivals", "now", "step", "ahead", "leaves", "nodes_used", "buckets_used"):
         header[name] = 0
     header["free_node"] = header["free_bucket"] = NONE
     return allocate(header, np.full(2, NONE), 0 * tree.metric, tree.moments.pairs, 0, 0)
@@ -75,10 +76,7 @@ def fold_to_fit(tree: Tree, columns: int, pairs: Ints, max_points: int | None) -
 
 def raw_rows(tree: Tree) -> Floats:
     """[row, column]: every row that has not been folded."""
-    nodes = tree.nodes[: tree.header["nodes_used"][0]]
-    leaves = nodes[(nodes["size"] > 0) & (nodes["bucket"] != NONE)]
-    filled = np.arange(LEAF_ROWS) < leaves["size"][:, None]
-    return np.asarray(tree.rows[leaves["bucket"]].transpose(0, 2, 1)[filled])
+    return rows_of(tree).values
 
 
 def blank_column(tree: Tree, column: int, value: float) -> None:
@@ -89,34 +87,67 @@ def blank_column(tree: Tree, column: int, value: float) -> None:
     terms = [column, *products]
     mean[:, terms] = cov[:, terms] = cov[:, :, terms] = 0.0
     mean[:, column] = tree.low[:nodes, column] = tree.high[:nodes, column] = value
-    tree.rows[:buckets, column] = value
+    tree.rows[:buckets, column] = tree.ahead[column] = value
 
 
-class _Folding(NamedTuple):
-    tree: Tree
-    block: Floats
-    spare: Moments
-
-
-def _folding(tree: Tree) -> _Folding:
-    spare = new_moments(SPARE_SLOTS, len(tree.metric), tree.moments.pairs)
-    return _Folding(tree, np.zeros((spare.mean.shape[1], LEAF_ROWS)), spare)
-
-
-_FOLDING = Layout(lambda: _folding(EMPTY_TREE))
-_unpin_folding = _FOLDING.unpin
+def rebuilt(empty: Tree, rows: Rows, cells: Cells) -> Tree:
+    """A tree that holds these rows and cells. `empty` gives its header and columns."""
+    n, header = len(cells.counts), empty.header.copy()
+    header["nodes_used"] = n
+    tree = allocate(header, empty.roots.copy(), empty.metric, empty.moments.pairs, 2 * n, 0)
+    tree.ahead[:], tree.nodes["size"][:n] = empty.ahead, 1
+    write_cells(tree, np.arange(n), cells)
+    done = _Refill.take(tree, rows, n, 0)
+    while done < len(rows.values):
+        tree = grown(tree)
+        done = _Refill.take(tree, rows, 0, done)
+    return tree
 
 
 def fold_excess(tree: Tree) -> None:
     """Fold rows and merge cells until the store is within its limits."""
-    pinned = _FOLDING.pin(_folding(tree))
-    _settle(pinned.descriptors)
+    _Refill.take(tree, no_rows(len(tree.metric)), 0, 0)
+
+
+class _Refill(NamedTuple):
+    tree: Tree
+    rows: Rows
+    block: Floats
+    spare: Moments
+
+    @classmethod
+    def of(cls, tree: Tree, rows: Rows) -> "_Refill":
+        spare = new_moments(SPARE_SLOTS, len(tree.metric), tree.moments.pairs)
+        return cls(tree, rows, np.zeros((spare.mean.shape[1], LEAF_ROWS)), spare)
+
+    @classmethod
+    def take(cls, tree: Tree, rows: Rows, cells: int, start: int) -> int:
+        pinned = _REFILL.pin(cls.of(tree, rows))
+        return _refill(pinned.descriptors, cells, start)
+
+
+_REFILL = Layout(lambda: _Refill.of(EMPTY_TREE, no_rows(1)))
+_unpin_refill = _REFILL.unpin
 
 
 @entry_point
-def _settle(pinned: Ints) -> None:
-    work = _unpin_folding(pinned)
-    settle(work.tree, NONE, False, work.block, work.spare)
+def _refill(pinned: Ints, cells: int, start: int) -> int:
+    """File the first nodes as cells, then add rows. Returns the row that needs more room."""
+    work = _unpin_refill(pinned)
+    tree, rows = work.tree, work.rows
+    for cell in range(cells):
+        make_cell(tree, cell, False)
+        settle(tree, cell, False, work.block, work.spare)
+    settle(tree, NONE, False, work.block, work.spare)
+    for i in range(start, len(rows.values)):
+        if not has_room(tree):
+            return i
+        row, weight, stamp = rows.values[i], rows.weights[i], rows.stamps[i]
+        leaf = place(tree, row, weight, rows.times[i], stamp, rows.arrivals[i])
+        add_above(tree, leaf, row, weight, stamp, work.spare)
+        if tree.nodes[leaf].size == LEAF_ROWS:
+            settle(tree, leaf, False, work.block, work.spare)
+    return len(rows.values)
 
 
 def _cells(tree: Tree) -> int:
@@ -126,7 +157,7 @@ def _cells(tree: Tree) -> int:
 def _sizes(columns: int, pairs: Ints) -> tuple[int, int]:
     terms = columns + len(pairs)
     node = NODE.itemsize + 8 * (2 * columns + 1 + terms + terms * terms)
-    return node, 8 * (LEAF_ROWS * (columns + 3) + 1)
+    return node, 8 * (LEAF_ROWS * (columns + 4) + 1)
 
 
 def _set_limits(header: np.ndarray, columns: int, pairs: Ints, max_points: int | None) -> None:
@@ -157,6 +188,8 @@ def allocate(
         stamps=np.zeros((buckets, LEAF_ROWS)),
         serials=np.zeros((buckets, LEAF_ROWS)),
         next_free_bucket=np.zeros(buckets, np.int64),
+        times=np.zeros((buckets, LEAF_ROWS)),
+        ahead=np.zeros(columns),
     )
 
 
@@ -169,6 +202,7 @@ def _copy(old: Tree, fills: Floats, pairs: Ints, nodes: int, buckets: int) -> Tr
     metric = np.concatenate([old.metric, np.zeros(len(fills))])
     new = allocate(old.header.copy(), renumber[old.roots], metric, pairs, nodes, buckets)
 
+    new.ahead[:columns], new.ahead[columns:] = old.ahead, fills
     new.nodes[:n] = old.nodes[kept]
     for link in ("left", "right", "parent"):
         new.nodes[link][:n] = renumber[new.nodes[link][:n]]
@@ -192,7 +226,7 @@ def _copy(old: Tree, fills: Floats, pairs: Ints, nodes: int, buckets: int) -> Tr
         part = slice(start, start + step)
         new.moments.cov[:n][part][:, *corner] = old.moments.cov[kept[part]]
         new.rows[: len(held)][part, :columns] = old.rows[held[part]]
-    for name in ("weights", "stamps", "serials"):
+    for name in ("weights", "stamps", "serials", "times"):
         getattr(new, name)[: len(held)] = getattr(old, name)[held]
     return new
 

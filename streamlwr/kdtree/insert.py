@@ -4,6 +4,7 @@ import numpy as np
 
 from ..numeric.jit import Floats, Records, compiled
 from .build import MAX_REBUILT_ROWS, MIN_LEAF_ROWS, rebuild
+from .clock import bears_out, decay, move_to, stamp_of_row
 from .moments import Moments, absorb
 from .tree import (
     FOLDED,
@@ -13,7 +14,6 @@ from .tree import (
     Tree,
     attach,
     cut_between,
-    decay,
     free_bucket,
     free_node,
     refresh,
@@ -80,8 +80,8 @@ def make_cell(tree: Tree, node: int, as_point: bool) -> None:
 
 @compiled
 def fold_leaf(tree: Tree, point_cells: bool, spare: Moments) -> int:
-    """Turn the leaf that has waited longest for a new row into a cell, and return it."""
-    header, nodes, roots, mean = tree.header[0], tree.nodes, tree.roots, tree.moments.mean
+    """Turn the leaf that has waited longest for a new row into a cell that is in neither tree."""
+    header, nodes, roots = tree.header[0], tree.nodes, tree.roots
     cell = most_urgent(nodes, roots[LIVE], 0)
     parent = nodes[cell].parent
     if parent == NONE:
@@ -93,10 +93,16 @@ def fold_leaf(tree: Tree, point_cells: bool, spare: Moments) -> int:
         refresh_above(tree, sibling, LIVE, spare)
     free_bucket(header, tree.next_free_bucket, nodes[cell].bucket)
     make_cell(tree, cell, point_cells)
+    return cell
 
+
+@compiled
+def file_cell(tree: Tree, cell: int) -> None:
+    """Put a cell in the folded tree, beside the one in whose place its mean lies."""
+    header, nodes, roots, mean = tree.header[0], tree.nodes, tree.roots, tree.moments.mean
     if roots[FOLDED] == NONE:
         attach(nodes, roots, FOLDED, NONE, NONE, cell)
-        return cell
+        return
     neighbour = route(nodes, roots[FOLDED], mean[cell])
     axis, widest = 0, -1.0
     for c in range(1, len(tree.metric)):
@@ -109,17 +115,18 @@ def fold_leaf(tree: Tree, point_cells: bool, spare: Moments) -> int:
     below = mean[cell, axis] < mean[neighbour, axis]
     nodes[fork].left, nodes[fork].right = (cell, neighbour) if below else (neighbour, cell)
     nodes[cell].parent = nodes[neighbour].parent = fork
-    refresh_above(tree, cell, FOLDED, spare)
-    return cell
 
 
 @compiled
 def settle(tree: Tree, leaf: int, point_cells: bool, block: Floats, spare: Moments) -> None:
-    """Split and rebalance at a full leaf (if not NONE), then fold and merge down to the limits."""
+    """Rebalance at a full leaf or a new cell (if not NONE), then fold and merge to the limits."""
     header, nodes, roots = tree.header[0], tree.nodes, tree.roots
-    side = LIVE
     while True:
         if leaf != NONE:
+            side = FOLDED if nodes[leaf].bucket == NONE else LIVE
+            if side == FOLDED:
+                file_cell(tree, leaf)
+                refresh_above(tree, leaf, side, spare)
             lopsided = scapegoat(nodes, leaf, side)
             # Split first: a large rebuild keeps leaves whole.
             for node in (leaf if side == LIVE else NONE, lopsided):
@@ -134,7 +141,72 @@ def settle(tree: Tree, leaf: int, point_cells: bool, block: Floats, spare: Momen
         crowded = header.leaves > header.max_leaves - header.max_leaves // 32 - 3
         if roots[LIVE] == NONE or not (crowded or nodes[roots[LIVE]].size > header.max_points):
             return
-        leaf, side = fold_leaf(tree, point_cells, spare), FOLDED
+        leaf = fold_leaf(tree, point_cells, spare)
+
+
+@compiled
+def add_above(
+    tree: Tree, leaf: int, row: Floats, weight: float, stamp: float, spare: Moments
+) -> None:
+    """Add a row to the statistics and boxes of a leaf and of the nodes above it."""
+    for c in range(len(row)):
+        spare.mean[ONE_ROW, c] = row[c]
+    node, moments = leaf, tree.moments
+    while node != NONE:
+        here = tree.nodes[node]
+        moments.weight[node] *= decay(here.stamp, stamp)
+        here.stamp = max(here.stamp, stamp)
+        absorb(moments, node, spare, ONE_ROW, weight * decay(stamp, here.stamp), spare)
+        for c in range(len(row)):
+            tree.low[node, c] = min(tree.low[node, c], row[c])
+            tree.high[node, c] = max(tree.high[node, c], row[c])
+        node = here.parent
+
+
+@compiled
+def place(tree: Tree, row: Floats, weight: float, time: float, stamp: float, serial: int) -> int:
+    """Store and count a row, and return its leaf. `add_above` and `settle` must follow."""
+    header, nodes = tree.header[0], tree.nodes
+    if tree.roots[LIVE] == NONE:
+        root = tree.roots[LIVE] = take_node(header, nodes)
+        nodes[root].bucket = take_bucket(header, tree.next_free_bucket)
+        nodes[root].size = nodes[root].count = 0
+        nodes[root].stamp, nodes[root].serial, tree.moments.weight[root] = stamp, 0.0, 0.0
+        for c in range(len(row)):
+            tree.low[root, c] = tree.high[root, c] = row[c]
+    node = leaf = route(nodes, tree.roots[LIVE], row)
+    bucket, slot = nodes[leaf].bucket, nodes[leaf].size
+    tree.weights[bucket, slot], tree.stamps[bucket, slot] = weight, stamp
+    tree.serials[bucket, slot] = nodes[leaf].priority = serial
+    tree.times[bucket, slot] = time
+    for c in range(len(row)):
+        tree.rows[bucket, c, slot] = row[c]
+    while node != NONE:
+        here = nodes[node]
+        here.size += 1
+        here.count += 1
+        here.serial += (serial - here.serial) / here.count
+        if node != leaf:
+            here.priority = min(nodes[here.left].priority, nodes[here.right].priority)
+        node = here.parent
+    return leaf
+
+
+@compiled
+def restamp_ahead(tree: Tree, stamp: float) -> int:
+    """Give the row ahead its own stamp, and return its leaf or, if it was folded, a cell."""
+    header, nodes, root = tree.header[0], tree.nodes, tree.roots[LIVE]
+    if root != NONE:
+        likely = route(nodes, root, tree.ahead)  # A tie or a large rebuild can put it elsewhere.
+        for turn in range(-1, header.nodes_used):
+            node = likely if turn < 0 else turn
+            leaf = nodes[node]
+            if leaf.bucket != NONE and leaf.priority >= header.ahead:
+                for slot in range(leaf.size):
+                    if tree.serials[leaf.bucket, slot] == header.ahead:
+                        tree.stamps[leaf.bucket, slot] = stamp
+                        return node
+    return NONE if tree.roots[FOLDED] == NONE else route(nodes, tree.roots[FOLDED], tree.ahead)
 
 
 @compiled
@@ -152,38 +224,19 @@ def insert(
     With `point_cells`, a new cell's box is its mean. That suits a search for the nearest cells, and
     not a sum over all that a kernel reaches.
     """
-    header, nodes, moments = tree.header[0], tree.nodes, tree.moments
-    if header.by_time and not header.arrivals:
-        header.epoch = time
-    stamp = (time - header.epoch if header.by_time else header.arrivals) / header.half_life
-    header.now = max(header.now, stamp)
+    header = tree.header[0]
+    if bears_out(header, time):
+        before = header.now
+        stamp = move_to(header, header.ahead_time)
+        missing = header.ahead_weight * (1 - decay(before, stamp))
+        add_above(tree, restamp_ahead(tree, stamp), tree.ahead, missing, stamp, spare)
+    header.ahead = 0
+    stamp = stamp_of_row(header, time)
     header.arrivals += 1
-    if tree.roots[LIVE] == NONE:
-        root = tree.roots[LIVE] = take_node(header, nodes)
-        nodes[root].bucket = take_bucket(header, tree.next_free_bucket)
-        nodes[root].size = nodes[root].count = 0
-        nodes[root].stamp, nodes[root].serial, moments.weight[root] = stamp, 0.0, 0.0
+    if header.arrivals in (1, header.ahead):  # The second row may show that the first is ahead.
+        header.ahead_weight = weight
         for c in range(len(row)):
-            tree.low[root, c] = tree.high[root, c] = row[c]
-
-    node = leaf = route(nodes, tree.roots[LIVE], row)
-    bucket, slot = nodes[leaf].bucket, nodes[leaf].size
-    tree.weights[bucket, slot], tree.stamps[bucket, slot] = weight, stamp
-    tree.serials[bucket, slot] = nodes[leaf].priority = header.arrivals
-    for c in range(len(row)):
-        tree.rows[bucket, c, slot] = spare.mean[ONE_ROW, c] = row[c]
-    while node != NONE:
-        here = nodes[node]
-        here.size += 1
-        here.count += 1
-        here.serial += (header.arrivals - here.serial) / here.count
-        moments.weight[node] *= decay(here.stamp, stamp)
-        here.stamp = max(here.stamp, stamp)
-        absorb(moments, node, spare, ONE_ROW, weight * decay(stamp, here.stamp), spare)
-        for c in range(len(row)):
-            tree.low[node, c] = min(tree.low[node, c], row[c])
-            tree.high[node, c] = max(tree.high[node, c], row[c])
-        if node != leaf:
-            here.priority = min(nodes[here.left].priority, nodes[here.right].priority)
-        node = here.parent
-    settle(tree, leaf if slot + 1 == LEAF_ROWS else NONE, point_cells, block, spare)
+            tree.ahead[c] = row[c]
+    leaf = place(tree, row, weight, time, stamp, header.arrivals)
+    add_above(tree, leaf, row, weight, stamp, spare)
+    settle(tree, leaf if tree.nodes[leaf].size == LEAF_ROWS else NONE, point_cells, block, spare)

@@ -13,6 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..numeric.jit import Floats, Ints, Records, compiled, vectorised
+from .clock import decay as decay
+from .clock import stamp_of_query as stamp_of_query
 from .moments import Moments, absorb, copy_moments
 
 LEAF_ROWS = 32
@@ -22,10 +24,10 @@ NONE = -1
 
 NODE = np.dtype(
     [
-        ("left", "i4"),  # NONE in a leaf
-        ("right", "i4"),  # In a free node, the next free one
-        ("parent", "i4"),
-        ("bucket", "i4"),  # Where a live leaf's rows are; NONE elsewhere
+        ("left", "i8"),  # NONE in a leaf
+        ("right", "i8"),  # In a free node, the next free one
+        ("parent", "i8"),
+        ("bucket", "i8"),  # Where a live leaf's rows are; NONE elsewhere
         ("axis", "i8"),
         ("cut", "f8"),
         ("size", "i8"),  # What is balanced: raw rows below, or cells below. 0 in a free node
@@ -42,6 +44,12 @@ HEADER = np.dtype(
         ("by_time", "i8"),  # Whether the half-life is in seconds, and not in rows
         ("epoch", "f8"),  # The time of stamp 0
         ("now", "f8"),  # The latest stamp
+        ("previous", "f8"),  # The last time that was believed
+        ("step", "f8"),  # The usual time from one row to the next
+        ("behind", "i8"),  # How many rows running were far behind the latest
+        ("ahead", "i8"),  # The arrival number of a row whose time is not yet believed, or 0
+        ("ahead_time", "f8"),
+        ("ahead_weight", "f8"),
         ("memory", "f8"),  # Rows more than this many half-lives old may be dropped
         ("max_points", "i8"),
         ("max_leaves", "i8"),
@@ -68,19 +76,8 @@ class Tree(NamedTuple):
     stamps: Floats  # [bucket, row]
     serials: Floats  # [bucket, row]: arrival numbers
     next_free_bucket: Ints  # [bucket]
-
-
-@compiled
-def decay(stamp: float, now: float) -> float:
-    return 1.0 if stamp >= now else math.exp2(stamp - now)
-
-
-@compiled
-def stamp_of_query(header: Records, time: float) -> float:
-    now: float = header.now
-    if header.by_time and not math.isnan(time):
-        now = max(now, (time - header.epoch) / header.half_life)
-    return now
+    times: Floats  # [bucket, row]: as given. NaN for none
+    ahead: Floats  # [column]: the row ahead, as in clock.py
 
 
 @compiled

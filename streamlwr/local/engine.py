@@ -12,9 +12,11 @@ import numpy as np
 from ..bayes.posterior import Posterior
 from ..inputs.schema import Schema
 from ..kdtree.capacity import fold_to_fit, grown, new_tree, trimmed, widened
+from ..kdtree.knowledge import Rows, no_rows
 from ..kdtree.tree import Tree
 from ..numeric.jit import Floats, Ints
 from ..numeric.pinning import Layout, Pinned, arrays
+from .parts import Saved, restored
 from .steps import Model
 
 
@@ -106,6 +108,14 @@ class Engine(abc.ABC):
             tree = widened(tree, values, schema.pairs)._replace(metric=metric)
         self.schema, self.tree, self.state = schema, tree, state
         self.scratch = self._pinned = None
+
+    def held_rows(self) -> Rows:
+        """The rows that are held back, which a file lists so that any later version has them."""
+        return no_rows(len(self.tree.metric))
+
+    def restore(self, saved: Saved) -> None:
+        """Take the saved parts, once `schema` and `tree` are in place. See `parts.restored`."""
+        self.state, _ = restored(self.widened_state(self.schema, np.zeros(0)), saved)
 
     def snapshot(self) -> Self:
         """An independent copy without spare room."""

@@ -5,7 +5,7 @@ import operator
 import struct
 from typing import Any
 
-from ..inputs.limits import LARGEST, MAX_WEIGHT
+from ..inputs.limits import LARGEST, MAX_WEIGHT, check_weight
 from ..inputs.schema import Features, known_values, to_number
 from .engine import Engine
 from .steps import STEPS, new_steps
@@ -93,11 +93,6 @@ def check_label(engine: Engine, y: float, w: float) -> None:
         raise ValueError("the target y is missing (None or NaN)")
     check_size(engine, y, "the target y")
     check_weight(w)
-
-
-def check_weight(w: float) -> None:
-    if not 0 <= w < MAX_WEIGHT:
-        raise ValueError(f"the weight w must be from 0 to {MAX_WEIGHT:g}, not {w}")
 
 
 def check_size(engine: Engine, value: float, what: str) -> None:

@@ -10,8 +10,10 @@ import numpy as np
 
 from ..inputs.schema import INTERCEPT, Features, to_number
 from ..numeric.jit import Floats
+from ..saving.values import savable
 
 
+@savable
 @dataclass(frozen=True)
 class PolynomialBasis:
     """Every product of the features up to a degree, about a centre (by default, 0).
@@ -47,6 +49,7 @@ class PolynomialBasis:
         return [term for power in range(self.degree + 1) for term in choose(factors, power)]
 
 
+@savable
 @dataclass(frozen=True)
 class RadialBasis:
     """A constant, and a Gaussian bump at each centre. The width is a number, or a dict by feature.

@@ -12,13 +12,12 @@ from river import base
 
 from ..bayes.distributions import Coefficients, Distribution, check_level
 from ..bayes.priors import Evidence, Fit, NormalGamma, Prior
-from ..inputs.limits import LARGEST
+from ..inputs.limits import LARGEST, check_weight
 from ..inputs.schema import Features, to_number
-from ..local.rows import check_weight
 from ..numeric.jit import Floats
 from ..numeric.linalg import rotate_rows_in
+from .answers import answer
 from .bases import PolynomialBasis
-from .local import answer
 
 Basis = Callable[[Any], ArrayLike]
 

@@ -16,6 +16,7 @@ from ..bayes.posterior import Posterior
 from ..bayes.priors import KnownNoise, LogNormalNoise, NormalGamma, Prior
 from ..inputs.batch import Action, Batch
 from ..inputs.schema import Features, known_values
+from ..local import saved
 from ..local.adaptive.engine import TunedEngine
 from ..local.batches import Predictions, play
 from ..local.engine import Engine
@@ -23,6 +24,8 @@ from ..local.fixed.engine import TextbookEngine
 from ..local.fixed.walk import KERNELS
 from ..local.rows import RowPort
 from ..numeric.jit import Ints
+from ..saving.values import decode_parameters, encode_parameters
+from .answers import answer
 from .debug import explain
 from .suggest import suggest
 
@@ -200,16 +203,20 @@ class BayesianLWR(base.MiniBatchRegressor):
 
     def contents(self) -> "Contents":
         """What `save` writes, for a file that holds more than this model."""
-        from ..saving import local
+        from ..saving.container import Contents
 
-        return local.pack(self)
+        with self._lock:
+            engine = self._engine.snapshot()
+        header, parts = saved.pack(engine)
+        parameters = encode_parameters(self._get_params())
+        return Contents({"kind": self.KIND, "parameters": parameters} | header, parts)
 
     @classmethod
     def from_contents(cls, contents: "Contents", prior: Prior | None = None) -> Self:
         """The inverse of `contents`. Header entries and parts that others added are ignored."""
-        from ..saving import local
-
-        return local.unpack(cls, contents, prior)
+        model = cls(**decode_parameters(contents.header["parameters"], prior=prior))
+        saved.unpack(model._engine, contents.header, dict(contents.arrays))
+        return model
 
     def take_over(self, other: Self) -> None:
         """Forget what this model has learned, and go on from a copy of what `other` has."""
@@ -255,13 +262,6 @@ class BayesianLWR(base.MiniBatchRegressor):
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
         yield from ({}, {"bandwidth": 5.0}, {"neighbors": 20})
-
-
-def answer(future: Distribution, level: float, with_interval: bool, with_dist: bool) -> Any:
-    """What `predict_one` returns."""
-    if with_interval and with_dist:
-        raise ValueError("ask for with_interval or with_dist, not both")
-    return future if with_dist else future.interval(level) if with_interval else future.mu
 
 
 def _check_parameters(model: BayesianLWR) -> None:

@@ -3,20 +3,26 @@
 import dataclasses
 import datetime as dt
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from ..bayes.priors import KnownNoise, LogNormalNoise, NormalGamma
-from ..models.bases import PolynomialBasis, RadialBasis
+Kind = TypeVar("Kind", bound=type)
+_SAVABLE: dict[str, Any] = {}
 
-_SHIPPED = {
-    kind.__name__: kind
-    for kind in (NormalGamma, KnownNoise, LogNormalNoise, PolynomialBasis, RadialBasis)
-}
+
+def savable(kind: Kind) -> Kind:
+    """Let a dataclass, such as a prior, be saved as its name and fields."""
+    _SAVABLE[kind.__name__] = kind
+    return kind
 
 
 def encode(value: Any) -> Any:
+    """A value as JSON can hold it, for `decode` to give back.
+
+    >>> encode(("load", 2))
+    {'tuple': ['load', 2]}
+    """
     if isinstance(value, np.generic | np.ndarray):
         return encode(value.tolist())
     if value is None or isinstance(value, str | int | float):
@@ -31,7 +37,7 @@ def encode(value: Any) -> Any:
         return {"bytes": value.hex()}
     if isinstance(value, dt.timedelta):
         return {"microseconds": value // dt.timedelta(microseconds=1)}
-    if type(value) in _SHIPPED.values():
+    if type(value) in _SAVABLE.values():
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return {type(value).__name__: encode(fields)}
     raise TypeError(
@@ -45,8 +51,8 @@ def decode(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     [(kind, content)] = value.items()
-    if kind in _SHIPPED:
-        return _SHIPPED[kind](**decode(content))
+    if kind in _SAVABLE:
+        return _SAVABLE[kind](**decode(content))
     if kind == "microseconds":
         return dt.timedelta(microseconds=content)
     if kind == "bytes":
@@ -58,7 +64,7 @@ def encode_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """Code is never saved, so a custom basis or prior is only named."""
     return {
         name: {"custom": getattr(value, "__name__", type(value).__name__)}
-        if name in ("basis", "prior") and value is not None and type(value) not in _SHIPPED.values()
+        if name in ("basis", "prior") and value is not None and type(value) not in _SAVABLE.values()
         else encode(value)
         for name, value in parameters.items()
     }

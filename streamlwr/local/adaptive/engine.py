@@ -7,13 +7,16 @@ import numpy as np
 from ...bayes.posterior import Posterior
 from ...inputs.schema import Schema
 from ...kdtree.capacity import blank_column, emptied
+from ...kdtree.knowledge import Rows, unstored_rows
+from ...numeric.checks import require
 from ...numeric.jit import Floats
 from ...numeric.pinning import Pinned, arrays
 from ..engine import Engine
+from ..parts import Saved, filled
 from ..steps import STEPS, Steps, new_steps
 from .describe import describe
 from .run import MODEL, run
-from .screen import FIRST_VALUES, WARM_UP, early_glitches
+from .screen import FIRST_VALUES, STUCK_ROWS, WARM_UP, early_glitches
 from .state import Scratch, State, new_scratch, new_state
 
 MEMORY = 12.0  # Half-lives after which a row is dropped, so that it cannot crowd out live ones
@@ -63,6 +66,26 @@ class TunedEngine(Engine):
             if not schema.columns[column - 1].numeric or fill == 0:
                 state.screen.known[column] = min(self.tree.header["arrivals"][0], WARM_UP + 1)
         return state
+
+    def held_rows(self) -> Rows:
+        screen = self.state.screen
+        at = slice(screen.queue["done"][0], screen.queue["held"][0])
+        return unstored_rows(screen.rows[at], screen.weights[at], screen.times[at])
+
+    def restore(self, saved: Saved) -> None:
+        super().restore(saved)
+        if saved.format1:
+            parts = zip(State._fields, self.state)
+            self.state = State(*(filled(part, saved.format1, name) for name, part in parts))
+        state = self.state
+        queue, progress = state.screen.queue[0], state.progress[0]
+        require(0 <= queue["done"] <= queue["released"] <= queue["held"] <= STUCK_ROWS, "queue")
+        require(queue["done"] < queue["released"] or queue["released"] == 0, "queue")
+        require(queue["released"] or queue["held"] < STUCK_ROWS, "queue")
+        require(0 <= state.heads.clock["labels"][0] <= progress["scored"], "counts")
+        require(progress["degree"] == self.schema.degree, "degree")
+        require(state.screen.known >= 0, "counts")
+        require(np.isfinite(state.heads.labels["time"]), "times")
 
     def _review_first_values(self) -> None:
         """Undo a glitch that came before there was anything to compare it with."""

@@ -7,14 +7,15 @@ import numpy as np
 
 from ...inputs.limits import LARGEST
 from ...kdtree.capacity import EMPTY_TREE
-from ...kdtree.insert import SPARE_SLOTS, has_room, insert
-from ...kdtree.moments import Moments, new_moments, recentre
-from ...kdtree.tree import NONE, Tree, fill_unknown, overall, stamp_of_query
+from ...kdtree.clock import missing_weight, stamp_of_query
+from ...kdtree.insert import ONE_ROW, SPARE_SLOTS, has_room, insert
+from ...kdtree.moments import Moments, absorb, new_moments, recentre
+from ...kdtree.tree import NONE, Tree, fill_unknown, mean_distance, overall
 from ...numeric.jit import Floats, Ints, Records, compiled, entry_point
 from ...numeric.linalg import factorise, rotate_in
 from ...numeric.pinning import Layout
 from ..steps import EMPTY_SCALE, Model, unpin_steps
-from .walk import PART, TOTAL, Walk, accumulate, kth_distance, new_walk
+from .walk import PART, TOTAL, Walk, accumulate, kernel_weight, kth_distance, new_walk
 
 WEAK, WEAK_SHAPE = 1e-3, 1.5  # The default prior is worth this many rows.
 OPTIONS = np.dtype(
@@ -153,6 +154,11 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
             return step
         now = stamp_of_query(header, request.time)
         overall(tree, now, walk.sums, PART, walk.spare)
+        ahead = missing_weight(header, request.time, now)
+        if ahead:
+            for c in range(len(row)):
+                walk.spare.mean[ONE_ROW, c] = tree.ahead[c]
+            absorb(walk.sums, PART, walk.spare, ONE_ROW, ahead, walk.spare)
         fill_unknown(steps.rows[step], walk.sums.mean[PART], row)
         if request.learn:
             insert(tree, row, request.weight, request.time, False, walk.block, walk.spare)
@@ -165,6 +171,10 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
         if options.neighbors and header.arrivals:
             width = max(kth_distance(tree, row, options.neighbors, walk), 1e-150)
         accumulate(tree, row, options.kernel, width, options.tolerance, now, walk)
+        if ahead:
+            squared = mean_distance(walk.spare, ONE_ROW, row, tree.metric) / width
+            ahead *= kernel_weight(options.kernel, squared)
+            absorb(walk.sums, TOTAL, walk.spare, ONE_ROW, ahead, walk.spare)
         take_root(walk.sums, row, scratch.evidence)
         conjugate_forecast(scratch, walk.sums.weight[TOTAL], steps.forecasts[step])
     return -1
