@@ -1,7 +1,7 @@
 """The outside world: logs, replay, fleets, the report and the command line."""
 
-from .logs.roles import iter_arrow
-from .logs.text import TextOptions
+from .logs.options import TextOptions
+from .logs.stream import iter_arrow
 from .replaying.fleet import Fleet
 from .replaying.run import replay
 from .replaying.scores import Summary

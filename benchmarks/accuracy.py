@@ -18,7 +18,8 @@ from river import forest, linear_model, neighbors, preprocessing, tree
 
 from streamlwr import BayesianLWR
 from streamlwr.adapters import iter_arrow
-from streamlwr.adapters.logs.sources import files_of
+from streamlwr.adapters.logs.files import files_of
+from streamlwr.adapters.logs.roles import Roles, RowReader
 
 WEATHER = Path(__file__).parent.parent / "replay_data"
 WEATHER_FEATURES = "hour,humid,wind_dir,wind_speed,precip,pressure,visib"
@@ -54,8 +55,11 @@ def for_rivals(xs):
 
 
 def score(path, target, features):
-    rows = list(iter_arrow(path, target, features))
-    xs, y = [row[0] for row in rows], np.array([row[1] for row in rows])
+    reader = RowReader(path, Roles(target, features, None, None), None)
+    next(iter(reader))  # Finds the time
+    rows = list(iter_arrow(path, target, features, reader.roles.time))
+    names = list(dict.fromkeys(name for row in rows for name in row[0]))
+    xs, y = [dict.fromkeys(names) | row[0] for row in rows], np.array([row[1] for row in rows])
     clocks = [row[2] if len(row) > 2 else {"t": i} for i, row in enumerate(rows)]
     ys, plain = y.tolist(), list(for_rivals(xs))
     lagged = [x | {"last target": last} for x, last in zip(plain, [0.0, *ys])]

@@ -12,11 +12,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from helpers import read_arrow, refusal, scores, sensor_log, write_arrow
+from logs_helpers import rows_in
 
 from streamlwr.adapters import TextOptions, iter_arrow, replay
 
 LOG = sensor_log(120)
-ROWS = list(iter_arrow(LOG, "y"))
+ROWS = rows_in(LOG)
 
 
 def stream_bytes(table, chunk=40):
@@ -33,13 +34,13 @@ def as_csv(delimiter=",", date="%Y-%m-%d %H:%M:%S", decimal=".", header=("time",
 
 def rows_of(tmp_path, content, name="log.csv", **text):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return list(iter_arrow(tmp_path / name, "y", text=TextOptions(**text)))
+    return rows_in(tmp_path / name, **text)
 
 
 def test_formats_are_known_by_their_first_bytes(tmp_path):
     pq.write_table(LOG, tmp_path / "parquet.log")
-    assert list(iter_arrow(tmp_path / "parquet.log", "y")) == ROWS
-    assert list(iter_arrow(write_arrow(tmp_path / "file.csv", LOG, 7), "y")) == ROWS
+    assert rows_in(tmp_path / "parquet.log") == ROWS
+    assert rows_in(write_arrow(tmp_path / "file.csv", LOG, 7)) == ROWS
     assert rows_of(tmp_path, stream_bytes(LOG), "stream.arrow") == ROWS
     assert rows_of(tmp_path, gzip.compress(as_csv().encode()), "log.csv.gz") == ROWS
     assert rows_of(tmp_path, gzip.compress(as_csv().encode()), "LOG.CSV.GZ") == ROWS
@@ -63,7 +64,9 @@ def test_dictionaries_are_read_by_value(tmp_path):
         for a, m in parts
     ]
     rows = rows_of(tmp_path, stream_bytes(pa.concat_tables(tables), 3))
-    assert [tuple(x.values()) for x, _ in rows] == [pair for part in parts for pair in zip(*part)]
+    assert [(x.get("a"), x.get("m")) for x, _ in rows] == [
+        pair for part in parts for pair in zip(*part)
+    ]
 
 
 def test_polars_strings(tmp_path):
@@ -133,7 +136,7 @@ def test_a_folder_is_read_in_natural_order_whatever_its_files_are_like(tmp_path)
     lines = as_csv(";", header=("Time", "A", "B", "Y")).splitlines()
     (tmp_path / "log-10.csv").write_text("\n".join(lines[:1] + lines[61:]))
     (tmp_path / "README.md").write_text("notes")
-    assert list(iter_arrow(tmp_path, "y")) == ROWS
+    assert rows_in(tmp_path) == ROWS
     assert replay(tmp_path, target="y", delay=5).rmse == pytest.approx(
         replay(LOG, target="y", delay=5).rmse
     )
@@ -180,22 +183,22 @@ def test_zones_become_utc(tmp_path):
 
 def test_types_are_not_fixed_by_the_first_rows(tmp_path):
     rows = rows_of(tmp_path, "a,late,y\n" + "20,,1\n" * 250_000 + "20.5,3,1\n")
-    assert rows[0][0] == {"a": 20, "late": None} and rows[-1][0] == {"a": 20.5, "late": 3}
+    assert rows[0][0] == {"a": 20} and rows[-1][0] == {"a": 20.5, "late": 3}
 
 
 def test_flags_missing_words_and_categories(tmp_path):
     text = "on,a,code,y\nTRUE,NA,01,1\nfalse,ERR,02,2\n"
     rows = rows_of(tmp_path, text, missing=["ERR"], categories=["code"])
     assert [x for x, _ in rows] == [
-        {"on": 1, "a": None, "code": "01"},
-        {"on": 0, "a": None, "code": "02"},
+        {"on": 1, "code": "01"},
+        {"on": 0, "code": "02"},
     ]
 
 
 def test_a_later_file_can_settle_the_date_order(tmp_path):
     for name, day in (("1.csv", "01"), ("2.csv", "13")):
         (tmp_path / name).write_text(f"day,y\n{day}/03/2024,1\n")
-    assert [clock["t"].month for _, _, clock in iter_arrow(tmp_path, "y")] == [3, 3]
+    assert [clock["t"].month for _, _, clock in rows_in(tmp_path)] == [3, 3]
 
 
 def test_a_cut_last_line_is_reported(tmp_path):
@@ -238,7 +241,7 @@ def test_codes_categories_and_times_as_told_apply_to_any_format(tmp_path):
     columns = {"a": [-999.0, 2.0], "line": [7, 8], "at": ["2024-03-01", "2024-03-02"], "y": [1, 2]}
     text = TextOptions(missing=-999, categories="line")
     first, _ = iter_arrow(pl.DataFrame(columns), "y", time="at", text=text)
-    assert first == ({"a": None, "line": "7"}, 1, {"t": dt.datetime(2024, 3, 1)})
+    assert first == ({"line": "7"}, 1, {"t": dt.datetime(2024, 3, 1)})
 
 
 def test_what_only_looks_like_a_date_or_a_grouped_number(tmp_path):

@@ -81,7 +81,8 @@ def test_equals_the_row_by_row_interface(tmp_path, monkeypatch, options, delay):
 
 
 def test_iter_arrow_feeds_river(log):
-    score = evaluate.progressive_val_score(iter_arrow(log, "y"), BayesianLWR(), metrics.MAE())
+    rows = iter_arrow(log, "y", time="time")
+    score = evaluate.progressive_val_score(rows, BayesianLWR(), metrics.MAE())
     assert score.get() == pytest.approx(replay(log, BayesianLWR(), target="y").mae)
 
 

@@ -13,6 +13,7 @@ from rich.table import Table
 
 from streamlwr.extras import MissingExtra
 
+from ..logs.pipe import STOP
 from ..replaying.output import disconnect
 from ..replaying.scores import Summary
 
@@ -70,6 +71,7 @@ def stop_ends_input() -> Iterator[None]:
         if stopped:
             raise KeyboardInterrupt
         stopped = True
+        STOP.set()
         disconnect(sys.stdin)
 
     try:
@@ -78,6 +80,8 @@ def stop_ends_input() -> Iterator[None]:
     except ValueError:  # No rows had come.
         if not stopped:
             raise
+    finally:
+        STOP.clear()
     if stopped:
         raise KeyboardInterrupt
 

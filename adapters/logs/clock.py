@@ -1,52 +1,91 @@
-"""A log's time column: its unit, and whether it runs forwards."""
+"""A log's time column in seconds: its unit, its midnights, and whether it runs forwards."""
 
-import logging
+import re
+import time
 
 import numpy as np
+import pyarrow as pa
 
 from streamlwr.numeric.jit import Floats
 
-UNITS = {"milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}  # To a second
-SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
+from .findings import Findings
+from .options import SECONDS_IN
+
+COUNTS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 EARLIEST, LATEST = 0.3e9, 4.2e9  # About 1979 and 2103, in seconds since 1970
+SPREADSHEET_DAYS = 29_000, 74_000  # The same years, as a spreadsheet counts them
+DAY, HOUR = 86400.0, 3600.0
+_UNIT_IN_NAME = re.compile(r"(?i)(?<![a-z])(ns|[uµμ]s|ms)(?![a-z])|(nano|micro|milli)s")
+_NOT_SINCE_1970 = re.compile(r"(?i)uptime|elapsed|runtime|ticks")
 
 
 class Clock:
-    def __init__(self, problems: list[str], unit: str | None, needs_unit: bool) -> None:
-        self._problems, self._needs_unit = problems, needs_unit
-        self._per_second = 1 / SECONDS_IN[unit] if unit else None
+    def __init__(self, findings: Findings, unit: str | None, needs_unit: bool) -> None:
+        self._findings, self._unit, self._needs_unit = findings, unit, needs_unit
         self._last, self._forward, self._backward = np.nan, 0, 0
+        self._last_of_day, self._days = np.nan, 0
 
     @property
     def is_fine(self) -> bool:
         """Whether it counts in parts of a second."""
-        return self._per_second not in (None, 1.0)
+        return SECONDS_IN[self._unit or "s"] < 1
 
-    def seconds(self, times: Floats, name: str | None, is_bare: bool) -> Floats:
-        """The first batch settles the unit, as the one in which it reads as dates."""
-        known = times[np.isfinite(times)]
-        if not len(known):
-            return times
-        if not is_bare:
-            self._per_second = 1.0
-        if self._per_second is None:
-            typical = np.median(known)
-            unit = next((u for u, n in UNITS.items() if EARLIEST < typical / n < LATEST), None)
-            if self._needs_unit and not unit and not EARLIEST < typical < LATEST:
-                raise ValueError(
-                    f"the time {name!r} is a bare number, and a duration is to meet it. "
-                    f"Give its unit with --time-unit {'|'.join(SECONDS_IN)}"
-                )
-            self._per_second = UNITS[unit] if unit else 1.0
-            if unit:
-                logging.getLogger("streamlwr").info("Reading %r as %s since 1970.", name, unit)
-        steps, self._last = np.diff(known, prepend=self._last), known[-1]
+    def seconds(self, values: Floats, name: str, kind: pa.DataType) -> Floats:
+        """`values` are a column of that kind as numbers: seconds, unless they are bare."""
+        is_known = np.isfinite(values)
+        if not is_known.any():
+            return values
+        if pa.types.is_time(kind):
+            values = values.copy()
+            values[is_known] = self._unwound(values[is_known])
+        elif not pa.types.is_temporal(kind):
+            if self._unit is None and values[is_known].any():  # Zero is the same in any unit.
+                self._unit = self._find_unit(values[is_known], name)
+            seconds = SECONDS_IN[self._unit or "s"]
+            values = values * seconds if seconds >= 1 else values / round(1 / seconds)
+        known = values[is_known]
+        steps, self._last = known - np.concatenate(([self._last], known[:-1])), known[-1]
         self._forward += int(np.count_nonzero(steps > 0))
         self._backward += int(np.count_nonzero(steps < 0))
-        return times / self._per_second
+        return values
 
     def check_order(self) -> None:
         if self._backward > 3 * self._forward + 10:
-            self._problems.append(
+            self._findings.problems.append(
                 "the log has its newest rows first, so it was played backwards. Sort it by time"
             )
+
+    def _unwound(self, times_of_day: Floats) -> Floats:
+        """A clock that goes back by more than summer time does has passed midnight."""
+        steps = np.diff(times_of_day, prepend=self._last_of_day)
+        days = self._days + np.cumsum((steps < -HOUR).astype(int) - (steps >= DAY - HOUR))
+        self._last_of_day, self._days = times_of_day[-1], days[-1]
+        return np.asarray(times_of_day + DAY * days)
+
+    def _find_unit(self, values: Floats, name: str) -> str:
+        """A count since 1970 is known by its size. Any other number is in no known unit."""
+        typical = float(np.median(values[values != 0]))
+        unit = next((u for u in COUNTS if EARLIEST < typical * SECONDS_IN[u] < LATEST), None)
+        if unit and not _belies(name, unit, values):
+            if unit != "s":
+                self._findings.note("unit", f"Reading {name!r} as {COUNTS[unit]} since 1970")
+            return unit
+        if self._needs_unit:
+            is_day = SPREADSHEET_DAYS[0] < typical < SPREADSHEET_DAYS[1]
+            raise ValueError(
+                f"the time {name!r} is a bare number, such as {values[-1]:.15g}, and a duration is "
+                f"to meet it. Give its unit with --time-unit {'|'.join(SECONDS_IN)}"
+                f"{' (d for the dates of a spreadsheet)' * is_day}, or give --time-format"
+            )
+        return "s"
+
+
+def _belies(name: str, unit: str, values: Floats) -> bool:
+    """Whether something says that numbers of the right size are still no count since 1970.
+
+    Ten minutes of uptime in microseconds have the size of seconds, and so has 2305142000.
+    """
+    if unit == "s" and _UNIT_IN_NAME.search(name):
+        return True
+    is_to_come = values.min() * SECONDS_IN[unit] > time.time() + 3650 * DAY
+    return bool(_NOT_SINCE_1970.search(name)) or bool(is_to_come)

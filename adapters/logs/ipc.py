@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -25,7 +25,9 @@ class _Watched(io.RawIOBase):
         return data
 
 
-def read_stream(file: Any, name: str, problems: list[str]) -> Iterator[Any]:
+def read_stream(
+    file: Any, name: str, problems: list[str], checked: Callable[[Any], pa.Table]
+) -> Iterator[pa.Table]:
     """The whole batches of every stream in a file, one after another. Losses go to `problems`."""
     watched, rows, opened = _Watched(file), 0, False
     zeros_from, size = zero_tail(file) if file.seekable() else (0, 0)
@@ -33,13 +35,12 @@ def read_stream(file: Any, name: str, problems: list[str]) -> Iterator[Any]:
         try:
             reader = pa.ipc.open_stream(watched)
             opened = True
-            yield reader.schema.empty_table()
+            yield checked(pa.Table.from_batches([], reader.schema))
             for batch in reader:
                 # Zeros that run on past a batch were never data, so neither are those within it.
                 if zeros_from + 8 < size and zeros_from + 8 < file.tell() < size:
                     break
-                batch.validate(full=True)
-                yield batch
+                yield checked(batch)
                 rows += len(batch)
         except (pa.ArrowException, OSError, MemoryError) as error:
             if not opened:

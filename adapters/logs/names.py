@@ -1,6 +1,29 @@
 """Matching the names that a user gives with a log's columns."""
 
+import re
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+_UNNAMED = re.compile(r"Unnamed: [\d.]+|__index_level_\d+__|")
+
+
+class Roles(NamedTuple):
+    """Column names. `features` is None for every column that has no other role."""
+
+    target: str | None
+    features: Sequence[str] | None
+    time: str | None
+    key: str | None
+
+    def named(self, columns: Iterable[str] = ()) -> set[str]:
+        """Every name that is given, folded."""
+        names = (self.target, self.time, self.key, *listed(self.features or (), columns))
+        return {fold(name) for name in names if name}
+
+
+def is_unnamed(name: str) -> bool:
+    """Whether this is what pandas calls an index or a column that has no name."""
+    return _UNNAMED.fullmatch(name) is not None
 
 
 def fold(name: str) -> str:

@@ -1,35 +1,25 @@
 """Giving a log's columns their roles: target, time, key and features."""
 
-import logging
-import re
-import warnings
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamlwr.inputs.frames import numbers_of
+from streamlwr.inputs.frames import numbers_of, plain
 
-from . import cells
 from .clock import Clock
-from .names import Columns, fold, listed
+from .names import Columns, Roles, fold, is_unnamed, listed
+from .options import TextOptions
 from .sources import Log, Source
-from .text import TextOptions, TextReader
+from .times import within_a_day
+
+__all__ = ["FEATURE", "Roles", "RowReader"]
 
 FEATURE = "x:"  # In a table of rows, the prefix that keeps features apart from our own columns
-_CODE = r"[-+]?(\d+\.?\d*([eE][-+]?\d+)?|inf)"
-logger = logging.getLogger("streamlwr")
-
-
-class Roles(NamedTuple):
-    """Column names. `features` is None for every column that has no other role."""
-
-    target: str | None
-    features: Sequence[str] | None
-    time: str | None
-    key: str | None
+_STRING, _FLOAT = pa.string(), pa.float64()
 
 
 class RowReader:
@@ -46,45 +36,53 @@ class RowReader:
         known: Sequence[str] = (),
         *,
         meets_duration: bool = False,
+        follow: bool = False,
+        on_idle: Callable[[], None] | None = None,
     ) -> None:
         """`known` are the features that a model already has, whose spelling is kept.
 
         `meets_duration` says that a duration, such as a delay, will be compared with the time. A
-        time that is a bare number must then have a known unit.
+        time that is a bare number must then have a known unit. With `follow`, files and folders
+        are read as they grow, until `log.is_wanted` is False or `pipe.STOP` is set. `on_idle` is
+        called several times a second, from the reading thread, while a live log has nothing new.
         """
         if isinstance(roles.features, str):
             roles = roles._replace(features=[roles.features])
-        named = [name for name in (roles.target, roles.time, roles.key) if name]
-        named += [*(roles.features or ()), *listed(roles.features or ())]
-        all_used = roles.features is None
-        reader = TextReader(text or TextOptions(), named, roles.time, roles.key, all_used)
-        self._clock = Clock(reader.problems, reader.options.time_unit, meets_duration)
-        self.log, self.roles = Log(source, reader), roles
+        options = text or TextOptions()
+        self.log, self.roles = Log(source, roles, options, known, follow, on_idle), roles
         self.text_features: dict[str, bool] = {}  # Whether each feature seen so far is text
+        self._asked, self._note = roles, self.log.findings.note
+        self._clock = Clock(self.log.findings, options.time_unit, meets_duration)
         self._spelling = {fold(name): name for name in known}
         self._types: dict[str, pa.DataType] = {}
+        self._halves: tuple[str, ...] | None = None  # A date and a time of day that are joined
+        self._names: list[str] = []  # Of the latest table, to which the places below belong
+        self._role_places: list[int | None] = []
+        self._feature_places: dict[str, int] = {}
+        self._seen: dict[str, str] = {}  # The names of all tables so far, by their folded form
 
     def originals(self) -> Iterator[tuple[pa.Table, dict[str, Any]]]:
         """Each table of rows, with its features as the log has them."""
-        start, settled, empty = 0, False, None
+        start, last = 0, None
         for name, table in self.log.tables():
+            last = name, table
             if not len(table):
-                empty = name, table
                 continue
-            table = self._as_told(name, table)
-            if not settled:
-                self._settle(name, table)
-            settled = True
             try:
-                yield self._rows(name, table, start)
+                table = self._with_whole_times(table)
+                if not start:
+                    self._settle(name, table)
+                rows = self._rows(name, table, start)
             except (TypeError, pa.ArrowException) as error:
                 raise ValueError(f"{name}: {error}") from None
+            yield rows
             start += len(table)
         self._clock.check_order()
-        if not settled:
-            if empty:
-                self._settle(*empty)
+        if not start:
+            if last:
+                self._settle(*last)
             raise ValueError("; ".join(["the log has no rows", *self.log.problems]))
+        self._check_all_were_seen()
 
     @property
     def is_dated(self) -> bool:
@@ -95,138 +93,184 @@ class RowReader:
     def __iter__(self) -> Iterator[pa.Table]:
         return (rows for rows, _ in self.originals())
 
-    def _as_told(self, file: str, table: pa.Table) -> pa.Table:
-        """Apply the user's word on categories, missing values and the time, in any format."""
-        options = self.log.text.options
-        categories = Columns(table.column_names, file).find_all(options.categories)
-        codes = [float(word) for word in listed(options.missing) if re.fullmatch(_CODE, word)]
-        for at, (name, column) in enumerate(zip(table.column_names, table.columns)):
-            kind = column.type
-            if codes and (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
-                column = pc.if_else(np.isin(numbers_of(column, name), codes), None, column)
-            if name in categories:
-                column = column.cast(pa.string())
-            elif pa.types.is_string(kind) and fold(name) == fold(self.roles.time or ""):
-                try:
-                    if options.time_format:
-                        column = pc.strptime(column, options.time_format, "us")
-                    else:
-                        column = cells.to_dates(name, column.combine_chunks(), options.date_order)
-                except cells.BadCell as bad:
-                    raise ValueError(f"{file}, column {name!r}: {bad}") from None
-            table = table.set_column(at, name, column)
-        return table
+    def _find(self, columns: Columns, wanted: str | None) -> str | None:
+        """A field of JSON Lines may be absent from any line, so it is missed only at the end."""
+        if wanted is None or (self.log.format == "jsonl" and wanted not in columns):
+            return None
+        return columns.find(wanted)
 
-    def _settle(self, name: str, table: pa.Table) -> None:
-        """Take the first file's spelling of the names, and its timestamps if it has just one."""
+    def _check_all_were_seen(self) -> None:
         target, features, time, key = self.roles
-        target, time, key = (_find(table, wanted, name) for wanted in (target, time, key))
+        columns = Columns([*self._seen.values()], "the log")
+        for wanted in filter(None, (target, time, key, *(features or ()))):
+            try:
+                columns.find(wanted)
+            except ValueError as error:
+                if not self.log.is_live:
+                    raise
+                self.log.problems.append(str(error))
+
+    def _with_whole_times(self, table: pa.Table) -> pa.Table:
+        """Join a lone column of days and a lone time of day, under the name that was asked for."""
+        if self._halves == ():
+            return table
+        days, clocks = (
+            [at for at, kind in enumerate(table.schema.types) if is_kind(kind)]
+            for is_kind in (
+                lambda k: pa.types.is_timestamp(k) or pa.types.is_date(k),
+                pa.types.is_time,
+            )
+        )
+        if len(days) != 1 or len(clocks) != 1:
+            self._halves = self._halves or (None if self.log.is_live else ())
+            return table
+        names, named = table.column_names, self._asked.named(table.column_names)
+        day, clock = names[days[0]], names[clocks[0]]
+        dates = plain(table.column(days[0]))
+        dates = dates.cast(pa.timestamp("us", getattr(dates.type, "tz", None)), safe=False)
+        midnights = pc.floor_temporal(dates, unit="day")
+        whole = clock if fold(clock) == fold(self._asked.time or "") else day
+        if self._halves is None:
+            is_time = (
+                fold(whole) == fold(self._asked.time or "") or not {fold(day), fold(clock)} <= named
+            )
+            self._halves = (day, clock) if is_time and midnights.equals(dates) else ()
+            return self._with_whole_times(table)
+        since = (
+            plain(table.column(clocks[0])).cast(pa.time64("us"), safe=False).view(pa.duration("us"))
+        )
+        self._note("halves", f"Joining {day!r} and {clock!r}")
+        dropped = [name for name in (day, clock) if name == whole or fold(name) not in named]
+        return table.drop_columns(dropped).append_column(whole, pc.add(midnights, since))
+
+    def _settle(self, file: str, table: pa.Table) -> None:
+        """Take the first file's spelling of the names, and its timestamps if it has just one."""
+        names = table.column_names
+        columns = Columns(names, file)
+        target, features, time, key = self._asked
+        target, time, key = (self._find(columns, name) or name for name in (target, time, key))
+        for name in listed(self.log.text.options.categories, names):
+            self._find(columns, name)
         if features is not None:
-            features = Columns(table.column_names, name).find_all(features)
+            found = (self._find(columns, name) or name for name in listed(features, names))
+            features = list(dict.fromkeys(found))
             if target in features:
                 raise ValueError(f"{target!r} is the target, so it cannot be a feature too")
         if target is not None and target in (time, key):
             raise ValueError(f"{target!r} is the target, so it cannot be the time or the key too")
-        stamps = [field.name for field in table.schema if pa.types.is_timestamp(field.type)]
-        if time is None and len(stamps) == 1 and stamps[0] not in (target, key):
-            time = stamps[0]
-            logger.info("Using %r as the time: it is the only timestamp column.", time)
-        elif time is None and len(stamps) > 1:
-            logger.info("Using no time, as several columns are timestamps. Name one with --time.")
+        if time is None:
+            time = self._lone_time(table.schema, (target, key))
         self.roles = Roles(target, features, time, key)
 
-    def _rows(self, name: str, table: pa.Table, start: int) -> tuple[pa.Table, dict[str, Any]]:
-        target, time, key = (
-            _find(table, wanted, name)
-            for wanted in (self.roles.target, self.roles.time, self.roles.key)
+    def _lone_time(self, schema: pa.Schema, taken: tuple[str | None, ...]) -> str | None:
+        stamps = [f.name for f in schema if pa.types.is_timestamp(f.type) and f.name not in taken]
+        index = (schema.metadata or {}).get(b"index", b"").decode()
+        if indexes := [name for name in stamps if is_unnamed(name) or name == index]:
+            self._note("time", f"Using {indexes[0]!r} as the time: it is an index of dates")
+            return str(indexes[0])
+        if len(stamps) == 1:
+            self._note("time", f"Using {stamps[0]!r} as the time: it is the only timestamp column")
+            return str(stamps[0])
+        if stamps:
+            self._note("time", "Several columns are timestamps. Name the time with --time")
+        return None
+
+    def _place(self, file: str, table: pa.Table) -> None:
+        """Find the roles among a table's columns."""
+        names = self._names = table.column_names
+        columns, places = Columns(names, file), {name: at for at, name in enumerate(names)}
+        self._seen |= {fold(name): name for name in names}
+        target, features, time, key = self.roles
+        taken = [self._find(columns, name) for name in (target, time, key)]
+        self._role_places = [None if name is None else places[name] for name in taken]
+        if features is None:
+            features = [f.name for f in table.schema if f.name not in taken and self._is_feature(f)]
+        self._feature_places = {}
+        for wanted in features:
+            if (found := self._find(columns, wanted)) is not None:
+                spelling = self._spelling.setdefault(fold(wanted), wanted)
+                self._feature_places[wanted if spelling in places else spelling] = places[found]
+
+    def _is_feature(self, field: pa.Field) -> bool:
+        """Whether a column that nobody named is one."""
+        name, kind = field.name, field.type
+        if is_unnamed(name):
+            self._note(f"unnamed {name}", f"Leaving out a column that has no name, {name!r}")
+        elif pa.types.is_nested(kind) or "binary" in str(kind) or pa.types.is_interval(kind):
+            self._note(f"odd {name}", f"Leaving out {name!r}, which holds {kind}")
+        else:
+            return True
+        return False
+
+    def _rows(self, file: str, table: pa.Table, start: int) -> tuple[pa.Table, dict[str, Any]]:
+        if table.column_names != self._names:
+            self._place(file, table)
+        n, roles, arrays = len(table), self.roles, table.columns
+        y, time, key = (
+            pa.nulls(n) if at is None else plain(arrays[at]) for at in self._role_places
         )
-        columns: dict[str, Any] = {"row": np.arange(start, start + len(table))}
-        for ours, theirs, role in (("y", target, "target"), ("t", time, "time")):
-            column = pa.nulls(len(table)) if theirs is None else table[theirs]
-            columns[ours] = numbers_of(column, f"the {role} {theirs!r}")
-        is_bare = time is not None and not pa.types.is_temporal(table[time].type)
-        columns["t"] = self._clock.seconds(columns["t"], time, is_bare)
-        for ours, theirs in (("time", time), ("key", key)):
-            if theirs is not None:
-                columns[ours] = self._as_before(ours, theirs, table[theirs])
-        features = {}
-        others = [column for column in table.column_names if column not in (target, time, key)]
-        for wanted in others if self.roles.features is None else self.roles.features:
-            found = _find(table, wanted, name)
-            spelling = self._spelling.get(fold(wanted), wanted)
-            feature = wanted if spelling in table.column_names else spelling
-            self._spelling.setdefault(fold(wanted), wanted)
-            features[feature] = table[found]
-            columns[FEATURE + feature] = self._feature(feature, table[found])
-        return pa.table(columns), features
+        columns: dict[str, Any] = {"row": np.arange(start, start + n)}
+        columns["y"] = _numbers(y, f"the target {roles.target!r}")
+        seconds = _numbers(time, f"the time {roles.time!r}")
+        columns["t"] = self._clock.seconds(seconds, roles.time or "", time.type)
+        if roles.time is not None:
+            time = within_a_day(time) if pa.types.is_time(time.type) else time
+            columns["time"] = self._as_before("time", roles.time, time)
+        if roles.key is not None:
+            columns["key"] = self._as_before("key", roles.key, key)
+        features = {name: arrays[at] for name, at in self._feature_places.items()}
+        for name, column in features.items():
+            columns[FEATURE + name] = self._feature(name, column)
+        arrays = [
+            pa.array(c, from_pandas=False) if isinstance(c, np.ndarray) else c
+            for c in columns.values()
+        ]
+        return pa.Table.from_arrays(arrays, list(columns)), features
 
     def _feature(self, name: str, column: Any) -> Any:
-        if column.null_count == len(column):
-            return pa.nulls(len(column))
-        is_text = pa.types.is_string(column.type)
+        kind, unknown = column.type, column.null_count
+        if unknown == len(column):
+            return pa.nulls(unknown)
+        is_text = kind == _STRING
         if self.text_features.setdefault(name, is_text) != is_text:
             raise TypeError(f"the column {name!r} holds both text and numbers: see --categories")
-        return column if is_text else numbers_of(column, f"the column {name!r}")
+        if is_text or (kind == _FLOAT and not unknown):
+            return column
+        return numbers_of(column, f"the column {name!r}")
 
     def _as_before(self, role: str, name: str, column: Any) -> Any:
         """Output has one type for a column, whatever the files have."""
-        kind = column.type
-        if pa.types.is_null(kind):
-            kind = pa.string() if role == "key" else pa.timestamp("us")
-        elif pa.types.is_timestamp(kind) and kind.unit != "ns" and len(self.log.files) > 1:
-            kind = pa.timestamp("us", kind.tz)
-        elif self.log.text.files and role == "key":  # As the text files will have it
-            kind = pa.string()
-        elif self.log.text.files and pa.types.is_integer(kind) and not self._clock.is_fine:
-            kind = pa.float64()
-        kind = self._types.setdefault(role, kind)
+        if role not in self._types:
+            self._types[role] = self._widest(role, name, column.type)
+        kind = self._types[role]
         try:
-            return column.cast(kind)
+            return column if column.type == kind else column.cast(kind)
         except pa.ArrowException as error:
             cause = f"the {role} {name!r} is {column.type} here, but was {kind} before: {error}"
             raise TypeError(cause) from None
 
-
-def _find(table: pa.Table, wanted: str | None, file: str) -> str | None:
-    if wanted is None:
-        return None
-    names = table.column_names
-    found = [n for n in names if n == wanted] or [n for n in names if fold(n) == fold(wanted)]
-    if len(found) != 1:
-        how_many = "several columns named" if found else "no column"
-        raise ValueError(f"{file} has {how_many} {wanted!r}. Its columns are: {', '.join(names)}")
-    return str(found[0])
-
-
-def iter_arrow(
-    source: Source,
-    target: str,
-    features: Sequence[str] | None = None,
-    time: str | None = None,
-    text: TextOptions | None = None,
-) -> Iterator[tuple[Any, ...]]:
-    """A log as a River stream: (x, y), or (x, y, {"t": t}) if it has a time.
-
-    A log with exactly one timestamp column has that as its time. Rows without a target are skipped.
-    """
-    reader = RowReader(source, Roles(target, features, time, None), text)
-    for rows, originals in reader.originals():
-        columns = [_to_python(column) for column in originals.values()]
-        times = None
-        if reader.roles.time:
-            seconds = pa.array(rows["t"].to_numpy(), from_pandas=True)
-            times = _to_python(rows["time"] if reader.is_dated else seconds)
-        for at, (y, *values) in enumerate(zip(rows["y"].to_pylist(), *columns)):
-            if y == y:
-                x = dict(zip(originals, values))
-                yield (x, y) if times is None else (x, y, {"t": times[at]})
-    for problem in reader.log.problems:
-        warnings.warn(problem, stacklevel=2)
+    def _widest(self, role: str, name: str, kind: pa.DataType) -> pa.DataType:
+        others = self.log.types_of(name)
+        for other in others:
+            with contextlib.suppress(pa.ArrowException):
+                schemas = [pa.schema({"": kind}), pa.schema({"": other})]
+                kind = plain(
+                    pa.array([], pa.unify_schemas(schemas, promote_options="permissive").types[0])
+                ).type
+        if self.log.has_text and role == "key":  # As the text files will have it
+            return _STRING
+        if pa.types.is_null(kind):
+            return _STRING if role == "key" else pa.timestamp("us")
+        if pa.types.is_date(kind) and any(map(pa.types.is_timestamp, others)):
+            return pa.timestamp("us")
+        if pa.types.is_timestamp(kind) and kind.unit != "ns" and len(self.log.files) > 1:
+            return pa.timestamp("us", kind.tz)
+        if self.log.has_text and pa.types.is_integer(kind) and not self._clock.is_fine:
+            return _FLOAT
+        return kind
 
 
-def _to_python(column: Any) -> list[Any]:
-    if pa.types.is_timestamp(column.type):
-        column = column.cast(pa.timestamp("us", column.type.tz), safe=False)
-    elif pa.types.is_decimal(column.type):  # River's arithmetic mixes features with floats.
-        column = pa.array(numbers_of(column, "a decimal"), from_pandas=True)
-    return list(column.to_pylist())
+def _numbers(column: pa.Array, what: str) -> Any:
+    return (
+        column.to_numpy(zero_copy_only=False) if column.type == _FLOAT else numbers_of(column, what)
+    )

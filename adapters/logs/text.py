@@ -1,300 +1,223 @@
-"""Reading CSV and TSV as loggers and spreadsheets save them."""
+"""Giving text cells their types. What a column holds is settled once, for all of a log's files."""
 
 import contextlib
-import functools
-import io
 import itertools
-import logging
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
-from . import cells
-from .clock import SECONDS_IN
-from .heading import Heading, find_heading
-from .ipc import zero_tail
-from .names import fold, listed
+from . import cells, times
+from .cells import DATE, NUMBER, TIME_OF_DAY, WORDS
+from .delimited import Block
+from .findings import Ambiguous, BadCell, Findings
+from .names import Roles, fold, is_unnamed, listed
+from .options import TextOptions
 
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".lz4": "lz4", ".zst": "zstd"}
-HEAD_LINES = 200
+__all__ = ["TextOptions", "TextReader"]
 
-
-@dataclass(frozen=True)
-class TextOptions:
-    """What a text file cannot always tell."""
-
-    delimiter: str | None = None
-    decimal: Literal[".", ","] | None = None
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None
-    encoding: str = "utf-8"
-    missing: Sequence[str] = ()  # Further words for a missing value
-    categories: Sequence[str] = ()  # Columns to keep as text, whatever they look like
-    time_format: str | None = None  # Of the time column, as for strptime
-    time_unit: str | None = None  # Of a time that is a bare number
-
-    def __repr__(self) -> str:
-        """Checkpoints know a way of reading by this text, so unset time options stay out of it."""
-        shown = vars(self) | {n: tuple(listed(vars(self)[n])) for n in ("missing", "categories")}
-        kept = (f"{n}={v!r}" for n, v in shown.items() if v or not n.startswith("time_"))
-        return f"TextOptions({', '.join(kept)})"
-
-    def __post_init__(self) -> None:
-        for name in ("missing", "categories"):
-            given = getattr(self, name)
-            words = [given] if isinstance(given, str | int | float) else given
-            object.__setattr__(self, name, tuple(map(str, words)))
-        if self.delimiter is not None and len(self.delimiter.encode()) != 1:
-            raise ValueError(f"the delimiter must be one character, not {self.delimiter!r}")
-        if self.decimal not in (None, ".", ","):
-            raise ValueError(f"the decimal mark must be . or , and not {self.decimal!r}")
-        if self.date_order not in (None, "dmy", "mdy", "ymd"):
-            raise ValueError(f"the date order must be dmy, mdy or ymd, not {self.date_order!r}")
-        if self.time_unit not in (None, *SECONDS_IN):
-            units = ", ".join(SECONDS_IN)
-            raise ValueError(f"the time unit must be one of {units}, not {self.time_unit!r}")
-        try:
-            "".encode(self.encoding)
-        except LookupError:
-            raise ValueError(f"there is no encoding {self.encoding!r}") from None
+TEXT = "text"  # Whatever it looks like
+LONG_COUNT = (
+    10**11
+)  # A float would print a count like this with an exponent, and round a longer one.
 
 
 class TextReader:
-    """Reads the text files of one log. What a column holds is settled once, for all of them."""
-
-    def __init__(
-        self,
-        options: TextOptions,
-        named: Sequence[str],
-        time: str | None,
-        key: str | None,
-        all_used: bool,
-    ) -> None:
-        self.options = options
-        self.files: list[Path] = []
-        self.problems: list[str] = []
-        self._named, self._all_used = {fold(name) for name in named}, all_used
-        texts = (*options.categories, *listed(options.categories), key)
-        self._kinds = {fold(name): "text" for name in texts if name}
-        if options.time_format and time:
-            self._kinds[fold(time)] = "text"
-        self._missing = [*options.missing, *listed(options.missing)]
-        self._time = fold(time or "")
+    def __init__(self, options: TextOptions, roles: Roles, findings: Findings) -> None:
+        self.options, self.roles, self.findings = options, roles, findings
+        self.look_ahead: Callable[[], Iterable[Block]] = tuple  # The whole log, if it can be had
+        self._target, self._time = fold(roles.target or ""), roles.time and fold(roles.time)
+        self._kinds = {fold(roles.key): TEXT} if roles.key else {}
         self._orders: dict[str, str | None] = {}
+        self._has_rows = False
+        words = options.missing_words()
+        self._no_text = pa.array(["", *(word.lower() for word in words)])
+        self._no_reading = pa.concat_arrays([self._no_text, pa.array(cells.MISSING)])
+        self._names: tuple[str, ...] = ()
+        self.begin_file()
 
-    def read(self, path: Path) -> Iterator[tuple[pa.Table, float]]:
-        """Typed tables, each with the share of the file that is done."""
-        if (size := _sound_size(path)) < path.stat().st_size:
-            self.problems.append(
-                f"{path} ends in zeros: its writer did not finish, so rows may be lost"
-            )
-        if not size:
+    def begin_file(self, mark: str | None = None) -> None:
+        self._rows = 0
+        self._mark: str | None = mark or self.options.decimal
+
+    def tables(self, file: str, block: Block) -> Iterator[pa.Table]:
+        """The block with its types. Of a live feed's, all but the bad lines."""
+        kinds = dict(self._kinds)
+        try:
+            table = self._table(block)
+        except BadCell as bad:
+            if not self.findings.is_live:
+                where = f"{file}, row {self._rows + bad.row + 1}, column {bad.column!r}"
+                raise ValueError(f"{where}: {bad}") from None
+            where = f"{file}, line {block.lines[bad.row]}, column {bad.column!r}"
+            if isinstance(bad, Ambiguous) and not self._has_rows:  # Every line would be bad.
+                raise ValueError(f"{where}: {bad}") from None
+            if half := len(block.rows) // 2:
+                yield from self.tables(file, block.part(slice(half)))
+                yield from self.tables(file, block.part(slice(half, None)))
+            else:
+                self._kinds = kinds
+                self.findings.bad_line(where, str(bad))
             return
-        heading, rows = self._heading(path), 0
-        decimal: str | None = self.options.decimal
-        if heading.units:
-            units = ", ".join(filter(None, itertools.chain(*heading.units)))
-            logging.getLogger("streamlwr").info("Skipping the units in %s: %s.", path, units)
-        for table, done in self._strings(path, heading, self.problems):
-            words = {
-                name: cells.without_missing(table[name], self._missing)
-                for name in table.column_names
-            }
-            used = [name for name in words if self._all_used or fold(name) in self._named]
-            columns = {}
-            try:
-                for name, column in words.items():
-                    if fold(name) not in self._kinds and column.null_count < len(column):
-                        self._kinds[fold(name)] = cells.kind_of(column)
-                numeric = {n: words[n] for n in used if self._kinds.get(fold(n)) == "number"}
-                decimal = decimal or cells.decimal_mark(numeric, heading.delimiter)
-                for name in words:
-                    columns[name] = self._convert(
-                        name, table[name], words[name], name in used, decimal
-                    )
-            except cells.BadCell as bad:
-                raise ValueError(
-                    f"{path}, row {rows + bad.row + 1}, column {bad.column!r}: {bad}"
-                ) from None
-            rows += len(table)
-            yield self._with_whole_times(pa.table(columns)), done
+        self._rows += len(table)
+        self._has_rows |= bool(len(table))
+        yield table
 
-    def _convert(self, name: str, raw: Any, words: Any, used: bool, decimal: str | None) -> Any:
-        kind = self._kinds.get(fold(name))
-        if kind is None:
-            return pa.nulls(len(raw))
-        if kind == "date" and not used and self._kinds.get(self._time) in ("date", "number"):
-            return raw  # It can be neither the time nor a part of it.
-        if kind == "time of day":
-            moments = cells.to_dates(
-                name, pc.binary_join_element_wise("1970-01-01", words, " "), None
+    def as_time(self, name: str, column: pa.Array) -> pa.Array | None:
+        """Times from another format's strings or digits, if that is what they are."""
+        strings = cells.without(pc.utf8_trim_whitespace(column.cast(pa.string())), self._no_reading)
+        if strings.null_count == len(strings):
+            return (
+                pa.nulls(len(strings))
+                if self._kinds.get(fold(name)) in (DATE, TIME_OF_DAY)
+                else None
             )
-            return moments.cast(pa.time64("us"))
-        if kind == "date":
-            order = self.options.date_order or self._orders.get(fold(name))
-            if order is None and cells.first_undecided_date(words) is not None:
-                order = self._orders[fold(name)] = self._date_order(name, words)
-            return cells.to_dates(name, words, order)
-        if kind == "number" and fold(name) == self._time and cells.are_long_counts(words):
-            return words.cast(pa.int64())
-        if kind == "number" and used:
-            return cells.to_numbers(name, words, decimal or ".")
-        if kind == "words" and used:
-            cells.check_still_text(name, words)
-        return pc.if_else(pc.is_in(raw, pa.array(["", *self._missing])), None, raw)
+        if fold(name) not in self._kinds:
+            self._kinds[fold(name)] = self._kind_of(fold(name), strings, None)
+        if self._kinds[fold(name)] in (DATE, TIME_OF_DAY):
+            return self._moments(name, strings)
+        is_count = self._kinds[fold(name)] == NUMBER and fold(name) == self._time
+        return self._counts(name, strings) if is_count and column.type == pa.string() else None
 
-    def _with_whole_times(self, table: pa.Table) -> pa.Table:
-        """Join a lone date column and a lone time of day, under the name that was asked for."""
-        dates, times = (
-            [field.name for field in table.schema if is_kind(field.type)]
-            for is_kind in (pa.types.is_timestamp, pa.types.is_time)
-        )
-        if len(dates) != 1 or len(times) != 1 or {*map(fold, dates + times)} <= self._named:
-            return table
-        days = pc.floor_temporal(table[dates[0]], unit="day")
-        if not days.equals(table[dates[0]]):
-            return table
-        moments = pc.add(days, table[times[0]].cast(pa.int64()).cast(pa.duration("us")))
-        name = times[0] if fold(times[0]) in self._named else dates[0]
-        return table.drop_columns(dates + times).append_column(name, moments)
+    def _table(self, block: Block) -> pa.Table:
+        """Cells are handled as one array where they can be: a call costs more than a row."""
+        names, n = block.names, len(block.rows)
+        if not n:
+            return pa.table([pa.nulls(0)] * len(names), names=list(names))
+        if names != self._names:
+            self._plan(names)
+        raw = pa.array(itertools.chain.from_iterable(block.rows), pa.string(), size=n * len(names))
+        if n > 1:
+            raw = raw.take(np.arange(len(raw)).reshape(n, -1).T.ravel())
+        raw = pc.utf8_trim_whitespace(raw)
+        known = cells.without(raw, self._no_reading)
+        strings = [known.slice(at * n, n) for at in range(len(names))]
+        kinds: list[str | None] = []
+        for name, column in zip(self._folded, strings):
+            if name not in self._kinds and column.null_count < n:
+                self._kinds[name] = self._kind_of(name, column, kinds[-1] if kinds else None)
+            kinds.append(self._kinds.get(name))
+        if (
+            self.findings.is_live
+            and self._time
+            and not block.delimiter
+            and self._time not in self._kinds
+        ):
+            raise BadCell(str(self.roles.time), 0, "it has no time")
 
-    def _date_order(self, name: str, words: Any) -> str | None:
-        """Look through the whole log, if need be, for a day past the twelfth."""
-        ahead = (
-            table[found]
-            for path in self.files
-            if _sound_size(path)
-            for table, _ in self._strings(path, self._heading(path), [])
-            for found in table.column_names
-            if fold(found) == fold(name)
-        )
-        return next(filter(None, map(cells.date_order, itertools.chain([words], ahead))), None)
+        columns, numeric = [pa.nulls(n)] * len(names), []
+        for at in self._used(kinds):
+            name = names[at]
+            if kinds[at] in (DATE, TIME_OF_DAY):
+                columns[at] = self._moments(name, strings[at])
+            elif kinds[at] == NUMBER and self._folded[at] == self._time:
+                columns[at] = self._counts(name, strings[at], block.delimiter)
+            elif kinds[at] == NUMBER:
+                numeric.append(at)
+            elif kinds[at]:
+                if kinds[at] == WORDS:
+                    self._check_words(name, strings[at])
+                columns[at] = cells.without(raw.slice(at * n, n), self._no_text)
+        if numeric:
+            joined = pa.concat_arrays([strings[at] for at in numeric])
+            numbers = self._numbers([names[at] for at in numeric], joined, block.delimiter)
+            for place, at in enumerate(numeric):
+                columns[at] = numbers.slice(place * n, n)
+        return pa.Table.from_arrays(columns, list(names))
 
-    @contextlib.contextmanager
-    def _decoding(self, path: Path) -> Iterator[None]:
-        try:
-            yield
-        except (UnicodeError, pa.ArrowInvalid) as error:
-            if isinstance(error, pa.ArrowInvalid) and "UTF8" not in str(error):
-                raise
-            raise ValueError(
-                f"{path} is not Arrow, Parquet or {self.options.encoding} text. If it is text in "
-                "another encoding, name that with --encoding, such as cp1252 or utf-16"
-            ) from None
-
-    def _heading(self, path: Path) -> Heading:
-        with self._decoding(path), _open(path) as stream:
-            text = io.TextIOWrapper(stream, self.options.encoding, newline="")
-            lines = [line.lstrip("\ufeff") for line in itertools.islice(text, HEAD_LINES)]
-        heading = find_heading(lines, self.options.delimiter, self._named, self._missing)
-        if heading is None:
-            raise ValueError(f"{path} has no header row")
-        for name, count in Counter(filter(None, heading.names)).items():
-            if count > 1:
-                raise ValueError(f"{path} has {count} columns named {name!r}")
-        return heading
-
-    def _strings(
-        self, path: Path, heading: Heading, problems: list[str]
-    ) -> Iterator[tuple[pa.Table, float]]:
-        """Trimmed cells of the named columns, without empty rows and repeated headers."""
-        ragged = []
-
-        def skip_or_stop(row: Any) -> str:
-            if not row.text.strip(heading.delimiter + " \t\0\x1a") or row.text.startswith("#"):
-                return "skip"
-            ragged.append(row)
-            return "skip" if len(ragged) == 1 and _is_cut_line(path, row.text) else "error"
-
-        numbers = [str(number) for number in range(len(heading.names))]
-        read = pyarrow.csv.ReadOptions(
-            skip_rows=heading.lines,
-            column_names=numbers,
-            encoding=self.options.encoding,
-            use_threads=False,
-        )
-        parse = pyarrow.csv.ParseOptions(
-            delimiter=heading.delimiter, newlines_in_values=True, invalid_row_handler=skip_or_stop
-        )
-        convert = pyarrow.csv.ConvertOptions(default_column_type=pa.string())
-        names = [name for name in heading.names if name]
-        yield pa.table({name: pa.array([], pa.string()) for name in names}), 0.0
-        done, size = 0, path.stat().st_size
-        try:
-            with (
-                self._decoding(path),
-                _open(path) as stream,
-                pyarrow.csv.open_csv(stream, read, parse, convert) as reader,
-            ):
-                for batch in reader:
-                    _check_quotes(path, batch, heading)
-                    done += batch.nbytes - 3 * batch.num_rows * batch.num_columns
-                    kept = [
-                        pc.utf8_trim_whitespace(c)
-                        for c, name in zip(batch.columns, heading.names)
-                        if name
-                    ]
-                    yield _without_fillers(pa.table(kept, names=names), heading), done / size
-        except pa.ArrowInvalid as error:
-            if ragged:
-                row, start = ragged[-1], ragged[-1].text.strip("\0")[:80]
-                raise ValueError(
-                    f"{path}, line {row.number}: {row.actual_columns} values under a header of "
-                    f"{row.expected_columns}, split at {heading.delimiter!r}: {start!r}"
-                ) from None
-            if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
-                raise
-        if ragged:
-            problems.append(f"the last line of {path} is cut short, and was left out")
-
-
-def _open(path: Path) -> Any:
-    stream = pa.OSFile(str(path)).get_stream(0, _sound_size(path))
-    return pa.input_stream(stream, compression=COMPRESSIONS.get(path.suffix.lower()))
-
-
-def _sound_size(path: Path) -> int:
-    """A power cut can leave zeros for a file's end. The line that runs into them is not whole."""
-    with open(path, "rb") as file:
-        zeros_from, size = zero_tail(file)
-        # A wide encoding ends in up to three.
-        if size - zeros_from < 4 or path.suffix.lower() in COMPRESSIONS:
-            return size
-        start = file.seek(max(zeros_from - 2**20, 0))
-        last = file.read(zeros_from - start)
-        return start + max(last.rfind(b"\n"), last.rfind(b"\r")) + 1
-
-
-def _check_quotes(path: Path, batch: pa.RecordBatch, heading: Heading) -> None:
-    """A quote that is never closed would swallow the rows after it, without an error."""
-    separator = f"\\x{ord(heading.delimiter):02x}"
-    whole_row = rf"[\r\n]([^\r\n]*{separator}){{{max(batch.num_columns - 1, 1)}}}"
-    for column in batch.columns:
-        if len(swallowing := column.filter(pc.match_substring_regex(column, whole_row))):
-            start = swallowing[0].as_py()[:40]
-            raise ValueError(
-                f"{path} has a stray quote, which takes in the rows after it: {start!r}"
-            )
-
-
-def _is_cut_line(path: Path, line: str) -> bool:
-    with open(path, "rb") as file:
-        file.seek(max(path.stat().st_size - len(line.encode()) - 1, 0))
-        return file.read() == b"\n" + line.encode()
-
-
-def _without_fillers(table: pa.Table, heading: Heading) -> pa.Table:
-    filler = pc.starts_with(table.column(0), "# ")
-    for repeated in (heading.names, *heading.units):
-        matches = [
-            pc.is_in(table[name], pa.array(["", cell, "\ufeff" + cell]))
-            for name, cell in itertools.zip_longest(heading.names, repeated, fillvalue="")
-            if name
+    def _plan(self, names: tuple[str, ...]) -> None:
+        self._names, self._folded = names, [fold(name) for name in names]
+        self._kinds |= {fold(name): TEXT for name in listed(self.options.categories, names)}
+        named, takes_all = self.roles.named(names), self.roles.features is None
+        self._in_use = [
+            at
+            for at, name in enumerate(names)
+            if fold(name) in named or (takes_all and not is_unnamed(name))
         ]
-        filler = pc.or_(filler, functools.reduce(pc.and_, matches))
-    return table.filter(pc.invert(filler)).combine_chunks()
+
+    def _used(self, kinds: list[str | None]) -> list[int]:
+        """The columns in use, with any that will be the time or a half of it."""
+        dates, clocks = (
+            [at for at, k in enumerate(kinds) if k == kind] for kind in (DATE, TIME_OF_DAY)
+        )
+        dates = [at for at in dates if is_unnamed(self._names[at])][:1] or dates
+        if self._time:
+            halves = dates + clocks if len(dates) == len(clocks) == 1 else []
+            is_halved = any(self._folded[at] == self._time for at in halves)
+            return sorted({*self._in_use, *(halves if is_halved else ())})
+        lone = dates + (clocks if len(clocks) == 1 else []) if len(dates) == 1 else []
+        return sorted({*self._in_use, *lone})
+
+    def _kind_of(self, name: str, column: pa.Array, kind_before: str | None) -> str:
+        sampled, format = cells.samples(column), self.options.time_format
+        if format and self._time in (name, None):
+            read = times.by_format(pa.array(sampled[0]), format)
+            if self._time or 2 * read.null_count < len(read):
+                self._orders[name] = format
+                return DATE if pa.types.is_timestamp(read.type) else TIME_OF_DAY
+        kind = cells.kind_of(sampled)
+        if kind == DATE and all(map(times.is_time_of_day, sampled[0])):  # As 10.10.10 is both
+            is_no_date = any(cells.kind(cell) != DATE for cell in sampled[0])
+            return TIME_OF_DAY if kind_before == DATE or is_no_date else DATE
+        if name == self._time and not self.options.time_unit:
+            is_packed = all(times.is_date(cell, as_the_time=True) for cell in sampled[0])
+            return DATE if kind == WORDS or is_packed else kind
+        return NUMBER if name == self._target and self.findings.is_live else kind
+
+    def _moments(self, name: str, column: pa.Array) -> pa.Array:
+        order = self._orders.get(fold(name), self.options.date_order)
+        if order and order == self.options.time_format:
+            read = times.by_format(column, order)
+            if read.null_count > column.null_count:
+                row = cells.first(pc.and_not(read.is_null(), column.is_null()))
+                raise BadCell(
+                    name, row, f"{column[row].as_py()!r:.80} does not fit --time-format {order}"
+                )
+            return read
+        if self._kinds[fold(name)] == TIME_OF_DAY:
+            return times.to_times_of_day(name, column)
+        try:
+            return times.to_dates(name, column, order)
+        except Ambiguous:
+            ahead = (
+                pa.array([row[at] for row in block.rows], pa.string())
+                for block in self.look_ahead()
+                for at, found in enumerate(block.names)
+                if fold(found) == fold(name)
+            )
+            order = next(
+                filter(None, map(times.date_order, itertools.chain([column], ahead))), None
+            )
+            dates = times.to_dates(name, column, order)
+            self._orders[fold(name)] = order
+            return dates
+
+    def _counts(self, name: str, column: pa.Array, delimiter: str = "") -> pa.Array:
+        with contextlib.suppress(pa.ArrowInvalid):
+            if (pc.max(whole := column.cast(pa.int64())).as_py() or 0) >= LONG_COUNT:
+                return whole
+        return self._numbers([name], column, delimiter)
+
+    def _numbers(self, names: list[str], joined: pa.Array, delimiter: str) -> Any:
+        """`joined` has the columns of these names, one after another."""
+        try:
+            self._mark = self._mark or cells.decimal_mark(joined, delimiter)
+            numbers = cells.to_numbers(joined, self._mark or ".")
+            if codes := self.options.missing and self.options.missing_codes(self._mark or "."):
+                values = numbers.to_numpy(zero_copy_only=False)
+                numbers = pa.array(values, mask=np.isin(values, codes) | np.isnan(values))
+            if self.findings.is_live and (row := cells.first(pc.is_inf(numbers))) >= 0:
+                raise BadCell("", row, f"{joined[row].as_py()!r:.80} is infinite")
+        except BadCell as bad:
+            at, row = divmod(bad.row, len(joined) // len(names))
+            raise BadCell(names[at], row, str(bad)) from None
+        return numbers
+
+    def _check_words(self, name: str, column: pa.Array) -> None:
+        if column.null_count < len(column) and cells.kind_of(cells.samples(column)) == NUMBER:
+            values = column.to_pylist()
+            row = next(at for at, cell in enumerate(values) if cell and cells.kind(cell) == NUMBER)
+            cause = f"{values[row]!r:.80} is a number, after rows that held only words"
+            raise BadCell(name, row, f"{cause}. Name those with --missing, or use --categories")

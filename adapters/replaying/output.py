@@ -15,8 +15,9 @@ import pyarrow.parquet
 
 from streamlwr.saving.container import StrPath, atomically
 
+from ..logs.files import is_named_like_a_log
 from ..logs.roles import RowReader
-from ..logs.sources import Log, is_named_like_a_log
+from ..logs.sources import Log
 
 WRITERS: dict[str, Callable[[Any, pa.Schema], Any]] = {
     ".arrow": pa.ipc.new_file,

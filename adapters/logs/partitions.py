@@ -1,0 +1,54 @@
+"""The columns that a Hive-partitioned folder keeps in its subfolders' names, as in site=north."""
+
+import re
+import urllib.parse
+from pathlib import Path
+
+import pyarrow as pa
+
+from . import cells
+from .findings import Findings
+from .names import Roles, fold, listed
+from .options import TextOptions
+
+_UNKNOWN = "__HIVE_DEFAULT_PARTITION__"
+
+
+class Partitions:
+    def __init__(
+        self,
+        files: list[Path],
+        folders: list[Path],
+        roles: Roles,
+        options: TextOptions,
+        findings: Findings,
+    ) -> None:
+        self._folders, self._named, self._findings = {*folders}, roles.named(), findings
+        self._texts = {fold(name) for name in (*listed(options.categories), roles.key) if name}
+        for file in files:
+            values = self._values(file).items()
+            self._texts |= {fold(n) for n, v in values if v and not re.fullmatch(r"-?\d{1,18}", v)}
+
+    def added(self, file: Path, table: pa.Table) -> pa.Table:
+        for name, value in self._values(file).items():
+            if fold(name) in map(fold, table.column_names):
+                continue
+            column = pa.repeat(pa.scalar(value, pa.string()), len(table))
+            if value and cells.kind(value) == cells.DATE and fold(name) not in self._named:
+                self._findings.note(
+                    f"partition {name}", f"Leaving out the partitions' dates, {name!r}"
+                )
+                continue
+            if fold(name) not in self._texts and re.fullmatch(r"-?\d{1,18}", value or "0"):
+                column = column.cast(pa.int64())
+            table = table.append_column(name, column)
+        return table
+
+    def _values(self, file: Path) -> dict[str, str | None]:
+        values: dict[str, str | None] = {}
+        for folder in file.parents if "=" in str(file) else ():
+            if folder in self._folders:
+                return dict(reversed(values.items()))
+            name, _, value = map(urllib.parse.unquote, folder.name.partition("="))
+            values[name] = None if value == _UNKNOWN else value
+        return {}

@@ -1,0 +1,62 @@
+"""An Excel workbook's sheet as tab-separated text, so that it is read as a CSV file is."""
+
+import csv
+import datetime as dt
+import io
+import itertools
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from streamlwr.extras import require
+
+from .delimited import HEAD_LINES
+from .findings import Findings
+from .names import fold
+
+MAX_UNPACKED = 2**30  # Bytes. A sheet is read whole.
+CHUNK_ROWS = 8192
+
+
+def sheet_as_text(
+    path: Path, wanted: set[str], findings: Findings
+) -> Iterator[tuple[bytes, float]]:
+    """The first sheet with a wanted name, in pieces, each with the share that is done."""
+    calamine = require("python_calamine", "excel")
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED:
+                    raise ValueError("it unpacks to more than 1 GB, the limit")
+        with open(path, "rb") as file:  # So that its name does not matter
+            book = calamine.CalamineWorkbook.from_filelike(file)
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
+        filled = (sheet for sheet in sheets if sheet.start is not None)
+        sheet = next(filled, None)
+        if sheet is None:
+            raise ValueError("it is empty")
+        sheet = next((s for s in itertools.chain([sheet], filled) if _has(s, wanted)), sheet)
+    except (calamine.CalamineError, zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+        raise ValueError(f"cannot read {path} as an Excel workbook: {error}") from None
+    if others := ", ".join(name for name in book.sheet_names if name != sheet.name):
+        findings.note(
+            "sheets", f"Reading the sheet {sheet.name!r} of {path}, and not {others:.300}"
+        )
+    rows, done = sheet.iter_rows(), 0
+    while chunk := list(itertools.islice(rows, CHUNK_ROWS)):
+        text, done = io.StringIO(), done + len(chunk)
+        csv.writer(text, delimiter="\t").writerows(map(_text, row) for row in chunk)
+        yield text.getvalue().encode(), done / sheet.height
+
+
+def _has(sheet: Any, wanted: set[str]) -> bool:
+    rows = itertools.islice(sheet.iter_rows(), HEAD_LINES)
+    return any(isinstance(cell, str) and fold(cell) in wanted for row in rows for cell in row)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dt.timedelta):
+        minutes, seconds = divmod(value.total_seconds(), 60)
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
