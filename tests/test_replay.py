@@ -25,7 +25,7 @@ from helpers import (
 from river import evaluate, metrics
 
 from streamlwr import BayesianLWR
-from streamlwr.adapters import iter_arrow, replay
+from streamlwr.adapters import TextOptions, iter_arrow, replay
 from streamlwr.adapters.logs import sources
 
 EWR = WEATHER / "EWR.arrow"
@@ -272,7 +272,8 @@ def test_one_wrong_date_does_not_release_later_labels_early():
     hours = np.arange(300.0)
     times = 3600 * np.where(hours == 10, 1e5, hours)
     table = pa.table({"t": times, "y": hours})
-    assert replay(table, target="y", time="t", delay="48h").baselines["last target"]["mae"] > 40
+    summary = replay(table, target="y", time="t", delay="48h", text=TextOptions(time_unit="s"))
+    assert summary.baselines["last target"]["mae"] > 40
 
 
 def test_a_saved_model_finds_its_features_or_says_so(log, tmp_path):

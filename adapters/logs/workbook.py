@@ -31,7 +31,9 @@ def sheet_as_text(
                     raise ValueError("it unpacks to more than 1 GB, the limit")
         with open(path, "rb") as file:  # So that its name does not matter
             book = calamine.CalamineWorkbook.from_filelike(file)
-        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
+        sheets = (
+            book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+        )
         filled = (sheet for sheet in sheets if sheet.start is not None)
         sheet = next(filled, None)
         if sheet is None:
