@@ -3,23 +3,16 @@
 import matplotlib.pyplot as plt
 import numpy as np
 
-from streamlwr import BasisRegression, LogNormalNoise
+from streamlwr import BasisRegression, GaussianKernel, GaussianProcessBasis, LogNormalNoise
 
 rng = np.random.default_rng(2)
 polar, turn = np.mgrid[0.05 : np.pi - 0.05 : 18j, 0 : 2 * np.pi : 28j].reshape(2, -1)
 mean = np.column_stack([np.sin(polar) * np.cos(turn), np.sin(polar) * np.sin(turn), np.cos(polar)])
+points = [dict(zip("xyz", point)) for point in mean.tolist()]
 
-# The leading eigenfunctions of a smooth kernel, for a displacement along each axis in turn
-kernel = 0.06 * np.exp(-((mean[:, None] - mean) ** 2).sum(axis=2) / 3)
-eigenvalues, eigenvectors = np.linalg.eigh(kernel)
-modes = (eigenvectors * np.sqrt(np.abs(eigenvalues)))[:, -9:]
-
-
-def basis(x):
-    return np.kron(np.eye(3), modes[x["point"]])  # 3 × 27
-
-
-points = [{"point": point} for point in range(len(mean))]
+# Smooth displacements along each axis. A quarter of the points is enough to find their modes.
+kernel = GaussianKernel(width=1.2, variance=0.06 * np.eye(3))
+basis = GaussianProcessBasis(kernel, points[::4], rank=27)  # Gives 3 × 27 values
 alphas = rng.normal(size=27)
 truth = mean + [basis(x) @ alphas for x in points]
 model = BasisRegression(basis, LogNormalNoise(0, 1, log_mean=np.log(0.02**2), log_sd=1))
@@ -28,7 +21,7 @@ figure, seen, errors = plt.figure(figsize=(11, 3.8), layout="constrained"), [], 
 for panel, landmarks in enumerate((2, 6, 16), 1):
     while len(seen) < landmarks:
         seen.append(point := int(rng.integers(len(mean))))
-        model.learn_one({"point": point}, truth[point] - mean[point] + rng.normal(0, 0.02, 3))
+        model.learn_one(points[point], truth[point] - mean[point] + rng.normal(0, 0.02, 3))
     shape = mean + [model.predict_one(x) for x in points]
     doubt = np.sqrt([model.predict_variance_one(x).coefficients.sum() for x in points])
     errors.append(np.linalg.norm(shape - truth, axis=1).mean())

@@ -1,10 +1,12 @@
 """Streaming Bayesian locally weighted regression."""
 
-from .bayes.distributions import Coefficients, Distribution, StudentT
+from .bayes.coefficients import Coefficients
+from .bayes.distributions import Distribution, StudentT
 from .bayes.posterior import Posterior
 from .bayes.priors import KnownNoise, LogNormalNoise, NormalGamma, Prior
 from .models.bases import PolynomialBasis, RadialBasis
 from .models.basis import BasisRegression
+from .models.gaussian_process import GaussianKernel, GaussianProcessBasis
 from .models.local import BayesianLWR
 
 __all__ = [
@@ -12,6 +14,8 @@ __all__ = [
     "BayesianLWR",
     "Coefficients",
     "Distribution",
+    "GaussianKernel",
+    "GaussianProcessBasis",
     "KnownNoise",
     "LogNormalNoise",
     "NormalGamma",

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from streamlwr.bayes.distributions import Constant, GammaNoise, GridNoise, NormalMixture, StudentT
+from streamlwr.bayes.distributions import Constant, NormalMixture, Sampled, StudentT
+from streamlwr.bayes.noise import GammaNoise, GridNoise
 
 GRID = np.linspace(-3, 3, 241)
 EXAMPLES = [
@@ -35,6 +36,22 @@ def test_all_views_of_a_distribution_agree(distribution):
     assert isinstance(distribution.cdf(1), float)
 
 
+@pytest.mark.parametrize("distribution", EXAMPLES, ids=repr)
+def test_a_distribution_answers_as_rivers_do(distribution):
+    values = distribution.quantile(np.linspace(0.001, 0.999, 999))
+    assert distribution(values) == pytest.approx(np.exp(distribution.log_pdf(values)))
+    assert distribution(distribution.mode) >= distribution(values).max() * (1 - 1e-9)
+    assert {type(distribution(1)), type(distribution.mode), type(distribution.sample())} == {float}
+    assert distribution.sample() != distribution.sample()
+
+
+def test_draws_stand_for_their_distribution(rng):
+    ours, values = Sampled(rng.normal(size=4000)), np.linspace(-1.5, 1.5, 7)
+    assert ours.cdf(values) == pytest.approx(stats.norm.cdf(values), abs=0.02)
+    assert ours(values) == pytest.approx(stats.norm.pdf(values), rel=0.2)
+    assert (ours.mu, ours.sigma, ours(9)) == pytest.approx((0, 1, 0), abs=0.05)
+
+
 def test_student_t_is_scipys():
     ours, theirs = StudentT(1.0, 2.0, 3.5), stats.t(3.5, 1.0, 2.0)
     assert (ours.log_pdf(9), ours.sigma) == pytest.approx((theirs.logpdf(9), theirs.std()))
@@ -44,6 +61,7 @@ def test_student_t_is_scipys():
 def test_a_known_value():
     known = Constant(2.0)
     assert (known.sigma, known.cdf(1.9), known.cdf(2), known.interval(0.9).width) == (0, 0, 1, 0)
+    assert known.mode == known.sample() == 2
 
 
 def test_levels_outside_0_to_1_are_refused():

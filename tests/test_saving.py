@@ -1,5 +1,4 @@
 import datetime as dt
-import pickle
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from streamlwr import (
     BayesianLWR,
     KnownNoise,
     LogNormalNoise,
+    NormalGamma,
     PolynomialBasis,
     RadialBasis,
 )
@@ -62,9 +62,11 @@ def test_names_keep_their_types_and_an_empty_model_saves(tmp_path):
         lambda x: [1, x["a"]],
     ],
 )
-def test_basis_regression_round_trip(tmp_path, basis):
-    model, path = BasisRegression(basis, LogNormalNoise(0, 4, -1, 1)), tmp_path / "model"
-    model.learn_one({"a": 2}, 3)
+@pytest.mark.parametrize("prior", [LogNormalNoise(0, 4, -1, 1), NormalGamma(1, 0.3, 1, 1)])
+def test_basis_regression_round_trip(rng, tmp_path, basis, prior):
+    model, path = BasisRegression(basis, prior), tmp_path / "model"
+    for a in rng.random(20):
+        model.learn_one({"a": a}, 3 * a)
     model.save(path)
     if not hasattr(basis, "names"):
         with pytest.raises(ValueError, match="custom basis"):
@@ -73,7 +75,6 @@ def test_basis_regression_round_trip(tmp_path, basis):
     for each in (model, loaded):
         each.learn_one({"a": 4}, 1)
     assert loaded.predict_one({"a": 3}) == model.predict_one({"a": 3})
-    assert pickle.loads(pickle.dumps(loaded._evidence)).weight == 2
     with pytest.raises(ValueError, match="holds a BasisRegression"):
         BayesianLWR.load(path)
 

@@ -2,9 +2,8 @@
 
 import abc
 import math
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,10 +16,22 @@ if TYPE_CHECKING:
     from river.conf import Interval
 
 Seed = int | np.random.Generator | None
+MODE_GRID = 201
 
 
 class Distribution(abc.ABC):
-    """Of one number. `mu` is its mean and `sigma` its standard deviation."""
+    """Of one number. `mu` is its mean and `sigma` its standard deviation.
+
+    As with River's distributions, calling it gives the density.
+
+    Examples
+    --------
+    >>> future = StudentT(10.0, 2.0, math.inf)
+    >>> round(future(10), 3), round(future.cdf(12), 3), round(future.quantile(0.05), 2)
+    (0.199, 0.841, 6.71)
+    >>> 13 in future.interval(0.9), future.mode, future.sample(3, seed=0).shape
+    (True, 10.0, (3,))
+    """
 
     mu: float
 
@@ -37,13 +48,33 @@ class Distribution(abc.ABC):
     @abc.abstractmethod
     def _quantile(self, p: Floats) -> Any: ...
 
+    def _sample(self, n: int, rng: np.random.Generator) -> Floats:
+        return np.asarray(self._quantile(rng.random(n)))
+
+    @property
+    def mode(self) -> float:
+        """The most likely value."""
+        grid = self._quantile(np.linspace(0, 1, MODE_GRID + 2)[1:-1])
+        for _ in range(4):  # Each pass is a hundred times finer.
+            at = int(np.argmax(self._log_pdf(grid)))
+            best = float(grid[at])
+            grid = np.linspace(grid[max(at - 1, 0)], grid[min(at + 1, MODE_GRID - 1)], MODE_GRID)
+        return best
+
+    def __call__(self, v: ArrayLike) -> Any:
+        """The density at v."""
+        return _plain(np.exp(self.log_pdf(v)))
+
     def log_pdf(self, v: ArrayLike) -> Any:
+        """The log of the density at v."""
         return _plain(self._log_pdf(np.asarray(v, float)))
 
     def cdf(self, v: ArrayLike) -> Any:
+        """The probability of a value of at most v."""
         return _plain(self._cdf(np.asarray(v, float)))
 
     def quantile(self, p: ArrayLike) -> Any:
+        """The value that has probability p below it."""
         probability = np.asarray(p, float)
         if not ((probability >= 0) & (probability <= 1)).all():
             raise ValueError(f"p must be between 0 and 1, not {p!r}")
@@ -51,14 +82,14 @@ class Distribution(abc.ABC):
 
     def interval(self, level: float = 0.95) -> "Interval":
         """The central interval that holds this much of the probability."""
-        from river.conf import Interval
-
         check_level(level, "level")
         lower, upper = self._quantile(np.array([0.5 - level / 2, 0.5 + level / 2]))
-        return Interval(float(lower), float(upper))
+        return _interval_type()(float(lower), float(upper))
 
-    def sample(self, n: int, seed: Seed = None) -> Floats:
-        return np.asarray(self._quantile(np.random.default_rng(seed).random(n)))
+    def sample(self, n: int | None = None, seed: Seed = None) -> Any:
+        """An array of n draws or, without n, one number. `seed` is a number or a generator."""
+        draws = self._sample(1 if n is None else n, np.random.default_rng(seed))
+        return float(draws[0]) if n is None else draws
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(mu={self.mu:.6g}, sigma={self.sigma:.6g})"
@@ -66,7 +97,20 @@ class Distribution(abc.ABC):
 
 @dataclass(repr=False)
 class StudentT(Distribution):
-    """With infinite `dof`, the normal distribution. `sigma` is infinite unless `dof` > 2."""
+    """Student's t distribution.
+
+    Parameters
+    ----------
+    mu, scale
+        Its centre and its width.
+    dof
+        Its degrees of freedom. `sigma` is infinite up to 2, and infinity gives the normal.
+
+    Examples
+    --------
+    >>> StudentT(1.0, 2.0, dof=4.0)
+    StudentT(mu=1, sigma=2.82843)
+    """
 
     mu: float
     scale: float
@@ -74,7 +118,16 @@ class StudentT(Distribution):
 
     @property
     def sigma(self) -> float:
-        return self.scale * _inflation(self.dof)
+        return self.scale * inflation(self.dof)
+
+    @property
+    def mode(self) -> float:
+        return self.mu
+
+    def interval(self, level: float = 0.95) -> "Interval":
+        check_level(level, "level")
+        half_width = self.scale * _t_quantile()(float(self.dof), 0.5 + float(level) / 2)
+        return _interval_type()(self.mu - half_width, self.mu + half_width)
 
     def _log_pdf(self, v: Floats) -> Any:
         z, dof = np.abs(v - self.mu) / self.scale, self.dof
@@ -92,6 +145,8 @@ class StudentT(Distribution):
 
 
 class NormalMixture(Distribution):
+    """Normal distributions with these means and standard deviations, mixed by weight."""
+
     def __init__(self, weights: Floats, means: Floats, sds: Floats) -> None:
         self.weights, self.means, self.sds = weights, means, sds
         self.mu = float(weights @ means)
@@ -119,69 +174,9 @@ class NormalMixture(Distribution):
             low, high = np.where(below, middle, low), np.where(below, high, middle)
         return high
 
-    def sample(self, n: int, seed: Seed = None) -> Floats:
-        rng = np.random.default_rng(seed)
+    def _sample(self, n: int, rng: np.random.Generator) -> Floats:
         chosen = rng.choice(len(self.weights), n, p=self.weights)
         return np.asarray(rng.normal(self.means[chosen], self.sds[chosen]))
-
-
-class GammaNoise(Distribution):
-    """Of a standard deviation s, where 1 / s² ~ Gamma(shape, rate)."""
-
-    def __init__(self, shape: float, rate: float) -> None:
-        self.shape, self.rate = shape, rate
-        ratio = scipy.special.poch(shape, -0.5) if shape > 0.5 else math.inf
-        self.mu = float(math.sqrt(rate) * ratio)
-
-    @property
-    def sigma(self) -> float:
-        if self.shape > 1e6:  # The exact form would cancel to nothing.
-            return self.mu / (2 * math.sqrt(self.shape))
-        return math.sqrt(self.rate / (self.shape - 1) - self.mu**2) if self.shape > 1 else math.inf
-
-    def _log_pdf(self, v: Floats) -> Any:
-        positive = np.where(v > 0, v, 1.0)
-        u = self.rate / positive**2
-        inside = np.log(2 / positive) + self.shape * np.log(u) - u - math.lgamma(self.shape)
-        return np.where(v > 0, inside, -np.inf)
-
-    def _cdf(self, v: Floats) -> Any:
-        with np.errstate(divide="ignore"):
-            return scipy.special.gammaincc(self.shape, self.rate / np.maximum(v, 0) ** 2)
-
-    def _quantile(self, p: Floats) -> Any:
-        with np.errstate(divide="ignore"):
-            return np.sqrt(self.rate / scipy.special.gammainccinv(self.shape, p))
-
-
-class GridNoise(Distribution):
-    """Of a standard deviation whose log has the given weights on an even grid."""
-
-    def __init__(self, log_sds: Floats, weights: Floats) -> None:
-        self.mu = float(weights @ np.exp(log_sds))
-        self._sigma = math.sqrt(weights @ (np.exp(log_sds) - self.mu) ** 2)
-        coarse, log_sds = log_sds, np.linspace(log_sds[0], log_sds[-1], 8 * len(log_sds))
-        weights = np.exp(np.interp(log_sds, coarse, np.log(weights + 1e-300)))
-        self._weights = weights = weights / weights.sum()
-        self._step = log_sds[1] - log_sds[0]
-        self._edges = np.append(log_sds, log_sds[-1] + self._step) - self._step / 2
-        self._below = np.append(0.0, np.cumsum(weights))
-
-    @property
-    def sigma(self) -> float:
-        return self._sigma
-
-    def _log_pdf(self, v: Floats) -> Any:
-        log_v = np.log(np.maximum(v, 1e-300))
-        weight = np.pad(self._weights, 1)[np.searchsorted(self._edges, log_v)]
-        with np.errstate(divide="ignore"):
-            return np.log(weight / self._step) - log_v
-
-    def _cdf(self, v: Floats) -> Any:
-        return np.interp(np.log(np.maximum(v, 1e-300)), self._edges, self._below / self._below[-1])
-
-    def _quantile(self, p: Floats) -> Any:
-        return np.exp(np.interp(p, self._below, self._edges))
 
 
 @dataclass(repr=False)
@@ -204,63 +199,31 @@ class Constant(Distribution):
         return np.full(p.shape, self.mu)
 
 
-@dataclass(repr=False, eq=False)
-class Coefficients:
-    """A joint distribution: one Student-t, or a mixture of normals that share their axes.
+class Sampled(Distribution):
+    """Known only by some draws, between which it is linear."""
 
-    Component k is `means[k] + axes @ (spreads[k] * z)`, for a standard multivariate t or normal z.
-    """
-
-    names: Sequence[Hashable]
-    weights: Floats
-    means: Floats
-    axes: Floats
-    spreads: Floats
-    dof: float
-
-    @classmethod
-    def student(
-        cls, names: Sequence[Hashable], mean: Floats, axes: Floats, dof: float
-    ) -> "Coefficients":
-        """The multivariate t whose scale matrix is `axes @ axes.T`."""
-        return cls(list(names), np.ones(1), mean[None], axes, np.ones((1, len(mean))), dof)
-
-    @cached_property
-    def mu(self) -> Floats:
-        return self.weights @ self.means
+    def __init__(self, draws: Floats) -> None:
+        self._draws, self._below = np.sort(draws), np.linspace(0, 1, len(draws))
+        self.mu = float(draws.mean())
 
     @property
-    def covariance(self) -> Floats:
-        gaps = self.means - self.mu
-        within = (self.axes * (self.weights @ self.spreads**2)) @ self.axes.T
-        with np.errstate(invalid="ignore"):
-            return np.asarray(within * _inflation(self.dof) ** 2 + (gaps.T * self.weights) @ gaps)
+    def sigma(self) -> float:
+        return float(self._draws.std())
 
-    def along(self, vector: Floats, noise: Floats | float = 0.0) -> Distribution:
-        """Of `vector @ coefficients`, plus noise whose squared scale is given per component."""
-        means = self.means @ vector
-        scales = np.sqrt(self.spreads**2 @ (vector @ self.axes) ** 2 + noise + 1e-300)
-        if len(means) == 1:
-            return StudentT(float(means[0]), float(scales[0]), self.dof)
-        return NormalMixture(self.weights, means, scales)
+    def _log_pdf(self, v: Floats) -> Any:
+        # The slope of the cdf over 2√n draws on each side, and fewer towards the ends
+        below, n = self._cdf(v), len(self._draws)
+        reach = np.clip(np.minimum(below, 1 - below) / 4, 1 / n, 2 / math.sqrt(n))
+        low, high = np.maximum(below - reach, 0), np.minimum(below + reach, 1)
+        with np.errstate(divide="ignore"):
+            inside = np.log((high - low) / (self._quantile(high) - self._quantile(low)))
+        return np.where((self._draws[0] <= v) & (v <= self._draws[-1]), inside, -np.inf)
 
-    def __getitem__(self, name: Hashable) -> Distribution:
-        if name not in self.names:
-            raise KeyError(f"there is no coefficient {name!r}, only {list(self.names)}")
-        return self.along(np.eye(len(self.names))[self.names.index(name)])
+    def _cdf(self, v: Floats) -> Any:
+        return np.interp(v, self._draws, self._below)
 
-    def sample(self, n: int, seed: Seed = None) -> Floats:
-        """An array of n rows, with a column for each name."""
-        rng = np.random.default_rng(seed)
-        z = rng.standard_normal((n, len(self.names)))
-        if math.isfinite(self.dof):
-            z *= np.sqrt(self.dof / np.maximum(rng.chisquare(self.dof, (n, 1)), 1e-100))
-        chosen = rng.choice(len(self.weights), n, p=self.weights) if len(self.weights) > 1 else 0
-        return np.asarray(self.means[chosen] + (z * self.spreads[chosen]) @ self.axes.T)
-
-    def __repr__(self) -> str:
-        means = ", ".join(f"{name!r}: {mu:.6g}" for name, mu in zip(self.names, self.mu))
-        return f"Coefficients({{{means}}})"
+    def _quantile(self, p: Floats) -> Any:
+        return np.interp(p, self._below, self._draws)
 
 
 def check_level(level: float, what: str) -> None:
@@ -268,8 +231,24 @@ def check_level(level: float, what: str) -> None:
         raise ValueError(f"{what} must be between 0 and 1, such as 0.95, not {level!r}")
 
 
-def _inflation(dof: float) -> float:
+def inflation(dof: float) -> float:
+    """A Student-t's standard deviation over its scale."""
     return 1 / math.sqrt(1 - 2 / dof) if dof > 2 else math.inf
+
+
+@cache
+def _interval_type() -> type["Interval"]:
+    from river.conf import Interval
+
+    return Interval
+
+
+@cache
+def _t_quantile() -> Any:
+    """For one number, in half the time of `scipy.special.stdtrit` and with the same result."""
+    from scipy.special.cython_special import stdtrit
+
+    return stdtrit
 
 
 def _plain(values: Any) -> Any:

@@ -10,9 +10,11 @@ import numpy as np
 
 from ..inputs.schema import Schema, to_number
 from ..numeric.jit import Floats
-from .distributions import Coefficients, Distribution, Seed
+from .coefficients import Coefficients, Draws
+from .distributions import Distribution, Sampled, Seed
 
 DRAWS = 4000  # A sampled probability has a standard error of at most 0.008.
+FEWEST_OPTIMA = 40  # Of those draws, to say where an optimum is
 
 
 @dataclass(eq=False)
@@ -29,6 +31,23 @@ class Posterior:
         The joint distribution of the local polynomial in z = x' - x.
     support
         The kernel-weighted count of the rows behind the answer.
+
+    Examples
+    --------
+    >>> from streamlwr import BayesianLWR
+    >>> model = BayesianLWR(bandwidth=5.0, degree=2)
+    >>> for i in range(100):
+    ...     model.learn_one({"heat": i % 10}, (i % 10 - 3) ** 2 + (-1) ** (i // 10))
+    >>> post = model.posterior({"heat": 5})
+    >>> round(post.gradient["heat"].mu), round(post.slope({"heat": -2}).mu)
+    (4, -4)
+    >>> post.prob_gradient_within({"heat": 1}, 0.1), post.prob_optimum({"heat": (2, 4)})
+    (1.0, 1.0)
+    >>> round(post.optimum()["heat"].quantile(0.5), 1)
+    3.0
+    >>> coefficients, noise = post.sample(500)
+    >>> coefficients.shape, noise.shape
+    ((500, 3), (500,))
     """
 
     mean: Distribution
@@ -45,7 +64,7 @@ class Posterior:
         return {name: self.slope({name: 1.0}) for name in self._columns}
 
     def slope(self, direction: Mapping[Any, float]) -> Distribution:
-        """The derivative along a direction, which is first scaled to length 1."""
+        """The derivative's distribution along `{name: step}`, which is first scaled to length 1."""
         return self.coefficients.along(self._unit_vector(direction))
 
     def prob_gradient_within(
@@ -65,24 +84,49 @@ class Posterior:
 
         Features that the region leaves out are held at the query's values.
         """
+        self._check_optimum("prob_optimum", kind)
+        if not region:
+            raise ValueError("the region must name at least one feature")
+        points, found = self._optima([self._column(name) for name in region], kind, seed)
+        bounds = np.array([bounds_of(name, region[name]) for name in region])
+        inside = ((bounds[:, :1] <= points) & (points <= bounds[:, 1:])).all(axis=0)
+        return float(np.mean(found & inside))
+
+    def optimum(self, kind: str = "min", seed: Seed = None) -> dict[Hashable, Distribution]:
+        """Where the local quadratic's minimum, or "max", is, given that it has one.
+
+        Returns a distribution for each numeric feature. A surface that may be flat gives it long
+        tails, so go by its quantiles. It is a `ValueError` if an optimum is under 1% likely.
+        """
+        self._check_optimum("optimum", kind)
+        points, found = self._optima(list(self._columns.values()), kind, seed)
+        if found.sum() < FEWEST_OPTIMA:
+            raise ValueError(
+                f"the surface here has no {kind}imum: it curves that way along every feature with "
+                f"probability {found.mean():.2g}"
+            )
+        return {name: Sampled(values[found]) for name, values in zip(self._columns, points)}
+
+    def sample(self, n: int, seed: Seed = None) -> Draws:
+        """n joint draws of the coefficients, and of the noise's standard deviation."""
+        return self.coefficients.sample_with(self.noise, n, seed)
+
+    def _check_optimum(self, method: str, kind: str) -> None:
         if kind not in ("min", "max"):
             raise ValueError(f'kind must be "min" or "max", not {kind!r}')
         if self._schema.degree < 2:
-            raise ValueError("prob_optimum needs curvature, so a model with degree=2")
-        if not region:
-            raise ValueError("the region must name at least one feature")
-        columns = [self._column(name) for name in region]
-        bounds = np.array([bounds_of(name, region[name]) for name in region])
+            raise ValueError(f"{method} needs curvature, so a model with degree=2")
+
+    def _optima(self, columns: list[int], kind: str, seed: Seed) -> tuple[Floats, Any]:
+        """Stationary points [column, draw], and whether each is of this kind."""
         draws = self.coefficients.sample(DRAWS, seed).T * (1 if kind == "min" else -1)
         hessians = np.zeros((len(columns), len(columns), DRAWS))
         for term, (i, j) in enumerate(self._schema.pairs, len(self._origin)):
             if i in columns and j in columns:
                 hessians[columns.index(i), columns.index(j)] += draws[term]
                 hessians[columns.index(j), columns.index(i)] += draws[term]
-        steps, is_minimum = _stationary_points(hessians, draws[columns])
-        points = self._origin[columns, None] + steps
-        inside = ((bounds[:, :1] <= points) & (points <= bounds[:, 1:])).all(axis=0)
-        return float(np.mean(is_minimum & inside))
+        steps, found = _stationary_points(hessians, draws[columns])
+        return self._origin[columns, None] + steps, found
 
     @cached_property
     def _columns(self) -> dict[Hashable, int]:
@@ -104,6 +148,7 @@ class Posterior:
 
 
 def bounds_of(name: Hashable, bounds: Any) -> tuple[float, float]:
+    """A feature's `(low, high)` as floats, or an error that names it."""
     try:
         low, high = (v if v in (-math.inf, math.inf) else to_number(v, "it") for v in bounds)
     except (TypeError, ValueError):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import scipy
@@ -12,7 +12,9 @@ from numpy.typing import ArrayLike
 from ..numeric.jit import Floats
 from ..numeric.linalg import rotate_rows_in
 from ..saving.values import savable
-from .distributions import Coefficients, Constant, Distribution, GammaNoise, GridNoise
+from .coefficients import Coefficients
+from .conjugate import Conjugate, Evidence, Fit
+from .noise import GridNoise
 
 Values = ArrayLike | Mapping[Any, float]
 UNNAMED_VARIANCE = 1e6  # Of a coefficient that a dict leaves out
@@ -20,58 +22,44 @@ TINY = 1e-100  # Stands in for a precision, shape or rate of zero
 GRID = 241
 
 
-class Evidence(NamedTuple):
-    """Weighted rows, reduced to a matrix with rootᵀ·root = Σ w [φ, y][φ, y]ᵀ."""
-
-    names: Sequence[Hashable]
-    root: Floats
-    weight: float
-
-
-class Fit(NamedTuple):
-    coefficients: Coefficients
-    noise: Distribution  # Of its standard deviation
-    noise_scales: Floats  # What the noise adds to the squared scale of each component
-    log_evidence: float
-
-
 @runtime_checkable
 class Prior(Protocol):
+    """Anything that turns the `Evidence` of some rows into a `Fit`.
+
+    Examples
+    --------
+    >>> class Ridge:
+    ...     def posterior(self, evidence):
+    ...         return NormalGamma(precision=0.1 * evidence.weight).posterior(evidence)
+    >>> isinstance(Ridge(), Prior)
+    True
+    """
+
     def posterior(self, evidence: Evidence) -> Fit: ...
-
-
-class Conjugate(NamedTuple):
-    """A prior as made-up rows. An infinite shape means that the variance is known to be `rate`."""
-
-    root: Floats
-    shape: float
-    rate: float
-
-    def posterior(self, evidence: Evidence) -> Fit:
-        root, n, weight = self.root.copy(), len(evidence.names), evidence.weight
-        rotate_rows_in(root, evidence.root.copy())
-        axes = scipy.linalg.solve_triangular(root[:n, :n], np.eye(n))
-        mean = scipy.linalg.solve_triangular(root[:n, :n], root[:n, n])
-        half_squares = root[n, n] ** 2 / 2
-        log_evidence = np.log(np.diag(self.root)[:n] / np.diag(root)[:n]).sum()
-        log_evidence -= weight / 2 * math.log(2 * math.pi)
-        noise: Distribution
-        if math.isinf(self.shape):
-            shape, variance, noise = math.inf, self.rate, Constant(math.sqrt(self.rate))
-            log_evidence -= weight / 2 * math.log(variance) + half_squares / variance
-        else:
-            shape, rate = self.shape + weight / 2, self.rate + half_squares
-            variance, noise = rate / shape, GammaNoise(shape, rate)
-            log_evidence += self.shape * math.log(self.rate) - shape * math.log(rate)
-            log_evidence += math.lgamma(shape) - math.lgamma(self.shape)
-        joint = Coefficients.student(evidence.names, mean, math.sqrt(variance) * axes, 2 * shape)
-        return Fit(joint, noise, np.array([variance]), float(log_evidence))
 
 
 @savable
 @dataclass(frozen=True)
 class NormalGamma:
-    """Coefficients ~ N(mean, variance / precision), and 1 / variance ~ Gamma(shape, rate)."""
+    """Coefficients ~ N(mean, variance / precision), and 1 / variance ~ Gamma(shape, rate).
+
+    Parameters
+    ----------
+    mean
+        A vector, a dict by coefficient name, or the first coefficient's with the rest at 0.
+    precision
+        In rows' worth: a matrix, its diagonal as a vector or dict, or a multiple of the identity.
+    shape, rate
+        As if 2 · shape rows had shown a variance of rate / shape. All zeros is the flat prior.
+
+    Examples
+    --------
+    >>> from streamlwr import BasisRegression
+    >>> model = BasisRegression(lambda x: [1], NormalGamma(mean=10, precision=3))
+    >>> model.learn_one({}, 2)
+    >>> round(model.predict_one({}))
+    8
+    """
 
     mean: Values = 0.0
     precision: Values = 1e-6
@@ -85,7 +73,7 @@ class NormalGamma:
         precision = _matrix(self.precision, names, "precision", 1 / UNNAMED_VARIANCE)
         factor = _cholesky(precision + TINY * np.eye(len(names)), "precision").T
         root = _prior_root(factor, _vector(self.mean, names))
-        return Conjugate(root, max(self.shape, TINY), max(self.rate, TINY))
+        return Conjugate(root, float(max(self.shape, TINY)), float(max(self.rate, TINY)))
 
     def posterior(self, evidence: Evidence) -> Fit:
         return self.conjugate(evidence.names).posterior(evidence)
@@ -94,7 +82,23 @@ class NormalGamma:
 @savable
 @dataclass(frozen=True)
 class KnownNoise:
-    """Coefficients ~ N(mean, covariance), with noise of the given variance."""
+    """Coefficients ~ N(mean, covariance), with noise of the given variance.
+
+    Parameters
+    ----------
+    mean, covariance
+        In the forms that `NormalGamma` takes for its mean and precision.
+    variance
+        Of the noise.
+
+    Examples
+    --------
+    >>> from streamlwr import BasisRegression
+    >>> model = BasisRegression(lambda x: [1], KnownNoise(0, covariance=4, variance=4))
+    >>> model.learn_one({}, 6)
+    >>> model.coefficients[0]
+    StudentT(mu=3, sigma=1.41421)
+    """
 
     mean: Values = 0.0
     covariance: Values = UNNAMED_VARIANCE
@@ -105,7 +109,8 @@ class KnownNoise:
 
     def conjugate(self, names: Sequence[Hashable]) -> Conjugate:
         factor = math.sqrt(self.variance) * np.linalg.inv(_axes(self.covariance, names))
-        return Conjugate(_prior_root(factor, _vector(self.mean, names)), math.inf, self.variance)
+        root = _prior_root(factor, _vector(self.mean, names))
+        return Conjugate(root, math.inf, float(self.variance))
 
     def posterior(self, evidence: Evidence) -> Fit:
         return self.conjugate(evidence.names).posterior(evidence)
@@ -117,6 +122,22 @@ class LogNormalNoise:
     """Coefficients ~ N(mean, covariance) and, independently, log variance ~ N(log_mean, log_sd²).
 
     Given the variance the coefficients are normal, so one quadrature gives the posterior.
+
+    Parameters
+    ----------
+    mean, covariance
+        In the forms that `NormalGamma` takes for its mean and precision.
+    log_mean, log_sd
+        Of the natural log of the noise's variance.
+
+    Examples
+    --------
+    >>> from streamlwr import BasisRegression
+    >>> model = BasisRegression(lambda x: [1], LogNormalNoise(0, 100, log_mean=0, log_sd=2))
+    >>> for y in [3, 7] * 20:
+    ...     model.learn_one({}, y)
+    >>> round(model.predict_one({})), round(model.noise.mu)
+    (5, 2)
     """
 
     mean: Values = 0.0

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,22 @@ from ..saving.values import savable
 class PolynomialBasis:
     """Every product of the features up to a degree, about a centre (by default, 0).
 
-    An unknown value is taken to be at the centre.
+    Parameters
+    ----------
+    features
+        Their names. An unknown value is taken to be at the centre.
+    degree
+        The most factors in a product.
+    centre
+        A dict by feature.
+
+    Examples
+    --------
+    >>> basis = PolynomialBasis(["a", "b"], degree=2, centre={"a": 1})
+    >>> basis.names
+    ['intercept', 'a', 'b', 'a*a', 'a*b', 'b*b']
+    >>> basis({"a": 3, "b": 5}).tolist()
+    [1.0, 2.0, 5.0, 4.0, 10.0, 25.0]
     """
 
     features: Sequence[Hashable]
@@ -40,9 +56,14 @@ class PolynomialBasis:
         ]
 
     def __call__(self, x: Features) -> Floats:
-        centre = [(self.centre or {}).get(name, 0.0) for name in self.features]
-        offsets = np.nan_to_num(_values(x, self.features) - centre).tolist()
-        return np.array([math.prod(term) for term in self._products(offsets)], float)
+        values = _values(x, self.features)
+        if self.centre:
+            values = [v - self.centre.get(name, 0.0) for name, v in zip(self.features, values)]
+        if math.isnan(sum(values)):
+            values = [0.0 if math.isnan(value) else value for value in values]
+        if self.degree == 1:
+            return np.array([1.0, *values])
+        return np.array([math.prod(term) for term in self._products(values)], float)
 
     def _products(self, factors: Sequence[Any]) -> list[tuple[Any, ...]]:
         choose = itertools.combinations_with_replacement
@@ -52,18 +73,29 @@ class PolynomialBasis:
 @savable
 @dataclass(frozen=True)
 class RadialBasis:
-    """A constant, and a Gaussian bump at each centre. The width is a number, or a dict by feature.
+    """A constant, and a Gaussian bump at each centre.
 
-    Distances leave out a feature whose value is unknown.
+    Parameters
+    ----------
+    centres
+        Dicts with the same features. Distances leave out a feature whose value is unknown.
+    width
+        A number, or a dict by feature.
+
+    Examples
+    --------
+    >>> RadialBasis([{"x": 0}, {"x": 1}], width=1)({"x": 0}).round(2).tolist()
+    [1.0, 1.0, 0.61]
     """
 
     centres: Sequence[Mapping[Any, float]]
     width: float | Mapping[Any, float]
 
     def __post_init__(self) -> None:
-        if not len(self.centres) or any(c.keys() != self.centres[0].keys() for c in self.centres):
+        keys = [c.keys() if isinstance(c, Mapping) else None for c in self.centres]
+        if not keys or any(each is None or each != keys[0] for each in keys):
             raise ValueError("centres must be one or more dicts, all with the same features")
-        if not (self._widths() > 0).all():
+        if not (self._widths > 0).all():
             raise ValueError(f"width must be positive for every feature, not {self.width!r}")
 
     @property
@@ -71,17 +103,26 @@ class RadialBasis:
         return [INTERCEPT, *(f"centre {i}" for i in range(len(self.centres)))]
 
     def __call__(self, x: Features) -> Floats:
-        features = list(self.centres[0])
-        centres = np.array([[centre[name] for name in features] for centre in self.centres])
+        offsets = np.array(_values(x, list(self.centres[0]))) - self._places
         with np.errstate(over="ignore"):
-            squared = np.nansum(((_values(x, features) - centres) / self._widths()) ** 2, axis=1)
+            squared = np.nansum((offsets / self._widths) ** 2, axis=1)
         return np.append(1.0, np.exp(-0.5 * squared))
 
+    @cached_property
+    def _places(self) -> Floats:
+        return np.array([_values(centre, list(self.centres[0])) for centre in self.centres])
+
+    @cached_property
     def _widths(self) -> Floats:
         if isinstance(self.width, Mapping):
             return np.array([self.width.get(name, 0.0) for name in self.centres[0]])
         return np.array(self.width)
 
 
-def _values(x: Features, names: Sequence[Hashable]) -> Floats:
-    return np.array([to_number(x.get(name), f"feature {name!r}") for name in names])
+def _values(x: Features, names: Sequence[Hashable]) -> list[float]:
+    """NaN for an unknown one."""
+    values: list[Any] = list(map(x.get, names))
+    for at, value in enumerate(values):
+        if type(value) is not float or value - value:  # All but a finite float needs a look.
+            values[at] = to_number(value, f"feature {names[at]!r}")
+    return values

@@ -3,21 +3,25 @@
 import math
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from river import base
 
-from ..bayes.distributions import Coefficients, Distribution, check_level
-from ..bayes.priors import Evidence, Fit, NormalGamma, Prior
-from ..inputs.limits import LARGEST, check_weight
+from ..bayes.coefficients import Coefficients, Draws
+from ..bayes.conjugate import Conjugate, Evidence, Fit, add_row, forecast_at
+from ..bayes.distributions import Distribution, Seed, StudentT, check_level
+from ..bayes.priors import KnownNoise, NormalGamma, Prior
+from ..inputs.limits import LARGEST, MAX_WEIGHT, check_weight
 from ..inputs.schema import Features, to_number
+from ..numeric.checks import require
 from ..numeric.jit import Floats
-from ..numeric.linalg import rotate_rows_in
+from ..saving.values import decode_parameters, encode_parameters
 from .answers import answer
 from .bases import PolynomialBasis
+from .gaussian_process import GaussianProcessBasis
 
 Basis = Callable[[Any], ArrayLike]
 
@@ -30,12 +34,22 @@ class BasisPosterior(NamedTuple):
     noise: Distribution
     coefficients: Coefficients
 
+    def sample(self, n: int, seed: Seed = None) -> Draws:
+        """n joint draws of the coefficients, and of the noise's standard deviation."""
+        return self.coefficients.sample_with(self.noise, n, seed)
+
 
 class Variance(NamedTuple):
     """The two parts of the next observation's variance. Only the second shrinks with data."""
 
     noise: Any
     coefficients: Any
+
+
+# What is learned is replaced and never changed, so readers need no lock. It is the names, the
+# prior if it is conjugate, the roots of the evidence and of any such posterior, and the weight.
+_Learned = tuple[list[Hashable], Conjugate | None, Floats, float]
+_EVIDENCE, _POSTERIOR = 0, 1
 
 
 class BasisRegression(base.Regressor):
@@ -58,7 +72,13 @@ class BasisRegression(base.Regressor):
     ...     model.learn_one({"x": x}, 1 + x * x)
     >>> round(model.predict_one({"x": 20}))
     401
+    >>> round(model.coefficients["x*x"].mu, 3)
+    1.0
+    >>> 26 in model.predict_one({"x": 5}, with_interval=True)
+    True
     """
+
+    KIND = "BasisRegression"  # In a saved file
 
     def __init__(self, basis: Basis, prior: Prior, confidence_level: float = 0.95) -> None:
         self.basis, self.prior, self.confidence_level = basis, prior, confidence_level
@@ -67,8 +87,8 @@ class BasisRegression(base.Regressor):
         if not isinstance(prior, Prior):
             raise TypeError(f"prior must be a prior, such as NormalGamma, not {prior!r}")
         check_level(confidence_level, "confidence_level")
-        self._evidence: Evidence | None = None
-        self._fitted: tuple[Evidence, Fit] | None = None
+        self._learned: _Learned | None = None
+        self._fitted: tuple[_Learned, Fit] | None = None
 
     @property
     def coefficients(self) -> Coefficients:
@@ -83,52 +103,51 @@ class BasisRegression(base.Regressor):
     @property
     def log_evidence(self) -> float:
         """The log probability of the targets so far under this basis and prior."""
-        return 0.0 if self._evidence is None else self._fit().log_evidence
+        return 0.0 if self._learned is None else self._fit().log_evidence
 
     def learn_one(self, x: Features, y: Any, w: float = 1.0, t: Any = None) -> None:
-        """Learn a row, as `w` copies. `t` is accepted and not used."""
-        check_weight(w := to_number(w, "the weight w"))
-        design = np.atleast_2d(self._design(x))
-        values = np.asarray(y, object).reshape(-1)
-        targets = np.array([to_number(value, "the target y") for value in values])
-        if len(targets) != len(design):
-            raise ValueError(f"the target y has {len(targets)} values; the basis has {len(design)}")
-        if not (np.abs(targets) <= LARGEST).all():
-            raise ValueError(f"the target y must be known, and under {LARGEST:g} in size: {y!r}")
-        if self._evidence is None:
-            self._fit(design.shape[1])  # A prior that does not suit the basis fails here.
+        """Learn that `x` gave `y`, a number or k of them, as `w` copies. `t` is not used."""
+        if not (type(w) is float and 0 <= w < MAX_WEIGHT):
+            check_weight(w := to_number(w, "the weight w"))
+        design = self._design(x)
+        if design.ndim == 1 and type(y) is float and abs(y) <= LARGEST:
+            rows: Any = ((design, y),)
+        else:
+            design = np.atleast_2d(design)
+            rows = list(zip(design, _targets(y, len(design))))
+        if self._learned is None:
+            self._fit(design.shape[-1])  # A prior that does not suit the basis fails here.
         if w:
-            rows = np.ascontiguousarray(math.sqrt(w) * np.column_stack([design, targets]))
             with _LEARNING:
-                names, root, weight = self._evidence_for(design.shape[1])
-                rotate_rows_in(root := root.copy(), rows)
-                self._evidence = Evidence(names, root, weight + w * len(rows))
+                names, prior, roots, weight = self._learned_for(design.shape[-1])
+                roots = roots.copy()
+                for values, target in rows:
+                    add_row(roots, values, target, w)
+                self._learned = names, prior, roots, weight + w * len(rows)
 
     def predict_one(
         self, x: Features, t: Any = None, with_interval: bool = False, with_dist: bool = False
     ) -> Any:
-        """The prediction; or else its interval, or its distribution."""
-        future, options = (
-            self.predict_dist_one(x),
-            (self.confidence_level, with_interval, with_dist),
-        )
+        """The prediction at x; or else its interval, or its distribution.
+
+        For a target of k values, an array of k predictions, or a list of the others.
+        """
+        future, level = self.predict_dist_one(x), self.confidence_level
         if not isinstance(future, list):
-            return answer(future, *options)
-        answers = [answer(component, *options) for component in future]
+            return answer(future, level, with_interval, with_dist)
+        answers = [answer(component, level, with_interval, with_dist) for component in future]
         return answers if with_interval or with_dist else np.array(answers)
 
     def predict_dist_one(self, x: Features, t: Any = None) -> Any:
-        """The distribution of the next observation at x."""
-        return self.posterior(x).future
+        """The distribution of the next observation at x, or a list of k of them."""
+        return self._at(self._design(x), noisy=True)
 
     def posterior(self, x: Features, t: Any = None) -> BasisPosterior:
+        """The distributions of the mean response and the next observation at x, and the rest."""
         design = self._design(x)
-        joint, noise, noise_scales, _ = self._fit(design.shape[-1])
-        means = [joint.along(row) for row in np.atleast_2d(design)]
-        futures = [joint.along(row, noise_scales) for row in np.atleast_2d(design)]
-        if design.ndim == 1:
-            return BasisPosterior(means[0], futures[0], noise, joint)
-        return BasisPosterior(means, futures, noise, joint)
+        joint, noise, _, _ = self._fit(design.shape[-1])
+        mean, future = self._at(design.copy(), noisy=False), self._at(design, noisy=True)
+        return BasisPosterior(mean, future, noise, joint)
 
     def predict_variance_one(self, x: Features) -> Variance:
         """The variance of the next observation, split by its source."""
@@ -145,51 +164,78 @@ class BasisRegression(base.Regressor):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to an Arrow file, atomically. A custom basis or prior is left out."""
-        from ..saving import container, values
+        from ..saving import container
 
-        evidence = self._evidence
-        header = {
-            "kind": "BasisRegression",
-            "parameters": values.encode_parameters(self._get_params()),
-            "weight": evidence.weight if evidence else 0.0,
-        }
-        arrays = [("root", evidence.root)] if evidence else []
-        container.write(path, container.Contents(header, arrays))
+        learned, parameters = self._learned, encode_parameters(self._get_params())
+        header = {"kind": self.KIND, "parameters": parameters, "weight": 0.0}
+        parts: list[tuple[str, Floats]] = []
+        if learned:
+            _, _, roots, header["weight"] = learned
+            parts += zip(("root", "posterior"), roots)
+        if isinstance(self.basis, GaussianProcessBasis):
+            parts.append(("projection", self.basis.projection))
+        container.write(path, container.Contents(header, parts))
 
     @classmethod
     def load(
         cls, path: str | os.PathLike[str], basis: Basis | None = None, prior: Prior | None = None
     ) -> Self:
         """Read a saved model. If it had a custom basis or prior, hand that over again."""
-        from ..saving import container, values
+        from ..saving import container
 
-        header, arrays = container.read(path, "BasisRegression")
-        model = cls(**values.decode_parameters(header["parameters"], basis=basis, prior=prior))
-        for _, root in arrays:
-            names, blank, _ = model._evidence_for(len(root) - 1)
-            if root.shape != blank.shape:
-                raise ValueError(f"{path} is damaged: its statistics have shape {root.shape}")
-            model._evidence = Evidence(names, np.array(root, float), header["weight"])
+        header, arrays = container.read(path, cls.KIND)
+        model = cls(**decode_parameters(header["parameters"], basis=basis, prior=prior))
+        parts = dict(arrays)
+        if "projection" in parts and isinstance(model.basis, GaussianProcessBasis):
+            model.basis = model.basis.with_projection(parts["projection"])
+        if (root := parts.get("root")) is not None:
+            names, conjugate, blank, _ = model._learned_for(len(root) - 1)
+            roots, weight = [root], float(header["weight"])
+            require(root.shape == parts.get("posterior", root).shape == blank[0].shape, "roots")
+            if conjugate:  # Its saved root, if any, differs only in rounding.
+                updated = conjugate.updated(Evidence(names, root, weight))
+                roots.append(parts.get("posterior", updated))
+            model._learned = names, conjugate, np.array(roots, float), weight
         return model
 
     def _design(self, x: Features) -> Floats:
-        design = np.asarray(self.basis(x), float)
+        """A new array of the basis's values."""
+        design = np.array(self.basis(x), float, order="C")
         if design.ndim not in (1, 2) or not design.size:
             raise ValueError(
                 f"the basis must return a vector or a matrix, not shape {design.shape}"
             )
-        if not (np.abs(design) <= LARGEST).all():
+        is_small = design.ndim == 1 and math.hypot(*design.tolist()) <= LARGEST  # The quick test
+        if not (is_small or (np.abs(design) <= LARGEST).all()):
             raise ValueError(f"the basis is not finite, or is past {LARGEST:g}, at {x!r}")
         return design
 
-    def _evidence_for(self, size: int | None) -> Evidence:
-        evidence = self._evidence
-        if evidence is None:
-            names = list(getattr(self.basis, "names", range(size or self._size_from_prior())))
-            evidence = Evidence(names, np.zeros((len(names) + 1,) * 2), 0.0)
-        if size not in (None, len(evidence.names)):
-            raise ValueError(f"the basis gave {size} values for {len(evidence.names)} coefficients")
-        return evidence
+    def _at(self, design: Floats, noisy: bool) -> Any:
+        """The distribution of the next observation, or else of the mean. Overwrites the design."""
+        if design.ndim == 2:
+            return [self._at(row, noisy) for row in design]
+        _, prior, roots, weight = self._learned_for(len(design))
+        if prior is None:
+            joint, _, noise_scales, _ = self._fit(len(design))
+            return joint.along(design, noise_scales if noisy else 0.0)
+        root = roots[_POSTERIOR]
+        mu, scale, dof, mean_scale = forecast_at(root, design, prior.shape, prior.rate, weight)
+        return StudentT(mu, scale if noisy else max(mean_scale, 1e-150), dof)
+
+    def _learned_for(self, size: int | None) -> _Learned:
+        learned = self._learned or self._nothing_learned(size)
+        if size != len(learned[0]) and size is not None:
+            raise ValueError(f"the basis gave {size} values for {len(learned[0])} coefficients")
+        return learned
+
+    def _nothing_learned(self, size: int | None) -> _Learned:
+        names = list(getattr(self.basis, "names", range(size or self._size_from_prior())))
+        roots = [np.zeros((len(names) + 1,) * 2)]
+        prior: Any = self.prior
+        if type(prior) not in (NormalGamma, KnownNoise):
+            return names, None, np.array(roots), 0.0
+        conjugate = prior.conjugate(names)
+        return names, conjugate, np.array([*roots, conjugate.root]), 0.0
 
     def _size_from_prior(self) -> int:
         sizes = [len(value) for value in vars(self.prior).values() if np.ndim(value)]
@@ -198,9 +244,14 @@ class BasisRegression(base.Regressor):
         return max(sizes, default=0)
 
     def _fit(self, size: int | None = None) -> Fit:
-        evidence, fitted = self._evidence_for(size), self._fitted
-        if fitted is None or fitted[0] is not evidence:
-            fitted = self._fitted = evidence, self.prior.posterior(evidence)
+        learned, fitted = self._learned_for(size), self._fitted
+        if fitted is None or fitted[0] is not learned:
+            names, prior, roots, weight = learned
+            if prior is None:
+                fit = self.prior.posterior(Evidence(names, roots[_EVIDENCE], weight))
+            else:
+                fit = prior.fit(names, roots[_POSTERIOR], weight)
+            fitted = self._fitted = learned, fit
         return fitted[1]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -209,6 +260,15 @@ class BasisRegression(base.Regressor):
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
         yield {"basis": PolynomialBasis(["gallup", "ipsos"]), "prior": NormalGamma()}
+
+
+def _targets(y: Any, expected: int) -> list[float]:
+    targets = [to_number(value, "the target y") for value in np.asarray(y, object).reshape(-1)]
+    if len(targets) != expected:
+        raise ValueError(f"the target y has {len(targets)} values; the basis has {expected}")
+    if not all(abs(target) <= LARGEST for target in targets):
+        raise ValueError(f"the target y must be known, and under {LARGEST:g} in size: {y!r}")
+    return targets
 
 
 _LEARNING = threading.Lock()  # Held for microseconds, so all models can share it.

@@ -61,16 +61,20 @@ def decode(value: Any) -> Any:
 
 
 def encode_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """Code is never saved, so a custom basis or prior is only named."""
-    return {
-        name: {"custom": getattr(value, "__name__", type(value).__name__)}
-        if name in ("basis", "prior") and value is not None and type(value) not in _SAVABLE.values()
-        else encode(value)
-        for name, value in parameters.items()
-    }
+    """Code is never saved, so a basis or prior that is custom, or holds code, is only named."""
+    encoded = {}
+    for name, value in parameters.items():
+        try:
+            encoded[name] = encode(value)
+        except TypeError:
+            if name not in ("basis", "prior"):
+                raise
+            encoded[name] = {"custom": getattr(value, "__name__", type(value).__name__)}
+    return encoded
 
 
 def decode_parameters(saved: Mapping[str, Any], **given: Any) -> dict[str, Any]:
+    """The inverse of `encode_parameters`, with what was only named taken from `given`."""
     parameters = {}
     for name, value in saved.items():
         if not (isinstance(value, dict) and "custom" in value):

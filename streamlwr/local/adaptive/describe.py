@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from ...bayes.distributions import Coefficients, GammaNoise, StudentT
+from ...bayes.coefficients import Coefficients
+from ...bayes.distributions import StudentT
+from ...bayes.noise import GammaNoise
 from ...bayes.posterior import Posterior
 from ...inputs.schema import Schema
 from ...kdtree.tree import Tree

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ...bayes.conjugate import Conjugate, Evidence
 from ...bayes.distributions import StudentT
 from ...bayes.posterior import Posterior
-from ...bayes.priors import Conjugate, Evidence, KnownNoise, NormalGamma, Prior
+from ...bayes.priors import KnownNoise, NormalGamma, Prior
 from ...inputs.schema import Schema
 from ...numeric.jit import Floats
 from ...numeric.pinning import Pinned
@@ -68,16 +69,20 @@ class TextbookEngine(Engine):
     def posterior(self, steps: Pinned) -> Posterior:
         self.run(steps, 0, 1)
         scratch, names = self.scratch, self.schema.coefficient_names
-        evidence = Evidence(names, scratch.evidence.copy(), float(scratch.walk.sums.weight[TOTAL]))
-        prior = self.prior or Conjugate(scratch.prior, *scratch.options[["shape", "rate"]].item())
-        joint, noise, noise_scales, _ = prior.posterior(evidence)
-        if self.forecasts_are_exact:
-            mu, scale, dof, mean_scale = steps.value.forecasts[0].item()
+        weight = scratch.walk.sums.weight.item(TOTAL)
+        if self.prior is None or self.forecasts_are_exact:
+            prior = Conjugate(
+                scratch.prior, scratch.options["shape"].item(), scratch.options["rate"].item()
+            )
+            joint, noise, _, _ = prior.fit(names, scratch.root, weight)
+            mu, scale, dof, mean_scale = steps.value.forecasts.item(0)[:4]
             mean: Any = StudentT(mu, mean_scale, dof)
             future: Any = StudentT(mu, scale, dof)
         else:
-            first = np.eye(len(names))[0]
+            evidence, first = (
+                Evidence(names, scratch.evidence.copy(), weight),
+                np.eye(len(names))[0],
+            )
+            joint, noise, noise_scales, _ = self.prior.posterior(evidence)
             mean, future = joint.along(first), joint.along(first, noise_scales)
-        return Posterior(
-            mean, future, noise, joint, evidence.weight, self.schema, scratch.row.copy()
-        )
+        return Posterior(mean, future, noise, joint, weight, self.schema, scratch.row.copy())

@@ -1,10 +1,11 @@
-"""The textbook model's entry point, and its conjugate posterior."""
+"""The textbook model's entry point, and its default prior."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
+from ...bayes.conjugate import forecast
 from ...inputs.limits import LARGEST
 from ...kdtree.capacity import EMPTY_TREE
 from ...kdtree.clock import missing_weight, stamp_of_query
@@ -24,7 +25,7 @@ OPTIONS = np.dtype(
         ("neighbors", "i8"),  # 0 for a fixed bandwidth
         ("tolerance", "f8"),
         ("scaled_prior", "i8"),  # Whether the prior is the default, made anew for each query
-        ("shape", "f8"),  # With `rate` and `prior`, a `priors.Conjugate`
+        ("shape", "f8"),  # With `rate` and `prior`, a `Conjugate`
         ("rate", "f8"),
     ]
 )
@@ -110,32 +111,19 @@ def take_root(sums: Moments, query: Floats, evidence: Floats) -> None:
 
 @compiled
 def conjugate_forecast(scratch: Scratch, weight: float, out: Records) -> None:
-    options, root, line, last = (
-        scratch.options[0],
-        scratch.root,
-        scratch.line,
-        len(scratch.line) - 1,
-    )
-    for a in range(last + 1):
-        for b in range(last + 1):
+    options, root, line, n = scratch.options[0], scratch.root, scratch.line, len(scratch.line)
+    for a in range(n):
+        for b in range(n):
             root[a, b] = scratch.prior[a, b]
-    for a in range(last + 1):
-        for b in range(last + 1):
+    for a in range(n):
+        for b in range(n):
             line[b] = scratch.evidence[a, b]
         rotate_in(root, line)
-    mu = leverage = 0.0
-    for a in range(last):  # The first row of the root's inverse
-        total = 0.0 if a else 1.0
-        for b in range(a):
-            total -= line[b] * root[b, a]
-        line[a] = total / root[a, a]
-        mu, leverage = mu + line[a] * root[a, last], leverage + line[a] ** 2
-    shape, variance = options.shape + weight / 2, options.rate
-    if shape < np.inf:
-        variance = (options.rate + root[last, last] ** 2 / 2) / shape
-    out.mu, out.dof = mu, 2 * shape
-    out.mean_scale = math.sqrt(variance) * math.sqrt(leverage)
-    out.scale = math.sqrt(variance) * math.sqrt(1 + leverage)
+    for a in range(n):
+        line[a] = a == 0  # The query is the origin, so only the intercept counts there.
+    out.mu, out.scale, out.dof, out.mean_scale = forecast(
+        root, line, options.shape, options.rate, weight
+    )
 
 
 MODEL = Layout(lambda: Model(EMPTY_TREE, (), new_scratch(1, EMPTY_TREE.moments.pairs, 1, 0)))
