@@ -46,7 +46,7 @@ def test_one_wrong_date_ages_no_other_row(rng, at, error):
     assert_exact(model, X, y, times, None)
 
 
-@pytest.mark.parametrize("gap", [3, 20, 1e5])
+@pytest.mark.parametrize("gap", [3, 200, 1e5])
 @pytest.mark.parametrize(
     "options",
     [{}, {"degree": 2}, {"max_points": 1, "bandwidth": 1e9, "kernel": "uniform"}],
@@ -60,7 +60,7 @@ def test_a_real_gap_ages_the_rows_before_it(rng, gap, options):
             packed = container.to_bytes(model.contents())
             model = BayesianLWR.from_contents(container.from_bytes(packed, model.KIND))
         if i >= 95:
-            for t in (times[i] + 60, None) if gap < 50 or i > 95 else (times[i] + 60,):
+            for t in (times[i] + 60, None) if gap < 1000 or i > 95 else (times[i] + 60,):
                 assert_exact(model, X[: i + 1], y[: i + 1], times[: i + 1], t)
 
 

@@ -1,7 +1,9 @@
 """The examples, the docstrings and the manual's code all run."""
 
 import doctest
+import importlib
 import os
+import pkgutil
 import re
 import runpy
 import subprocess
@@ -12,8 +14,7 @@ import numpy as np
 import pytest
 from helpers import COMMAND, ROOT, WEATHER
 
-from streamlwr.models import basis as basis_regression
-from streamlwr.models import local as estimator
+import streamlwr
 
 matplotlib.use("Agg")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -39,10 +40,11 @@ def test_examples_show_what_they_claim(path):
     assert Path(f"{path.stem}.png").stat().st_size > 10_000
 
 
-@pytest.mark.parametrize("module", [estimator, basis_regression])
-def test_docstrings(module):
-    result = doctest.testmod(module)
-    assert result.attempted and not result.failed
+def test_docstrings():
+    names = [module.name for module in pkgutil.walk_packages(streamlwr.__path__, "streamlwr.")]
+    results = {name: doctest.testmod(importlib.import_module(name)) for name in names}
+    assert sum(result.attempted for result in results.values()) > 50
+    assert [name for name, result in results.items() if result.failed] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -11,8 +11,7 @@ from ..numeric.jit import Records, compiled
 
 FAR_STEPS = 32  # A jump is far if it is over this many usual steps, and over a half-life.
 STEP_ROWS = 32  # The usual step is a mean over about this many rows.
-ROUNDED_AWAY = 53.0  # Half-lives after which a weight is lost in rounding beside a new one
-UNDERFLOWN = 2048.0  # Half-lives after which it is zero. A longer gap would only cost digits.
+UNDERFLOWN = 1100.0  # Half-lives after which a weight is zero. A longer gap would only cost digits.
 RESET_ROWS = 8  # This many rows running, all far behind, mean that the clock was set back.
 
 
@@ -33,13 +32,20 @@ def latest_time(header: Records) -> float:
 
 @compiled
 def bears_out(header: Records, time: float) -> bool:
-    """Whether there is a row ahead, and the next time (NaN for none) lets it be believed."""
-    if not header.ahead:
+    """Whether there is a row ahead, and the next time lets it be believed. NaN does not."""
+    if not header.ahead or math.isnan(time):
         return False
     jump = header.ahead_time - latest_time(header)
-    if math.isnan(time):
-        return bool(jump <= ROUNDED_AWAY * header.half_life)
     return bool(jump <= FAR_STEPS * max(header.step, abs(time - latest_time(header))))
+
+
+@compiled
+def latest_if_unknown(header: Records, time: float) -> float:
+    """Put a query that has no time at the row ahead, unless no other row would keep any weight."""
+    if math.isnan(time) and header.ahead:
+        is_plausible = stamp_at(header, header.ahead_time) < header.now + UNDERFLOWN
+        return float(header.ahead_time) if is_plausible else time
+    return time
 
 
 @compiled

@@ -8,7 +8,7 @@ import numpy as np
 from ...bayes.conjugate import forecast
 from ...inputs.limits import LARGEST
 from ...kdtree.capacity import EMPTY_TREE
-from ...kdtree.clock import missing_weight, stamp_of_query
+from ...kdtree.clock import latest_if_unknown, missing_weight, stamp_of_query
 from ...kdtree.insert import ONE_ROW, SPARE_SLOTS, has_room, insert
 from ...kdtree.moments import Moments, absorb, new_moments, recentre
 from ...kdtree.tree import NONE, Tree, fill_unknown, mean_distance, overall
@@ -140,9 +140,10 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
         request = steps.requests[step]
         if request.learn and not has_room(tree):
             return step
-        now = stamp_of_query(header, request.time)
+        time = latest_if_unknown(header, request.time)
+        now = stamp_of_query(header, time)
         overall(tree, now, walk.sums, PART, walk.spare)
-        ahead = missing_weight(header, request.time, now)
+        ahead = missing_weight(header, time, now)
         if ahead:
             for c in range(len(row)):
                 walk.spare.mean[ONE_ROW, c] = tree.ahead[c]
