@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamlwr import BayesianLWR
-from streamlwr.adapters.replaying.output import WRITERS
+from streamlwr.adapters.replaying.formats import WRITERS
 
 
 def surface(rows, features, seed=0, noise=0.1):

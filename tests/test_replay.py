@@ -27,6 +27,8 @@ from river import evaluate, metrics
 from streamlwr import BayesianLWR
 from streamlwr.adapters import TextOptions, iter_arrow, replay
 from streamlwr.adapters.logs import sources
+from streamlwr.inputs.batch import Action
+from streamlwr.inputs.frames import batch_of
 
 EWR = WEATHER / "EWR.arrow"
 
@@ -44,33 +46,43 @@ def test_equals_the_row_by_row_interface(tmp_path, monkeypatch, options, delay):
     trained = BayesianLWR(**options)
     summary = replay(table, trained, "pressure", delay=delay, out=out)
 
-    model, waiting, expected, labels = BayesianLWR(**options), [], [], [0.0]
+    model, waiting, expected, labels = BayesianLWR(**options), [], [], []
+    left_out = read_arrow(out)["left_out"].to_numpy()
     for i, x in enumerate(table.to_pylist()):
         y, t = x.pop("pressure"), x.pop("time")
         while waiting and (
             waiting[0][0] + delay < i if isinstance(delay, int) else waiting[0][3] + delay <= t
         ):
-            _, old_x, old_y, old_t = waiting.pop(0)
+            old, old_x, old_y, old_t = waiting.pop(0)
             model.learn_one(old_x, old_y, t=old_t)
-            labels.append(old_y)
+            labels += [] if left_out[old] else [old_y]
         band = model.predict_one(x, t, with_interval=True)
-        expected.append(
-            (model.predict_one(x, t), band.lower, band.upper, labels[-1], np.mean(labels[1:] or 0))
+        answers = model.predict_one(x, t), band.lower, band.upper
+        expected.append((*answers, labels[-1], np.mean(labels)) if labels else [np.nan] * 5)
+        model.prequential(
+            batch_of(pa.Table.from_pylist([x]), None, None, t), np.zeros(1, int), Action.OBSERVE
         )
         waiting += [(i, x, y, t)] * (y is not None)
     for _, old_x, old_y, old_t in waiting:
         model.learn_one(old_x, old_y, t=old_t)
 
     got, (mu, lower, upper, last, mean) = read_arrow(out), np.array(expected).T
-    assert got.column_names == ["time", "pressure", "prediction", "lower", "upper", "surprise"]
-    assert got["prediction"].to_pylist() == mu.tolist() and got["time"] == table["time"]
-    assert got["lower"].to_numpy() == pytest.approx(lower) and got[
-        "upper"
-    ].to_numpy() == pytest.approx(upper)
+    assert got.column_names == [
+        "time",
+        "pressure",
+        "prediction",
+        "lower",
+        "upper",
+        "surprise",
+        "left_out",
+    ]
+    np.testing.assert_array_equal(got["prediction"], mu)
+    np.testing.assert_allclose([got["lower"], got["upper"]], [lower, upper], rtol=1e-6)
+    assert got["time"] == table["time"]
     assert trained.predict_dist_one(x) == model.predict_dist_one(x)
     y = table["pressure"].to_numpy()
-    known = ~np.isnan(y)
-    assert (summary.rows, summary.learned) == (1500, known.sum()) and known.sum() < 1500
+    known = ~np.isnan(y + mu) & ~left_out
+    assert (summary.rows, summary.scored, summary.learned) == (1500, known.sum(), model.n_learned)
     assert summary.coverage == np.mean(((lower <= y) & (y <= upper))[known])
     errors = (
         summary.rmse,
@@ -83,7 +95,36 @@ def test_equals_the_row_by_row_interface(tmp_path, monkeypatch, options, delay):
 def test_iter_arrow_feeds_river(log):
     rows = iter_arrow(log, "y", time="time")
     score = evaluate.progressive_val_score(rows, BayesianLWR(), metrics.MAE())
-    assert score.get() == pytest.approx(replay(log, BayesianLWR(), target="y").mae)
+    summary, first = replay(log, BayesianLWR(), target="y"), read_arrow(log)["y"][0].as_py()
+    assert summary.scored == 399  # River also scores the first row, as a prediction of 0.
+    assert 400 * score.get() - abs(first) == pytest.approx(399 * summary.mae)
+
+
+def test_rows_before_the_first_label_have_no_prediction_and_no_score(tmp_path):
+    table, out = sensor_log(200), tmp_path / "out.arrow"
+    high = table.set_column(3, "y", [table["y"].to_numpy() + 1000])
+    summary = replay(high, target="y", delay=4, out=out)
+    assert read_arrow(out)["prediction"].is_null().to_pylist() == [True] * 5 + [False] * 195
+    assert max(summary.rmse, *(errors["rmse"] for errors in summary.baselines.values())) < 1.5
+
+
+@pytest.mark.parametrize("delay", [0, 3])
+def test_rows_that_the_guard_suspects_are_left_out_of_the_scores(tmp_path, monkeypatch, delay):
+    prequential = BayesianLWR.prequential
+
+    def suspecting(self, batch, rows, actions, level):
+        codes = batch.targets[rows[actions == Action.PREDICT]] == -9999
+        return prequential(self, batch, rows, actions, level)._replace(suspect=1.0 * codes)
+
+    monkeypatch.setattr(BayesianLWR, "prequential", suspecting)
+    table, is_code = sensor_log(200), np.isin(np.arange(200), [120, 121, 150])
+    coded = table.set_column(3, "y", [np.where(is_code, -9999, table["y"])])
+    log = pa.RecordBatchReader.from_batches(coded.schema, coded.to_batches(11))
+    summary = replay(log, target="y", delay=delay, out=(out := tmp_path / "out.arrow"))
+    assert read_arrow(out)["left_out"].to_pylist() == is_code.tolist()
+    assert (summary.left_out, summary.scored) == (3, 196 - delay)
+    assert (summary.learned, summary.distrusted) == (197, 3)
+    assert max(summary.rmse, *(errors["rmse"] for errors in summary.baselines.values())) < 1.5
 
 
 def test_the_real_log(tmp_path):
@@ -191,10 +232,12 @@ def test_two_days_equal_one_run_and_predict_does_not_learn(tmp_path):
         write_arrow(tmp_path / "new", table[300:].drop_columns("y")),
     )
     summary = scores("predict", unlabelled, "--model", model, "--out", tmp_path / "frozen.arrow")
-    expected = BayesianLWR.load(model).predict_many(
-        table[300:].select(["a", "b"]), table["time"][300:]
-    )
-    assert read_arrow(tmp_path / "frozen.arrow")["prediction"].to_pylist() == expected.to_pylist()
+    batch = batch_of(table[300:].select(["a", "b"]), None, None, table["time"][300:])
+    steps = np.repeat(np.arange(300), 2), np.tile([Action.PREDICT, Action.OBSERVE], 300)
+    expected = (loaded := BayesianLWR.load(model)).prequential(batch, *steps).mu
+    assert read_arrow(tmp_path / "frozen.arrow")["prediction"].to_pylist() == expected.tolist()
+    runs = [replay(table, loaded, "y", learn=False).rmse for _ in range(2)]
+    assert runs[0] == runs[1]
     assert summary["learned"] == 0 and summary["rmse"] is None and model.read_bytes() == before
     assert scores("predict", days[1], "--model", model, "--target", "y")["rmse"] < 0.15
 
@@ -213,9 +256,12 @@ def test_two_days_equal_one_run_and_predict_does_not_learn(tmp_path):
     assert read_arrow(tmp_path / "second.arrow") == read_arrow(tmp_path / "whole.arrow")[300:]
 
 
-def test_text_stays_text_in_a_spreadsheet(tmp_path):
+@pytest.mark.parametrize("kind", [pa.string(), pa.binary(), pa.large_binary()])
+def test_text_stays_text_in_a_spreadsheet(tmp_path, kind):
     keys = ["=1+1", "@SUM(A1)", "-2", "\tx", "plain"]
-    log = write_arrow(tmp_path / "log", pa.table({"=key": keys, "prediction": [-1.0] * 5}))
+    log = write_arrow(
+        tmp_path / "log", pa.table({"=key": pa.array(keys, kind), "prediction": [-1.0] * 5})
+    )
     scores("replay", log, "--target", "prediction", "--key", "=key", "--out", tmp_path / "out.csv")
     header, *rows = csv.reader((tmp_path / "out.csv").read_text().splitlines())
     assert header[:3] == ["'=key", "prediction", "prediction_"]
@@ -236,10 +282,11 @@ def test_a_live_pipe_answers_each_batch_as_it_comes():
         process.stdin.close()
         assert len(reader.read_all()) == 0
     assert process.returncode == 0
-    assert rmse(answers, table["y"].to_numpy()) == pytest.approx(replay(table, target="y").rmse)
+    error = rmse(answers[1:], table["y"].to_numpy()[1:])
+    assert answers[0] is None and error == pytest.approx(replay(table, target="y").rmse)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGHUP, "reader leaves", "bad row"])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGHUP, "reader leaves"])
 def test_a_stopped_pipe_keeps_its_model(tmp_path, stop):
     table, pipe, saved = sensor_log(30), subprocess.PIPE, tmp_path / "model"
     arguments = [COMMAND, "replay", "-", "--target", "y", "--out", "-", "--save", saved]
@@ -249,16 +296,14 @@ def test_a_stopped_pipe_keeps_its_model(tmp_path, stop):
         writer.write_table(table[:20])
         pa.ipc.open_stream(io.BufferedReader(process.stdout)).read_next_batch()
         process.stdout.close()
-        if stop == "bad row":
-            writer.write_table(table[:1].set_column(3, "y", [[np.inf]]))
-        elif stop == "reader leaves":
+        if stop == "reader leaves":
             writer.write_table(table[20:])
         else:
             process.send_signal(stop)
         assert b"Traceback" not in process.stderr.read()
-    rows, status = {"bad row": (20, 2), "reader leaves": (30, 0)}.get(stop, (20, 130))
+    rows, status = (30, 0) if stop == "reader leaves" else (20, 130)
     replay(table[:rows], expected := BayesianLWR(), "y")
-    assert process.returncode == status and report.exists() == (stop != "bad row")
+    assert process.returncode == status and report.exists()
     assert BayesianLWR.load(saved).predict_one({"a": 0.3}) == expected.predict_one({"a": 0.3})
 
 
@@ -272,8 +317,12 @@ def test_one_wrong_date_does_not_release_later_labels_early():
     hours = np.arange(300.0)
     times = 3600 * np.where(hours == 10, 1e5, hours)
     table = pa.table({"t": times, "y": hours})
-    summary = replay(table, target="y", time="t", delay="48h", text=TextOptions(time_unit="s"))
-    assert summary.baselines["last target"]["mae"] > 40
+    assert (
+        replay(table, target="y", time="t", delay="48h", text=TextOptions(time_unit="s")).baselines[
+            "last target"
+        ]["mae"]
+        > 40
+    )
 
 
 def test_a_saved_model_finds_its_features_or_says_so(log, tmp_path):

@@ -1,17 +1,21 @@
+import json
 import resource
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from helpers import read_arrow, refusal, scores, sensor_log, write_arrow
 
 from streamlwr import BayesianLWR
-from streamlwr.adapters import replay
+from streamlwr.adapters import Fleet, TextOptions, replay
 from streamlwr.adapters.replaying import checkpoint
-from streamlwr.adapters.replaying import run as replaying
+from streamlwr.adapters.replaying import running as replaying
 
+FORMAT_1 = Path(__file__).parent / "data" / "format-1"
 # The command, saving after every batch
 EAGER = "from streamlwr.adapters.replaying import checkpoint; checkpoint.INTERVAL = 0"
 EAGER += "; from streamlwr.adapters.cli.commands import main; main()"
@@ -101,3 +105,64 @@ def test_another_runs_checkpoint_is_refused(tmp_path):
     assert "damaged" in refusal(*run)
     write_arrow(log, sensor_log(200, seed=1))
     assert "different log" in refusal(*run)
+
+
+def test_joins_and_several_targets_are_resumed(tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoint, "INTERVAL", 0)
+    table = sensor_log(400)
+    logs = [write_arrow(tmp_path / f"{i}", table[i : i + 200].drop_columns("y")) for i in (0, 200)]
+    labels = write_arrow(tmp_path / "labels", table[::5].select(["time", "y"]))
+
+    def crash(rows, share):
+        raise KeyboardInterrupt
+
+    def play(**options):
+        out = tmp_path / "out.arrow"
+        summary = replay(logs, target="y,b", labels=labels, horizon="2h", out=out, **options)
+        return read_arrow(out), summary.learned, summary.targets["y"].rmse, summary.resumed_from
+
+    with pytest.raises(KeyboardInterrupt):
+        play(checkpoint=tmp_path / "checkpoint", progress=crash)
+    assert play(checkpoint=tmp_path / "checkpoint") == (*play()[:3], 200)
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "key"),
+    [("checkpoint", {}, None), ("checkpoint-textbook-fleet", {"bandwidth": 0.2}, "station")],
+)
+def test_a_checkpoint_of_format_1_goes_on(tmp_path, name, parameters, key):
+    for suffix in ("", ".rows"):
+        shutil.copy(FORMAT_1 / f"{name}.arrow{suffix}", tmp_path / f"checkpoint{suffix}")
+    logs = [FORMAT_1 / f"checkpoint-log-{part}.arrow" for part in (1, 2)]
+    own = {"features": ["a", "b"], "delay": 5, "key": key, "checkpoint": tmp_path / "checkpoint"}
+
+    def play(logs=logs, parameters=parameters, **options):
+        return replay(logs, BayesianLWR(**parameters), "y", **own | options)
+
+    for other, named in (
+        ({"logs": logs[::-1]}, "log"),
+        ({"delay": 6}, "delay"),
+        ({"features": ["a"]}, "list of features"),
+        ({"text": TextOptions(missing=["-1"])}, "way of reading"),
+        ({"parameters": parameters | {"degree": 2}}, "starting model"),
+        ({"confidence_level": 0.5}, "starting model"),
+    ):
+        with pytest.raises(ValueError, match=f"different {named}"):
+            play(**other)
+    summary, unbroken = play(out=(out := tmp_path / "out.arrow")), play(checkpoint=None)
+    assert (summary.resumed_from, summary.rows) == (300, unbroken.rows)
+    assert summary.learned + summary.distrusted == summary.rows == play().resumed_from
+    answers = json.loads((FORMAT_1 / "answers.json").read_text())[name]["last_predictions"]
+    # The textbook model answers as it did, and the self-tuning one to within the noise.
+    expected = pytest.approx(answers, abs=1e-9 if key else 0.15)
+    assert read_arrow(out)["prediction"][-len(answers) :].to_pylist() == expected
+
+
+def test_a_fleet_of_format_1_goes_on(tmp_path):
+    before = {key: model.n_learned for key, model in Fleet.load(FORMAT_1 / "fleet.arrow").items()}
+    flags = ["--target", "y", "--key", "station", "--save", tmp_path / "fleet"]
+    log = write_arrow(tmp_path / "log", sensor_log(40, keys=[next(iter(before))]))
+    summary = scores("replay", log, "--model", FORMAT_1 / "fleet.arrow", *flags)
+    after = {key: model.n_learned for key, model in Fleet.load(tmp_path / "fleet").items()}
+    assert list(after) == list(before) and summary["scored"] + summary["left_out"] == 40
+    assert sum(after.values()) - sum(before.values()) == summary["learned"] > 0

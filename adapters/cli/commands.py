@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import sys
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,11 +11,12 @@ import typer
 
 from streamlwr.compile import compile_all
 from streamlwr.models.local import BayesianLWR
-from streamlwr.saving import container
 
-from ..replaying import fleet
-from ..replaying.output import same_file
+from ..logs.pipe import STOP
+from ..replaying.paths import same_file
 from ..replaying.run import replay
+from ..replaying.saved import Saved
+from ..replaying.setup import check_parameters, load
 from .flags import (
     FILES,
     Json,
@@ -26,6 +28,7 @@ from .flags import (
     option,
     with_flag_groups,
 )
+from .inspecting import as_text, described
 from .terminal import notes_and_errors, progress_bar, say, show_summary, stop_ends_input
 
 app = typer.Typer(
@@ -59,11 +62,13 @@ def replay_command(
     """Predict each row of a log, then learn it, and print the scores."""
     with notes_and_errors(resumable=learning.checkpoint is not None):
         given = parameters.parameters()
-        if model and given:
-            flags = ", ".join("--" + name.replace("_", "-") for name in given)
-            raise ValueError(f"a saved model keeps its own parameters, so leave out {flags}")
-        outputs = run.out, run.report, learning.checkpoint
-        start = _load(model, *outputs) if model else BayesianLWR(**given)
+        # A service's first start has no model yet.
+        is_first = model and learning.save_every and not model.exists()
+        if model and not (is_first and learning.save and same_file(model, learning.save)):
+            start = load(model, run.out, run.report, learning.checkpoint)
+            check_parameters(start, given)
+        else:
+            start = Saved([BayesianLWR(**given)])
         _run(logs, start, as_json, text=text.options(), **vars(run), **vars(learning))
 
 
@@ -78,25 +83,21 @@ def predict_command(
 ) -> None:
     """Predict a log with a saved model, without learning."""
     with notes_and_errors(resumable=False):
-        if not (run.target or run.out or run.report):
+        start = load(model, run.out, run.report)
+        if not (run.target or run.out or run.report or start.job):
             raise ValueError("give --out for the predictions, or --target to score them")
-        start = _load(model, run.out, run.report)
         _run(logs, start, as_json, learn=False, text=text.options(), **vars(run))
 
 
-def _run(logs: list[str], model: BayesianLWR | fleet.Fleet, as_json: bool, **options: Any) -> None:
-    piping = options["out"] == "-"
-    if as_json and piping:
-        raise ValueError("--json and --out - both need standard output: give one of them")
-    with stop_ends_input() if logs == ["-"] else contextlib.nullcontext():
-        with progress_bar() as progress:
-            summary = replay(logs, model, progress=progress, **options)
-        for problem in summary.problems:
-            say(f"Warning: {problem}.")
-        if as_json:
-            print(json.dumps(summary.to_dict()))
-        else:
-            show_summary(summary, to_stderr=piping)
+@app.command("inspect")
+def inspect_command(
+    file: Annotated[Path, typer.Argument(metavar="MODEL", help="Any file that streamlwr saved.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Print what a saved file holds: its models, their job and how far they have read."""
+    with notes_and_errors(resumable=False):
+        found = described(file)
+        print(json.dumps(found, default=str) if as_json else as_text(found))
 
 
 @app.command("compile")
@@ -106,13 +107,21 @@ def compile_command() -> None:
         compile_all()
 
 
-def _load(path: Path, *outputs: str | Path | None) -> BayesianLWR | fleet.Fleet:
-    if any(output and same_file(output, path) for output in outputs):
-        raise ValueError(f"{path} is the model to be read, so only --save may replace it")
-    contents = container.read(path, BayesianLWR.KIND, fleet.KIND)
-    if contents.header["kind"] == fleet.KIND:
-        return fleet.Fleet.unpack(contents)
-    return BayesianLWR.from_contents(contents)
+def _run(logs: list[str], start: Saved, as_json: bool, **options: Any) -> None:
+    piping = options["out"] == "-"
+    if as_json and piping:
+        raise ValueError("--json and --out - both need standard output: give one of them")
+    is_service = logs == ["-"] or options["follow"] or options.get("save_every")
+    stop = None if logs == ["-"] else STOP  # A pipe first gives what it has already taken in.
+    with stop_ends_input() if is_service else contextlib.nullcontext():
+        with progress_bar(is_wanted=not (piping and sys.stdout.isatty())) as progress:
+            summary = replay(logs, start, progress=progress, stop=stop, **options)
+        for problem in summary.problems:
+            say(f"Warning: {problem}.")
+        if as_json:
+            print(json.dumps(summary.to_dict()))
+        else:
+            show_summary(summary, to_stderr=piping)
 
 
 def main() -> None:

@@ -10,10 +10,11 @@ from typing import Annotated, Any
 
 import typer
 
-from ..logs.text import TextOptions
-from ..replaying.prequential import parse_length
+from ..logs.options import TextOptions
+from ..replaying.lengths import parse_length
 
 FILES, FLEET, MODEL, TEXT = "Files", "Fleets", "Model", "Reading logs"
+PLANT, LIVE = "Plant data", "Live"
 
 
 def option(help: str, metavar: str | None = None, panel: str | None = None, *names: str) -> Any:
@@ -61,14 +62,36 @@ Json = Annotated[bool, typer.Option("--json", help="Print the summary as one JSO
 class RunFlags:
     """Keywords of `replay` that every command takes."""
 
-    target: Annotated[str | None, option("The column to predict.", "COL")] = None
+    target: Annotated[list[str] | None, option("The column to predict, or several.", "A,B")] = None
     features: Annotated[list[str] | None, option("Columns to predict from.", "A,B")] = None
-    time: Annotated[str | None, option("Default: a lone timestamp column.", "COL")] = None
+    time: Annotated[
+        str | None, option("Default: a lone timestamp column, or else the row number.", "COL|none")
+    ] = None
+    horizon: Annotated[str | None, option("Forecast this far ahead.", "12|1h")] = None
+    known: Annotated[list[str] | None, option("Features that are known that far ahead.", "A,B")] = (
+        None
+    )
+    labels: Annotated[Path | None, option("Targets in a file of their own.", "FILE", PLANT)] = None
+    arrived: Annotated[str | None, option("When each of those arrived.", "COL", PLANT)] = None
+    long: Annotated[
+        list[str] | None, option("The log has one reading a row.", "TAG,VALUE", PLANT)
+    ] = None
+    every: Annotated[str | None, option("Put those readings on a grid.", "1m", PLANT)] = None
+    stale: Annotated[
+        str | None,
+        option("A reading this old is unknown. Default: by its tag's pace.", "1h", PLANT),
+    ] = None
+    follow: Annotated[bool, option("Keep reading as the log grows.", None, LIVE, "--follow")] = (
+        False
+    )
+    format: Annotated[
+        str | None, option("Of --out -. Default: the log's.", "jsonl|csv|arrow", LIVE)
+    ] = None
     confidence_level: Annotated[
         float | None, option("Of the intervals. Default: 0.95, or the model's.", "P")
     ] = None
     out: Annotated[
-        str | None, option("Predictions: .arrow, .parquet, .csv, or -.", "FILE", FILES)
+        str | None, option("Predictions: .arrow, .parquet, .csv, .jsonl, or -.", "FILE", FILES)
     ] = None
     report: Annotated[Path | None, option("Write a report page.", "FILE.html", FILES)] = None
     key: Annotated[
@@ -84,8 +107,15 @@ class RunFlags:
 class LearningFlags:
     """Keywords of `replay` for the commands that learn."""
 
-    delay: Annotated[str, option("How late labels arrive: rows, or a duration.", "24|2h")] = "0"
-    save: Annotated[Path | None, option("Save the model at the end.", "FILE", FILES)] = None
+    delay: Annotated[
+        str | None, option("How late labels arrive: rows, or a duration.", "24|2h")
+    ] = None
+    save: Annotated[
+        Path | None, option("Save the model and its job at the end.", "FILE", FILES)
+    ] = None
+    save_every: Annotated[
+        str | None, option("Save this often too, and go on from the last save.", "10m|5000", LIVE)
+    ] = None
     checkpoint: Annotated[Path | None, option("Save progress, and resume.", "FILE", FILES)] = None
 
 

@@ -18,12 +18,16 @@ from ..replaying.output import disconnect
 from ..replaying.scores import Summary
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
-STOPS = ("SIGINT", "SIGTERM", "SIGHUP")
+STOPS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")  # Those that the system has
+
+
+def printable(text: str) -> str:
+    """With no control character from a log left to act on the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def say(message: str) -> None:
-    """To standard error, with no control character from a log left to act on the terminal."""
-    print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in message), file=sys.stderr)
+    print(printable(message), file=sys.stderr)
 
 
 @contextlib.contextmanager
@@ -63,27 +67,20 @@ def notes_and_errors(resumable: bool) -> Iterator[None]:
 
 @contextlib.contextmanager
 def stop_ends_input() -> Iterator[None]:
-    """A pipe cannot be played again, so a stop first ends it, and lets the files be written."""
-    stopped = False
+    """A first signal ends the log, and lets the files be written. A second stops at once."""
 
     def end_input(*_: object) -> None:
-        nonlocal stopped
-        if stopped:
+        if STOP.is_set():
             raise KeyboardInterrupt
-        stopped = True
         STOP.set()
-        disconnect(sys.stdin)
 
     try:
         with _on_stop(end_input):
             yield
-    except ValueError:  # No rows had come.
-        if not stopped:
-            raise
+        if STOP.is_set():
+            raise KeyboardInterrupt
     finally:
         STOP.clear()
-    if stopped:
-        raise KeyboardInterrupt
 
 
 @contextlib.contextmanager
@@ -101,14 +98,14 @@ class _Notes(logging.Handler):
 
 
 @contextlib.contextmanager
-def progress_bar() -> Iterator[Callable[[int, float], None]]:
+def progress_bar(is_wanted: bool) -> Iterator[Callable[[int, float], None]]:
     columns = (
         TextColumn("{task.description}"),
         BarColumn(),
         TaskProgressColumn(),
         TimeRemainingColumn(),
     )
-    console, hidden = Console(stderr=True), not sys.stderr.isatty()
+    console, hidden = Console(stderr=True), not (is_wanted and sys.stderr.isatty())
     with Progress(
         *columns, console=console, transient=True, disable=hidden, redirect_stdout=False
     ) as bar:
@@ -117,12 +114,36 @@ def progress_bar() -> Iterator[Callable[[int, float], None]]:
 
 
 def show_summary(summary: Summary, to_stderr: bool) -> None:
-    console = Console(stderr=to_stderr, markup=False, highlight=False, soft_wrap=True)
-    counts = [f"{summary.rows:,} rows", f"{summary.learned:,} learned"]
-    counts += [f"{summary.distrusted:,} distrusted"] if summary.learned else []
-    counts += [f"{summary.keys:,} keys"] if summary.keys else []
+    console = Console(stderr=to_stderr, markup=False, highlight=False, soft_wrap=True, emoji=False)
+    counts = [f"{summary.rows:,} rows", *([] if summary.targets else _label_counts(summary))]
+    counts += _counted(
+        (summary.skipped, "skipped as already read"),
+        (summary.bad_lines, "bad lines"),
+        (summary.keys, "keys"),
+    )
     counts += [f"resumed after {summary.resumed_from:,}"] if summary.resumed_from else []
     console.print(f"{', '.join(counts)}; {summary.rows_per_second:,.0f} rows per second")
+    _show_scores(console, summary)
+    for target, own in summary.targets.items():
+        console.print(f"\n{printable(target)}: {', '.join(_label_counts(own))}")
+        _show_scores(console, own)
+
+
+def _counted(*counts: tuple[int | None, str]) -> list[str]:
+    return [f"{count:,} {what}" for count, what in counts if count]
+
+
+def _label_counts(summary: Summary) -> list[str]:
+    others = _counted(
+        (summary.distrusted, "distrusted"),
+        (summary.left_out, "left out of the scores"),
+        (summary.blanked, "feature values taken as unknown"),
+        (summary.pending, "labels pending"),
+    )
+    return [f"{summary.learned:,} learned", *others]
+
+
+def _show_scores(console: Console, summary: Summary) -> None:
     if summary.coverage is None:
         return
     table = Table(box=None, pad_edge=False)
@@ -132,5 +153,6 @@ def show_summary(summary: Summary, to_stderr: bool) -> None:
     ours = f"{summary.rmse:.5g}", f"{summary.mae:.5g}", f"{summary.coverage:.1%}"
     table.add_row("streamlwr", *ours, style="bold")
     for name, errors in summary.baselines.items():
-        table.add_row(name, f"{errors['rmse']:.5g}", f"{errors['mae']:.5g}")
+        if errors["rmse"] is not None:
+            table.add_row(name, f"{errors['rmse']:.5g}", f"{errors['mae']:.5g}")
     console.print(table)

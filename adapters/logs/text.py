@@ -38,6 +38,11 @@ class TextReader:
         self._names: tuple[str, ...] = ()
         self.begin_file()
 
+    @property
+    def date_order(self) -> Any:
+        """The order that the log's own dates have settled, if any."""
+        return next((order for order in self._orders.values() if order in ("dmy", "mdy")), None)
+
     def begin_file(self, mark: str | None = None) -> None:
         self._rows = 0
         self._mark: str | None = mark or self.options.decimal

@@ -1,141 +1,120 @@
 """Saving a replay's progress, so that it can go on exactly where it was stopped.
 
-The checkpoint holds the models. The results so far are appended to a second file beside it, of
-which the checkpoint vouches for a prefix.
+The checkpoint holds the models. The results so far are in a journal beside it.
 """
 
+import dataclasses
 import hashlib
-import os
+import itertools
 import time
-import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from streamlwr.models.local import BayesianLWR
 from streamlwr.saving import container
 
-from ..logs.roles import RowReader
+from . import checkpoint_format1
 from .fleet import Fleet
-from .prequential import Schedule, table_from_bytes, table_to_bytes
-from .runners import FleetRunner, SingleRunner
+from .job import NO_CLOCK, Job
+from .journal import Journal, journal_path, table_to_bytes
+from .saved import Saved, template_of
 
 KIND = "checkpoint"
 INTERVAL = 5.0  # Seconds
-
-
-def journal_path(path: container.StrPath) -> Path:
-    return Path(f"{os.fspath(path)}.rows")
-
-
-def _digest_files(paths: Iterable[Path]) -> list[str]:
-    digests = []
-    for path in paths:
-        with open(path, "rb") as file:
-            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return digests
-
-
-def _digest_contents(contents: container.Contents) -> str:
-    digest = hashlib.sha256(repr(contents.header).encode())
-    for _, array in contents.arrays:
-        digest.update(array.tobytes())
-    return digest.hexdigest()
+START = "starting model, parameter or confidence level"
 
 
 class Checkpoint:
-    def __init__(
-        self, path: container.StrPath, identity: dict[str, Any], runner: SingleRunner | FleetRunner
-    ) -> None:
-        self.path, self.identity, self.runner = Path(path), identity, runner
-        self.rows, self._size, self._crc = 0, 0, 0
+    """Opening one that exists brings `run`, its models and progress, to where it was stopped."""
+
+    def __init__(self, path: container.StrPath, files: list[Path], job: Job, run: Saved) -> None:
+        self.path, self._run = Path(path), run
+        self._identity = _identity_of(files, job, run)
+        self.tallies = [Counter[str]() for _ in run.models]  # Of each target, when it was opened
+        self.job = job  # As it is to be played
+        journal = journal_path(path)
         if self.path.exists():
-            self._restore()
-        elif journal_path(path).exists() and journal_path(path).stat().st_size:
-            raise ValueError(f"{journal_path(path)} is in the way: delete it, or use another path")
+            counts = self._restore()
+            try:
+                self._journal = Journal(journal, *counts)
+            except ValueError as error:
+                raise ValueError(f"{error}. To start afresh, delete it and {path}") from None
+        elif journal.exists() and journal.stat().st_size:
+            raise ValueError(f"{journal} is in the way: delete it, or use another path")
         else:
-            self.save()
-        with open(journal_path(path), "ab") as journal:
-            journal.truncate(self._size)
+            self._journal = Journal(journal)
+            self.save(self.tallies)
         self._due = time.monotonic() + INTERVAL
 
-    def earlier_results(self) -> Iterator[pa.Table]:
-        return map(table_from_bytes, self._entries())
+    def earlier_results(self) -> Iterator[list[pa.Table]]:
+        """For each table of rows that was played, the results of each target."""
+        tables = map(checkpoint_format1.results_today, self._journal.tables())
+        while results := list(itertools.islice(tables, len(self._run.models))):
+            yield results
 
-    def record(self, results: Iterable[pa.Table]) -> None:
-        """Note the results of everything that the runner has played since the last call."""
-        with open(journal_path(self.path), "ab") as journal:
-            for table in results:
-                data = table_to_bytes(table)
-                self._size += journal.write(len(data).to_bytes(8, "little") + data)
-                self.rows, self._crc = self.rows + len(table), zlib.crc32(data, self._crc)
+    def record(self, results: Iterable[list[pa.Table]], tallies: list[Counter[str]]) -> None:
+        """Note the results of everything that was played since the last call."""
+        for table in itertools.chain.from_iterable(results):
+            self._journal.append(table)
         if time.monotonic() >= self._due:
-            self.save()
+            self.save(tallies)
 
-    def save(self) -> None:
+    def save(self, tallies: list[Counter[str]]) -> None:
         began = time.monotonic()
-        if self._size:
-            with open(journal_path(self.path), "ab") as journal:
-                os.fsync(journal.fileno())
-
-        def arrays() -> Iterator[tuple[str, container.Nested]]:
-            for _, model, progress in self.runner.pack():
-                yield "model", container.Nested(model or b"")
-                yield "progress", container.Nested(progress or b"")
-
-        header = {
-            "kind": KIND,
-            "identity": self.identity,
-            "keys": self.runner.played_keys(),
-            "counts": [self.rows, self._size, self._crc, self.runner.distrusted],
-        }
-        container.write(self.path, container.Contents(header, arrays()), tag="next")
+        held, parts = Saved(self._run.models, None, self._run.progress).contents()
+        header: dict[str, Any] = {"kind": KIND, "identity": self._identity, "held": held}
+        header |= {"tallies": tallies, "journal": self._journal.sync(), "time": self.job.time}
+        container.write(self.path, container.Contents(header, parts), tag="next")
         ended = time.monotonic()
         self._due = ended + max(INTERVAL, 4 * (ended - began))  # Saving never takes over the run.
 
-    def _restore(self) -> None:
-        header, arrays = container.read(self.path, KIND)
-        if changed := [k for k, v in self.identity.items() if header["identity"].get(k) != v]:
+    def _restore(self) -> tuple[int, int]:
+        header, parts = container.read(self.path, KIND)
+        if header.get("format") == 1:
+            held, changed, tally = checkpoint_format1.migrate(header, parts, self.job, self._run)
+            changed = ["log"] * (header["identity"]["log"] != self._identity["log"]) + changed
+            # It told its models no time where the log had none.
+            header = {"tallies": [tally], "journal": header["counts"][1:3]}
+            header["time"] = self.job.time or NO_CLOCK
+        else:
+            like = template_of(self._run.models[0])
+            changed = [k for k, v in self._identity.items() if header["identity"].get(k) != v]
+            held = Saved.from_contents(container.Contents(header["held"], parts), like)
+        if changed:
             raise ValueError(
                 f"the checkpoint {self.path} is from a run with a different "
                 f"{' and '.join(changed)}. To start afresh, delete it and {journal_path(self.path)}"
             )
-        self.rows, self._size, expected, self.runner.distrusted = header["counts"]
-        for data in self._entries():
-            self._crc = zlib.crc32(data, self._crc)
-        if self._crc != expected:
-            raise ValueError(
-                f"{journal_path(self.path)}, which holds the results of the checkpoint, is missing "
-                "or damaged. To start afresh, delete both"
-            )
-        parts = (data.tobytes() for _, data in arrays)
-        for key in header["keys"]:
-            self.runner.restore(key, next(parts), next(parts))
-
-    def _entries(self) -> Iterator[bytes]:
-        if journal_path(self.path).exists():
-            with open(journal_path(self.path), "rb") as journal:
-                while journal.tell() < self._size and (length := journal.read(8)):
-                    yield journal.read(min(int.from_bytes(length, "little"), self._size))
+        ours: Any
+        for ours, theirs in zip(self._run.models, held.models):
+            if not isinstance(theirs, Fleet):
+                theirs.confidence_level = ours.confidence_level
+            ours.take_over(theirs)
+        self._run.progress = held.progress
+        self.tallies = [Counter(tally) for tally in header["tallies"]]
+        self.job = dataclasses.replace(self.job, time=header["time"])
+        return header["journal"][0], header["journal"][1]
 
 
-def identity_of(
-    reader: RowReader, model: BayesianLWR | Fleet, schedule: Schedule
-) -> dict[str, Any]:
+def _identity_of(files: list[Path], job: Job, run: Saved) -> dict[str, Any]:
     """All that the results depend on, by the names that a refusal would give."""
-    if not reader.log.files:
-        raise ValueError("a checkpoint needs logs that are files, since it must read them again")
-    target, features, time, key = reader.roles
-    start = model.contents()
-    return {
-        "log": _digest_files(reader.log.files),
-        "target": target,
-        "list of features": features and sorted(features),
-        "time": time,
-        "key": key,
-        "delay": list(schedule),
-        "way of reading text": repr(reader.log.text.options),
-        "starting model, parameter or confidence level": _digest_contents(start),
-    }
+    flags = vars(job) | {"features": job.features and sorted(job.features), "labels": None}
+    flags |= {name: flags[name] or "0" for name in ("delay", "horizon")}
+    names = {"text": "way of reading text", "features": "list of features"}
+    identity = {names.get(name, name.replace("_", " ")): value for name, value in flags.items()}
+    return identity | {"log": list(map(_digest_file, files)), START: _digest(run.contents())}
+
+
+def _digest_file(path: Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _digest(contents: container.Contents) -> str:
+    digest = hashlib.sha256(repr(contents.header).encode())
+    for _, part in contents.arrays:
+        digest.update(table_to_bytes(part) if isinstance(part, pa.Table) else part.tobytes())
+    return digest.hexdigest()

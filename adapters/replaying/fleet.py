@@ -6,23 +6,30 @@ import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
-from streamlwr.models.local import BayesianLWR
 from streamlwr.saving import container
 
-from .prequential import model_from_bytes, model_to_bytes
+from .models import Model, model_from_bytes, model_to_bytes
 
 KIND = "fleet"
 Key = str | None
 
 
-class Fleet(Mapping[Key, BayesianLWR]):
+class Fleet(Mapping[Key, Model]):
     """Models by key. Each new key starts as a copy of `template`.
 
     Keys are text, so 7 and "7" are one key. Looking one up gives a copy of its model.
+
+    >>> from streamlwr import BayesianLWR
+    >>> from streamlwr.adapters import replay
+    >>> import pyarrow as pa
+    >>> fleet = Fleet(BayesianLWR())
+    >>> _ = replay(pa.table({"pump": [7, 8, 7], "y": [1.0, 5.0, 1.0]}), fleet, "y", key="pump")
+    >>> list(fleet), fleet[7].n_learned
+    (['7', '8'], 2)
     """
 
-    def __init__(self, template: BayesianLWR) -> None:
-        self.template = model_from_bytes(model_to_bytes(template), template.prior)
+    def __init__(self, template: Model) -> None:
+        self.template = model_from_bytes(model_to_bytes(template), template)
         self._numbers: dict[Key, int] = {}
         # With no name, SQLite uses a temporary file that goes with the process, even if killed.
         self._shelf = sqlite3.connect("", isolation_level=None, check_same_thread=False)
@@ -30,10 +37,10 @@ class Fleet(Mapping[Key, BayesianLWR]):
         self._lock = threading.Lock()
         weakref.finalize(self, self._shelf.close)
 
-    def __getitem__(self, key: Any) -> BayesianLWR:
+    def __getitem__(self, key: Any) -> Model:
         if (data := self.packed(key if key is None else str(key))) is None:
             raise KeyError(key)
-        return model_from_bytes(data, self.template.prior)
+        return model_from_bytes(data, self.template)
 
     def __contains__(self, key: object) -> bool:
         return (key if key is None else str(key)) in self._numbers
@@ -47,7 +54,7 @@ class Fleet(Mapping[Key, BayesianLWR]):
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy needs a file of its own."""
         header, arrays = self.contents()
-        return self.unpack, (container.Contents(header, list(arrays)),)
+        return self.from_contents, (container.Contents(header, list(arrays)), self.template)
 
     def save(self, path: container.StrPath) -> None:
         """Write every model to one Arrow file, atomically."""
@@ -55,15 +62,33 @@ class Fleet(Mapping[Key, BayesianLWR]):
 
     @classmethod
     def load(cls, path: container.StrPath) -> Self:
-        return cls.unpack(container.read(path, KIND))
+        """The models of a saved fleet. To go on with its job too, hand `replay` the path."""
+        return cls.from_contents(container.read(path, KIND))
 
     @classmethod
-    def unpack(cls, contents: container.Contents) -> Self:
-        header, parts = contents.header, iter(contents.arrays)
-        fleet = cls(model_from_bytes(next(parts)[1].tobytes()))
-        for key, (_, data) in zip(header["keys"], parts, strict=True):
-            fleet.store(key, data.tobytes())
+    def from_contents(cls, contents: container.Contents, like: Model | None = None) -> Self:
+        """The inverse of `contents`. A custom prior comes from a model `like` the template."""
+        parts = (part.tobytes() for _, part in contents.arrays)
+        fleet = cls(model_from_bytes(next(parts), like))
+        for key in contents.header["keys"]:
+            fleet.store(key, next(parts))
         return fleet
+
+    def copy(self) -> "Fleet":
+        """A fleet with a file of its own, made without unpacking a model."""
+        other = Fleet(self.template)
+        with self._lock:
+            self._shelf.backup(other._shelf)
+            other._numbers = self._numbers.copy()
+        return other
+
+    def __deepcopy__(self, memo: Any) -> "Fleet":
+        return self.copy()
+
+    def take_over(self, other: "Fleet") -> None:
+        """Take a copy of each of its models."""
+        for key, number in other._numbers.items():
+            self.store(key, other._read(number))
 
     def contents(self) -> container.Contents:
         numbers = self._numbers.copy()

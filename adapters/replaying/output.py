@@ -1,63 +1,169 @@
-"""Writing a replay's predictions, and keeping every output off the inputs."""
+"""Where a run's predictions go: standard output, or a file."""
 
 import contextlib
+import errno
 import io
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO, TextIO
 
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
-import pyarrow.parquet
 
 from streamlwr.saving.container import StrPath, atomically
 
-from ..logs.files import is_named_like_a_log
-from ..logs.roles import RowReader
 from ..logs.sources import Log
+from .formats import PIPE_WRITERS, TEXT_WRITERS, WRITERS
+from .journal import Journal, journal_path
+from .paths import replacing
 
-WRITERS: dict[str, Callable[[Any, pa.Schema], Any]] = {
-    ".arrow": pa.ipc.new_file,
-    ".parquet": pyarrow.parquet.ParquetWriter,
-    ".csv": pyarrow.csv.CSVWriter,
-}
-_FORMULA = r"^(\s*[-=+@＝＋－＠]|[\t\r])"
+Mark = dict[str, Any]  # How far an output file had come when the model was saved
+
+
+class Output:
+    """Takes tables of predictions. Closing it completes the output, and `abandon` does not."""
+
+    def __init__(self, file: Any, writer: Any) -> None:
+        self._file, self._make_writer, self._writer = file, writer, None
+
+    def write(self, table: pa.Table) -> None:
+        self._writer = self._writer or self._make_writer(self._file, table.schema)
+        self._writer.write_table(table)
+        self._file.flush()
+
+    def mark(self) -> Mark | None:
+        """Put all on disk, for a later run to go on from here. None if it cannot."""
+        return None
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()
+            self._file.flush()
+
+    def abandon(self) -> None:
+        """A pipe gets no end marker, as it is not whole."""
+
+
+class WholeFile(Output):
+    """Appears only once it is complete."""
+
+    def __init__(self, path: StrPath, tag: str | None, failures: list[str]) -> None:
+        self._stack = contextlib.ExitStack()
+        spare = self._stack.enter_context(replacing(path, failures))
+        super().__init__(self._stack.enter_context(atomically(spare, tag)), WRITERS[_suffix(path)])
+
+    def close(self) -> None:
+        if not self._writer:
+            return self.abandon()
+        with self._stack:
+            super().close()
+
+    def abandon(self) -> None:
+        with contextlib.suppress(OSError), self._stack:
+            super().close()
+            raise InterruptedError  # On which the partial file is removed
+
+
+class GrowingFile(Output):
+    """Text that is written in place, so that it can be read while the run goes on."""
+
+    def __init__(self, path: StrPath, mark: Mark | None) -> None:
+        self._path, self._size = Path(path), 0
+        if mark and self._path.exists() and self._path.stat().st_size >= mark["size"]:
+            self._size = mark["size"]
+        writer = TEXT_WRITERS[_suffix(path)]
+        super().__init__(None, lambda file, schema: writer(file, schema, self._size > 0))
+
+    def write(self, table: pa.Table) -> None:
+        if self._file is None:  # Not before, so that a run which cannot start changes nothing.
+            self._file = open(self._path, "ab")  # noqa: SIM115
+            self._file.truncate(self._size)
+        super().write(table)
+
+    def mark(self) -> Mark:
+        if self._file is not None and not self._file.closed:
+            os.fsync(self._file.fileno())
+            self._size = os.fstat(self._file.fileno()).st_size
+        return {"path": os.path.realpath(self._path), "size": self._size}
+
+    def close(self) -> None:
+        if self._file is not None:
+            with self._file:
+                self.mark()
+
+    abandon = close
+
+
+class JournalledFile(Output):
+    """A format that cannot be added to. A journal can, and the file is made from it at the end."""
+
+    def __init__(self, path: StrPath, mark: Mark | None, failures: list[str]) -> None:
+        self._path, self._failures, journal = path, failures, journal_path(path)
+        if mark and journal.exists():
+            self._journal = Journal(journal, mark["size"], mark["crc"])
+        else:
+            self._journal = Journal(journal)
+        self._small: list[pa.Table] = []  # Live rows, which would each cost a schema
+
+    def write(self, table: pa.Table) -> None:
+        self._small.append(table)
+        if len(table) >= JOINED_ROWS or len(self._small) >= JOINED_ROWS:
+            self._append()
+
+    def mark(self) -> Mark:
+        self._append()
+        size, crc = self._journal.sync()
+        return {"path": os.path.realpath(self._path), "size": size, "crc": crc}
+
+    def close(self) -> None:
+        self._append()
+        with closing(WholeFile(self._path, "resumable", self._failures), False) as whole:
+            schema = None
+            for table in self._journal.tables():
+                schema = schema or table.schema
+                whole.write(table.cast(schema))
+
+    def _append(self) -> None:
+        if self._small:
+            self._journal.append(pa.concat_tables(self._small).combine_chunks())
+            self._small = []
+
+
+JOINED_ROWS = 256
+
+
+def check_output(out: StrPath | None, format: str | None) -> None:
+    if out and out != "-" and _suffix(out) not in WRITERS:
+        raise ValueError(f"the output must end in {', '.join(WRITERS)} or be -, unlike {out}")
+    if format is not None and (out != "-" or format not in PIPE_WRITERS):
+        raise ValueError(f"--format is for --out -, and must be one of {', '.join(PIPE_WRITERS)}")
+
+
+def to_pipe(log: Log, format: str | None) -> Output:
+    """In the format that came in, unless one is named."""
+    return Output(_Pipe(log), PIPE_WRITERS.get(format or log.format, PIPE_WRITERS["arrow"]))
+
+
+def to_lasting_file(path: StrPath, mark: Mark | None, failures: list[str]) -> Output:
+    """A file that outlasts a kill, and goes on from the mark if that is its own."""
+    mark = mark if mark and mark["path"] == os.path.realpath(path) else None
+    return GrowingFile(path, mark) if is_text(path) else JournalledFile(path, mark, failures)
+
+
+def is_text(path: StrPath) -> bool:
+    return _suffix(path) in TEXT_WRITERS
 
 
 @contextlib.contextmanager
-def open_output(
-    out: StrPath, reader: RowReader, tag: str | None
-) -> Iterator[Callable[[pa.Table], None]]:
-    """A function to call with each table of results. A file appears only if all goes well."""
-    suffix = Path(out).suffix.lower()
-    if out != "-" and suffix not in WRITERS:
-        raise ValueError(f"the output must end in {', '.join(WRITERS)} or be -, unlike {out}")
-    with contextlib.ExitStack() as stack:
-        file = _Pipe(reader.log) if out == "-" else stack.enter_context(atomically(out, tag))
-        writer = None
-
-        def write(results: pa.Table) -> None:
-            nonlocal writer
-            table = _named(results, reader)
-            table = _defused(table) if suffix == ".csv" else table
-            if writer is None:
-                writer = WRITERS.get(suffix, pa.ipc.new_stream)(file, table.schema)
-            writer.write_table(table)
-            file.flush()
-
-        try:
-            yield write
-        except BaseException:
-            if writer is not None and out != "-":  # A pipe gets no end marker, as it is not whole.
-                with contextlib.suppress(OSError):
-                    writer.close()
-            raise
-        if writer is not None:
-            writer.close()
-            file.flush()
+def closing(output: Output, even_on_failure: bool) -> Iterator[Output]:
+    try:
+        yield output
+    except BaseException:
+        with contextlib.suppress(OSError):
+            output.close() if even_on_failure else output.abandon()
+        raise
+    output.close()
 
 
 class _Pipe(io.RawIOBase):
@@ -73,61 +179,20 @@ class _Pipe(io.RawIOBase):
         try:
             sys.stdout.buffer.write(data)
             sys.stdout.buffer.flush()
-        except BrokenPipeError:
-            if not self.log.is_live:
+        except OSError as error:
+            if not isinstance(error, BrokenPipeError) and error.errno != errno.EINVAL:  # Windows
                 raise
+            if not self.log.is_live:
+                raise BrokenPipeError from None
             disconnect(sys.stdout)  # What is still to be written goes nowhere.
             self.log.is_wanted = False
             self.log.problems.append("standard output was closed, so the replay ended there")
         return len(data)
 
 
-def disconnect(stream: TextIO) -> None:
+def disconnect(stream: TextIO | BinaryIO) -> None:
     os.dup2(os.open(os.devnull, os.O_RDWR), stream.fileno())
 
 
-def _named(results: pa.Table, reader: RowReader) -> pa.Table:
-    roles, columns = reader.roles, {}
-    for name, ours in ((roles.time, "time"), (roles.key, "key")):
-        if name is not None:
-            columns[name] = results[ours]
-    if roles.target is not None:
-        columns[roles.target] = pa.array(results["y"].to_numpy(), from_pandas=True)
-    for ours in ("prediction", "lower", "upper", "surprise"):
-        name = ours
-        while name in columns:  # The log's own column keeps its name.
-            name += "_"
-        columns[name] = pa.array(results[ours].to_numpy(), from_pandas=True)
-    return pa.table(columns)
-
-
-def _defused(table: pa.Table) -> pa.Table:
-    """An apostrophe in front makes a spreadsheet show text that it would otherwise run."""
-
-    def defuse(text: Any) -> Any:
-        is_text = pa.types.is_string(text.type)
-        return pc.replace_substring_regex(text, _FORMULA, r"'\1") if is_text else text
-
-    names = defuse(pa.array(table.column_names)).to_pylist()
-    return pa.table([defuse(column) for column in table.columns], names=names)
-
-
-def same_file(a: StrPath, b: StrPath) -> bool:
-    if os.path.exists(a) and os.path.exists(b):
-        return os.path.samefile(a, b)
-    return os.path.realpath(a) == os.path.realpath(b)
-
-
-def check_paths(log: Log, *wanted: StrPath | None) -> None:
-    outputs = [path for path in wanted if path]
-    for at, path in enumerate(outputs):
-        if any(same_file(path, file) for file in log.files):
-            raise ValueError(f"{path} is one of the logs to be read, so it cannot be written")
-        if is_named_like_a_log(Path(path)) and any(
-            same_file(Path(path).parent, f) for f in log.folders
-        ):
-            raise ValueError(f"{path} would be read as a log next time: put it in another folder")
-        if any(same_file(path, other) for other in outputs[:at]):
-            raise ValueError(f"{path} is named for two different outputs")
-        if Path(path).is_dir() or not Path(path).resolve().parent.is_dir():
-            raise ValueError(f"cannot write {path}: it is a folder, or its folder does not exist")
+def _suffix(path: StrPath) -> str:
+    return Path(path).suffix.lower()

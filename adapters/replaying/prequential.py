@@ -1,159 +1,198 @@
 """Test-then-train for one model: each row is predicted, and learned once its label is due."""
 
-import datetime as dt
 import math
-import re
-from typing import Any, NamedTuple, Self
+from collections import Counter
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from streamlwr.inputs.batch import BadRow, Batch
+from streamlwr.inputs.batch import Action, BadRow, Batch, Text
 from streamlwr.inputs.frames import feature_of
 from streamlwr.inputs.limits import LARGEST
-from streamlwr.models.local import BayesianLWR
 from streamlwr.numeric.jit import Floats, Ints
-from streamlwr.saving import container
 
+from ..logs.joins import first_reaching, marked, with_column
 from ..logs.roles import FEATURE
+from .lengths import is_time
+from .models import Model
 
-RESULTS = ("prediction", "lower", "upper", "surprise", "running mean", "last target")
-_SECONDS = {"ms": 1e-3, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
-
-
-def parse_length(text: str, what: str) -> float | dt.timedelta:
-    """A number of rows, such as 24, or a duration, such as 2h or 1h30m."""
-    number, tidy = r"(\d+\.?\d*(?:e\d+)?|\.\d+)", text.lower().replace(" ", "")
-    if re.fullmatch(number, tidy):
-        return float(tidy)
-    part = rf"{number}(ms|sec|min|[smhdw])"
-    if not re.fullmatch(f"({part})+", tidy) or re.search(r"\d{9}", tidy):
-        raise ValueError(
-            f"{what} must be rows, such as 24, or a duration, such as 2h: not {text!r}"
-        )
-    return dt.timedelta(seconds=sum(float(n) * _SECONDS[u] for n, u in re.findall(part, tidy)))
+Results = dict[str, Floats]  # By column, each with a value for every row
+RENAMED = {"mu": "prediction", "suspect": "left_out"}  # The model's other answers keep their names.
+BASELINES = ("running mean", "last target")
 
 
 class Schedule(NamedTuple):
-    delay: float  # In rows, or in seconds
+    delay: float  # Until a label arrives: in rows, or in seconds
+    lead: float  # How much later still a forecast may use it
     by_time: bool
+    clock: Literal["time", "rows", "none"]  # What the model is told of a row's time
+    level: float  # Of the intervals
     learns: bool
+    is_live: bool  # A bad row is then passed over, and stops nothing.
 
-    @classmethod
-    def of(cls, delay: int | str | dt.timedelta, learns: bool) -> Self:
-        length = parse_length(delay, "the delay") if isinstance(delay, str) else delay
-        by_time = isinstance(length, dt.timedelta)
-        amount = length.total_seconds() if isinstance(length, dt.timedelta) else length
-        if not 0 <= amount < math.inf or not (by_time or amount == int(amount)):
-            raise ValueError(f"the delay must be a whole number of rows or a duration, not {delay}")
-        return cls(float(amount), by_time and amount > 0, learns)
+
+class Progress(NamedTuple):
+    """All that a player knows beside its model."""
+
+    rows: int = 0
+    time: float = -math.inf  # Of the last row that had one
+    labels: int = 0  # That the baselines have had, with their total and the last of them
+    total: float = 0.0
+    last: float = math.nan
+    waiting: pa.Table | None = None  # Rows whose labels are not yet `due`
 
 
 class Player:
     """A model, the labels that it is still waiting for, and two baselines under the same delay."""
 
-    def __init__(self, model: BayesianLWR) -> None:
-        self.model = model
-        self.waiting: pa.Table | None = None  # Rows, with the clock reading when each is `due`
-        self.clock, self.labels, self.total, self.last = -math.inf, 0, 0.0, 0.0
+    def __init__(self, model: Model, schedule: Schedule, progress: Progress | None = None) -> None:
+        self.model, self.schedule, self.progress = model, schedule, progress or Progress()
+        self.tally: Counter[str] = Counter()  # How far the model's counts have moved
+        self.faults: list[BadRow] = []  # The rows that were passed over
 
-    def play(self, rows: pa.Table, schedule: Schedule) -> Floats:
-        """Returns [one of RESULTS, row]."""
-        n = len(rows)
-        if schedule.by_time:
-            times = np.append(self.clock, rows["t"].to_numpy())
-            latest = np.maximum.accumulate(np.where(np.isnan(times), 0, np.arange(n + 1)))
-            clock = times[latest[1:]]  # A row without a time stands at the one before.
-            due = clock + schedule.delay
-        else:
-            clock = max(self.clock, 0.0) + np.arange(1.0, n + 1)
-            due = clock + schedule.delay + 1
-        self.clock = float(clock[-1])
-        table = rows.select([c for c in rows.column_names if c not in ("time", "key")])
-        table = table.append_column("due", pa.array(due))
-        if self.waiting is not None:
-            table = pa.concat_tables([self.waiting, table], promote_options="default")
-        first = len(table) - n
-        labelled = np.flatnonzero(~np.isnan(table["y"].to_numpy()) & schedule.learns)
+    def play(self, rows: pa.Table) -> Results:
+        """Takes the columns row, y, t and the features; joins add shown, counts and arrives."""
+        n, before, waiting = len(rows), self.progress, self.progress.waiting
+        shown, counts = marked(rows, "shown"), marked(rows, "counts")
+        numbers, t = before.rows + np.cumsum(shown), rows["t"].to_numpy()
+        clock, due = self._clock(rows, numbers)
+        if self.schedule.clock != "time":
+            t = numbers - 1.0 if self.schedule.clock == "rows" else np.full(n, np.nan)
+        own = {"row": rows["row"], "y": rows["y"], "t": t, "due": due, "left_out": np.zeros(n)}
+        table = pa.table(own | {c: rows[c] for c in rows.column_names if c.startswith(FEATURE)})
+        if waiting is not None:
+            table = pa.concat_tables([waiting, table], promote_options="default")
+        first, due = len(table) - n, table["due"].to_numpy()
+
+        is_labelled = ~np.isnan(table["y"].to_numpy()) & self.schedule.learns
+        is_labelled[first:] &= counts
+        labelled = np.flatnonzero(is_labelled)
+        labelled = labelled[np.argsort(due[labelled], kind="stable")]
         # The prediction that each label comes just before
-        after = np.maximum(labelled - first + 1, 0)
-        ahead = first_reaching(clock, table["due"].to_numpy()[labelled], after)
-        ready = (ahead < n) | (schedule.delay == 0)
-        turns = np.append(2 * ahead[ready], 2 * np.arange(n) + 1)
+        ahead = first_reaching(clock, due[labelled], np.maximum(labelled - first + 1, 0))
+        ready = (ahead < n) | (due[labelled] == -np.inf)
+        observed = np.flatnonzero(shown & ~np.isnan(t))
+        turns = np.concatenate([3 * ahead[ready], 3 * np.arange(n) + 1, 3 * observed + 2])
         order = np.argsort(turns, kind="stable")
-        steps = np.append(labelled[ready], first + np.arange(n))[order]
-        self.waiting = None if ready.all() else table.take(labelled[~ready]).combine_chunks()
-        return self._run(table, steps, turns[order] % 2 == 0)
+        steps = np.concatenate([labelled[ready], first + np.arange(n), first + observed])[order]
+        actions = np.array([Action.LEARN, Action.PREDICT, Action.OBSERVE])[turns[order] % 3]
+
+        results = self._run(table, steps, actions, np.sort(labelled[~ready]))
+        time = float(clock[-1]) if n and self.schedule.by_time else before.time
+        self.progress = self.progress._replace(
+            rows=int(numbers.max(initial=before.rows)), time=time
+        )
+        is_scored = ~np.isnan(results["y"]) & ~np.isnan(results["prediction"])
+        results["scored"] = (is_scored & counts & (results["left_out"] == 0)).astype(float)
+        self.tally["left_out"] += int(np.count_nonzero(counts & (results["left_out"] == 1)))
+        return results
 
     def finish(self) -> None:
-        """The log is over, so the labels still on their way arrive."""
-        if (table := self.waiting) is not None:
-            self.waiting, steps = None, np.argsort(table["due"].to_numpy(), kind="stable")
-            self._run(table, steps, np.ones(len(steps), bool))
+        """No run will follow, so the labels still on their way arrive."""
+        if (table := self.progress.waiting) is not None:
+            steps = np.argsort(table["due"].to_numpy(), kind="stable")
+            self._run(table, steps, np.full(len(steps), Action.LEARN), steps[:0])
 
-    def _run(self, table: pa.Table, steps: Ints, learn: np.ndarray) -> Floats:
+    def _clock(self, rows: pa.Table, numbers: Ints) -> tuple[Floats, Floats]:
+        """The clock at each row, and the reading at which its label is due."""
+        delay, lead = self.schedule.delay, self.schedule.lead
+        if not self.schedule.by_time:
+            clock = numbers.astype(float)
+            return clock, clock + (delay + lead + 1 if delay or lead else -np.inf)
+        times = np.append(self.progress.time, rows["t"].to_numpy())
+        latest = np.maximum.accumulate(np.where(np.isnan(times), 0, np.arange(len(times))))
+        clock = times[latest[1:]]  # A row without a time stands at the one before.
+        arrives = rows["arrives"].to_numpy() if "arrives" in rows.column_names else np.nan
+        return clock, np.where(np.isnan(arrives), clock + delay, np.fmax(arrives, clock)) + lead
+
+    def _run(self, table: pa.Table, steps: Ints, actions: Ints, later: Ints) -> Results:
+        """Take the steps, and leave the rows `later` waiting."""
         features: dict[Any, Any] = {
-            name.removeprefix(FEATURE): feature_of(table[name], name)
-            for name in table.column_names
+            name.removeprefix(FEATURE): feature_of(column, name)
+            for name, column in zip(table.column_names, table.columns)
             if name.startswith(FEATURE)
         }
-        targets = table["y"].to_numpy()
+        targets = table["y"].to_numpy().copy()
         batch = Batch(features, targets, np.ones(len(table)), table["t"].to_numpy())
-        try:
-            answers = self.model.prequential(
-                batch, steps, learn.astype(np.int64), self.model.confidence_level
+        asked, before = steps[actions == Action.PREDICT], self._counts()
+        is_sound = np.ones(len(table), bool)
+        while True:
+            is_taken = is_sound[steps] & ~(np.isnan(targets[steps]) & (actions == Action.LEARN))
+            steps, actions, later = (
+                steps[is_taken],
+                actions[is_taken],
+                later[~np.isnan(targets[later])],
             )
-        except BadRow as bad:
-            raise BadRow(table["row"][bad.row].as_py(), bad.cause) from None
-        labels, known = np.clip(targets[steps[learn]], -LARGEST, LARGEST), np.cumsum(learn)[~learn]
-        totals, lasts = np.cumsum(np.append(self.total, labels)), np.append(self.last, labels)
-        means = totals[known] / np.maximum(self.labels + known, 1)
-        self.labels += len(labels)
-        self.total, self.last = float(totals[-1]), float(lasts[-1])
-        band = answers.lower, answers.upper
-        return np.array([answers.mu, *band, answers.surprise, means, lasts[known]])
+            try:
+                self._try_out(batch, later)
+                answers = self.model.prequential(batch, steps, actions, self.schedule.level)
+                break
+            except BadRow as bad:
+                batch = self._pass_over(bad, batch, is_sound, table["row"][bad.row].as_py())
+        self.tally.update({name: count - before[name] for name, count in self._counts().items()})
 
-    def progress(self) -> bytes:
-        """Everything but the model."""
-        header = {"kind": "progress", "counts": [self.clock, self.labels, self.total, self.last]}
-        waiting = [] if self.waiting is None else [table_to_bytes(self.waiting)]
-        arrays = [("waiting", container.as_array(data)) for data in waiting]
-        return container.to_bytes(container.Contents(header, arrays))
+        # Until the model has had a label, what it says means nothing.
+        answered, taught = actions == Action.PREDICT, actions == Action.LEARN
+        informed = np.cumsum(taught)[answered] + before["learned"] + before["distrusted"] > 0
+        found = {RENAMED.get(name, name): values for name, values in answers._asdict().items()}
+        columns = np.full((len(found) + len(BASELINES), len(table)), np.nan)
+        columns[: len(found), steps[answered]] = np.where(informed, list(found.values()), np.nan)
+        results = dict(zip([*found, *BASELINES], columns))
+        left_out = (table["left_out"].to_numpy() == 1) | (results["left_out"] == 1)
+        results |= {"y": targets, "left_out": (left_out & ~np.isnan(targets)).astype(float)}
+        taught &= ~left_out[steps]
+        columns[len(found) :, steps[answered]] = self._baselines(
+            targets[steps[taught]], np.cumsum(taught)[answered]
+        )
+        waiting = None
+        if len(later):
+            waiting = (
+                with_column(table, "left_out", results["left_out"]).take(later).combine_chunks()
+            )
+        self.progress = self.progress._replace(waiting=waiting)
+        return {name: values[asked] for name, values in results.items()}
 
-    def resume(self, progress: bytes) -> None:
-        header, arrays = container.from_bytes(progress, "progress")
-        self.clock, self.labels, self.total, self.last = header["counts"]
-        for _, data in arrays:
-            self.waiting = table_from_bytes(data.tobytes())
+    def _try_out(self, batch: Batch, later: Ints) -> None:
+        """A label that cannot be learned is refused as it comes, and not in some later run."""
+        if not len(later):
+            return
+        numbers = [batch.targets, *(v for v in batch.features.values() if not isinstance(v, Text))]
+        odd = (np.abs([values[later] for values in numbers]) > LARGEST).any(axis=0)
+        odd |= np.isnan(batch.times[later]) & is_time(getattr(self.model, "half_life", None))
+        if odd.any():
+            self.model.clone().prequential(batch, later[odd], Action.LEARN)
 
+    def _pass_over(self, bad: BadRow, batch: Batch, is_sound: np.ndarray, row: int) -> Batch:
+        """Try again without the row's label and, if that is not enough, without the row."""
+        if not self.schedule.is_live or not is_sound[bad.row]:
+            raise BadRow(row, bad.cause) from None
+        if not self.faults or self.faults[-1].row != row:
+            self.faults.append(BadRow(row, bad.cause))
+        if not np.isnan(batch.targets[bad.row]):
+            batch.targets[bad.row] = np.nan
+            return batch
+        is_sound[bad.row] = False
+        features = {
+            name: values if isinstance(values, Text) else np.where(is_sound, values, np.nan)
+            for name, values in batch.features.items()
+        }
+        return batch._replace(features=features, times=np.where(is_sound, batch.times, np.nan))
 
-def first_reaching(clock: Floats, due: Floats, start: Ints) -> Ints:
-    """For each due time, the first place from its start where the clock is there; or the end.
+    def _baselines(self, labels: Floats, known: Ints) -> Floats:
+        """[baseline, prediction], given how many of the new labels came before each."""
+        before, labels = self.progress, np.clip(labels, -LARGEST, LARGEST)
+        totals, lasts = np.cumsum(np.append(before.total, labels)), np.append(before.last, labels)
+        self.progress = before._replace(
+            labels=before.labels + len(labels), total=float(totals[-1]), last=float(lasts[-1])
+        )
+        had = before.labels + known
+        return np.where(had, [totals[known] / np.maximum(had, 1), lasts[known]], np.nan)
 
-    The clock may go back, so one wrong date does not make every later label due.
-    """
-    maxima = [np.append(clock, np.inf)]  # Over the next 1, 2, 4 … places
-    while 2 ** len(maxima) <= len(clock):
-        ahead = np.minimum(np.arange(len(clock) + 1) + 2 ** (len(maxima) - 1), len(clock))
-        maxima.append(np.maximum(maxima[-1], maxima[-1][ahead]))
-    for level in reversed(range(len(maxima))):
-        start = start + 2**level * (maxima[level][start] < due)
-    return start
-
-
-def model_to_bytes(model: BayesianLWR) -> bytes:
-    return container.to_bytes(model.contents())
-
-
-def model_from_bytes(data: bytes, prior: Any = None) -> BayesianLWR:
-    return BayesianLWR.from_contents(container.from_bytes(data, BayesianLWR.KIND), prior)
-
-
-def table_to_bytes(table: pa.Table) -> bytes:
-    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
-        writer.write_table(table)
-    return bytes(sink.getvalue())
-
-
-def table_from_bytes(data: bytes) -> pa.Table:
-    return pa.ipc.open_stream(data).read_all()
+    def _counts(self) -> dict[str, int]:
+        model = self.model
+        return {
+            "learned": model.n_learned,
+            "distrusted": model.n_distrusted,
+            "blanked": model.n_blanked,
+        }

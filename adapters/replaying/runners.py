@@ -1,6 +1,6 @@
-"""Running batches of rows through one model, or through a fleet."""
+"""Running tables of rows through one model, or through a fleet."""
 
-from collections import deque
+from collections import Counter, OrderedDict, deque
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -8,66 +8,97 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from streamlwr.models.local import BayesianLWR
-from streamlwr.numeric.jit import Floats, Ints
+from streamlwr.inputs.batch import BadRow
+from streamlwr.numeric.jit import Ints
 
+from ..logs.joins import key_codes
 from .cluster import Executor
 from .fleet import Fleet, Key
-from .prequential import RESULTS, Player, Schedule, model_from_bytes, model_to_bytes
+from .models import Model, model_from_bytes, model_to_bytes
+from .prequential import Player, Progress, Results, Schedule
 
 ROUND_ROWS = 1_000_000  # Each round unpacks and packs every model that has rows in it.
 CHUNK_ROWS = 131_072
+OPEN_MODELS = 512  # Of a live fleet
+
+
+class Runner:
+    """Plays one target. `progress` is kept up to date in place, as the model is."""
+
+    round_rows = 1  # How many rows it would rather have at once
+
+    def __init__(self, schedule: Schedule, progress: dict[Key, Progress]) -> None:
+        self.schedule, self.progress = schedule, progress
+        self.played: dict[Key, None] = {}  # The keys of this run, in order
+        self.tally: Counter[str] = Counter()
+        self.faults: list[BadRow] = []
+
+    def play(self, tables: Sequence[pa.Table]) -> Results:
+        raise NotImplementedError
+
+    def finish(self) -> None:
+        """Let the labels that are waiting arrive."""
+        raise NotImplementedError
+
+    def flush(self) -> None:
+        """Bring the model up to date, for it to be saved or handed over."""
+
+    def _collect(self, key: Key, player: "Player | Played") -> None:
+        self.progress[key], self.played[key] = player.progress, None
+        self.tally.update(player.tally)
+        self.faults += player.faults
+
+    def _play(self, key: Key, model: Model, rows: pa.Table) -> Results:
+        player = Player(model, self.schedule, self.progress.get(key))
+        results = player.play(rows)
+        self._collect(key, player)
+        return results
+
+
+class SingleRunner(Runner):
+    def __init__(self, model: Model, schedule: Schedule, progress: dict[Key, Progress]) -> None:
+        super().__init__(schedule, progress)
+        self.model = model
+
+    def play(self, tables: Sequence[pa.Table]) -> Results:
+        return _joined([self._play(None, self.model, rows) for rows in tables])
+
+    def finish(self) -> None:
+        player = Player(self.model, self.schedule, self.progress.get(None))
+        player.finish()
+        self._collect(None, player)
 
 
 class Packed(NamedTuple):
-    """A player between rounds. Tasks take and give these, so Dask may safely run one twice."""
+    """A player between rounds. Tasks take these, so Dask may safely run one twice."""
 
     key: Key
     model: bytes | None
-    progress: bytes | None
+    progress: Progress | None
 
 
-class SingleRunner:
-    round_rows = 1
-
-    def __init__(self, model: BayesianLWR, schedule: Schedule) -> None:
-        self.player, self.schedule, self.distrusted = Player(model), schedule, 0
-
-    def play(self, batches: Sequence[pa.Table]) -> Floats:
-        before = self.player.model.n_distrusted
-        results = np.hstack([self.player.play(rows, self.schedule) for rows in batches])
-        self.distrusted += self.player.model.n_distrusted - before
-        return results
-
-    def finish(self) -> None:
-        before = self.player.model.n_distrusted
-        self.player.finish()
-        self.distrusted += self.player.model.n_distrusted - before
-
-    def pack(self) -> Iterator[Packed]:
-        yield Packed(None, model_to_bytes(self.player.model), self.player.progress())
-
-    def played_keys(self) -> list[Key]:
-        return [None]
-
-    def restore(self, key: Key, model: bytes, progress: bytes) -> None:
-        self.player.model.take_over(model_from_bytes(model, self.player.model.prior))
-        self.player.resume(progress)
+class Played(NamedTuple):
+    key: Key
+    model: bytes
+    progress: Progress
+    tally: Counter[str]
+    faults: list[BadRow]
 
 
-class FleetRunner:
+class FleetRunner(Runner):
     round_rows = ROUND_ROWS
 
-    def __init__(self, fleet: Fleet, schedule: Schedule, executor: Executor) -> None:
-        self.fleet, self.schedule, self.executor, self.distrusted = fleet, schedule, executor, 0
-        self._progress: dict[Key, bytes] = {}
+    def __init__(
+        self, fleet: Fleet, schedule: Schedule, progress: dict[Key, Progress], executor: Executor
+    ) -> None:
+        super().__init__(schedule, progress)
+        self.fleet, self.executor = fleet, executor
 
-    def play(self, batches: Sequence[pa.Table]) -> Floats:
-        rows = pa.concat_tables(batches, promote_options="default")
-        coded = rows["key"].cast(pa.string()).combine_chunks().dictionary_encode("encode")
-        keys, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
+    def play(self, tables: Sequence[pa.Table]) -> Results:
+        rows = pa.concat_tables(tables, promote_options="default")
+        codes, keys = key_codes(rows)
         rows = rows.drop_columns([c for c in ("key", "time") if c in rows.column_names])
-        rows = rows.append_column("key", coded.indices)
+        rows = rows.append_column("key", [codes]).append_column("at", [np.arange(len(rows))])
         # Groups of neighbouring codes, with about as many rows each
         counts = np.bincount(codes)
         groups = (np.cumsum(counts) - counts) * self.executor.tasks // len(rows)
@@ -82,58 +113,75 @@ class FleetRunner:
             (keys[edges[group] : edges[group + 1]], [chunk[group] for chunk in shuffled])
             for group in range(len(edges) - 1)
         )
-        results, first = np.empty((len(RESULTS), len(rows))), rows["row"][0].as_py()
-        for numbers, part in self._run(jobs):
-            results[:, numbers - first] = part
-        return results
+        return _in_order([part for parts in self._run(jobs) for part in parts], len(rows))
 
     def finish(self) -> None:
-        keys = self.played_keys() if self.schedule.delay else []
+        self.flush()
+        keys = [key for key, progress in self.progress.items() if progress.waiting is not None]
         size = max(len(keys) // self.executor.tasks, 1)
         deque(self._run((keys[at : at + size], []) for at in range(0, len(keys), size)), maxlen=0)
 
-    def _run(self, jobs: Iterator[tuple[list[Key], list[Any]]]) -> Iterator[tuple[Ints, Floats]]:
+    def _run(self, jobs: Iterator[tuple[list[Key], list[Any]]]) -> Iterator[list["Part"]]:
         """Only a few tasks are out at a time, so that only their models are in memory."""
         running: deque[Any] = deque()
-        template = self.fleet.template
         while (job := next(jobs, None)) or running:
             if job:
-                players = [self._packed(key) for key in job[0]]
-                arguments = template, self.schedule, Group(players), *job[1]
+                players = [Packed(k, self.fleet.packed(k), self.progress.get(k)) for k in job[0]]
+                arguments = self.fleet.template, Group(players, self.schedule), *job[1]
                 running.append(self.executor.submit(play_group, *arguments))
             if not job or len(running) >= self.executor.window:
-                players, distrusted, numbers, results = self.executor.result(running.popleft())
-                for key, model, progress in players:
-                    assert model and progress
-                    self.restore(key, model, progress)
-                self.distrusted += distrusted
-                yield numbers, results
+                played, parts = self.executor.result(running.popleft())
+                for player in played:
+                    self.fleet.store(player.key, player.model)
+                    self._collect(player.key, player)
+                yield parts
 
-    def problems(self) -> list[str]:
-        strangers = [key for key in self.played_keys() if key not in self.fleet]
-        listed = ", ".join(map(repr, strangers[:10]))
-        return [f"{len(strangers)} keys have no trained model: {listed}"] if strangers else []
 
-    def _packed(self, key: Key) -> Packed:
-        return Packed(key, self.fleet.packed(key), self._progress.get(key))
+class LiveFleetRunner(FleetRunner):
+    """Rows come a few at a time, so the models that had the latest are kept unpacked."""
 
-    def pack(self) -> Iterator[Packed]:
-        return map(self._packed, self.played_keys())
+    def __init__(self, fleet: Fleet, schedule: Schedule, progress: dict[Key, Progress]) -> None:
+        super().__init__(fleet, schedule, progress, Executor())
+        self._open: OrderedDict[Key, Model] = OrderedDict()
 
-    def played_keys(self) -> list[Key]:
-        return list(self._progress)
+    def play(self, tables: Sequence[pa.Table]) -> Results:
+        rows = pa.concat_tables(tables, promote_options="default")
+        codes, keys = key_codes(rows)
+        places = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+        parts = [
+            (at, self._play(key, self._opened(key), rows if len(keys) == 1 else rows.take(at)))
+            for key, at in zip(keys, places)
+        ]
+        return _in_order(parts, len(rows))
 
-    def restore(self, key: Key, model: bytes, progress: bytes) -> None:
-        if self.schedule.learns:
-            self.fleet.store(key, model)
-        self._progress[key] = progress
+    def flush(self) -> None:
+        for key, model in self._open.items():
+            self.fleet.store(key, model_to_bytes(model))
+
+    def finish(self) -> None:
+        super().finish()
+        self._open.clear()
+
+    def _opened(self, key: Key) -> Model:
+        if key not in self._open:
+            if len(self._open) >= OPEN_MODELS:
+                oldest, model = self._open.popitem(last=False)
+                self.fleet.store(oldest, model_to_bytes(model))
+            if key not in self.fleet:  # Now, so that keys keep the order in which they came.
+                self.fleet.store(key, model_to_bytes(self.fleet.template))
+            self._open[key] = self.fleet[key]
+        self._open.move_to_end(key)
+        return self._open[key]
+
+
+Part = tuple[Ints, Results]  # Some rows' places in a round, and their results
 
 
 class Group:
     """Hides players from Dask, which would take a key that names a task for that task."""
 
-    def __init__(self, players: list[Packed]) -> None:
-        self.players = players
+    def __init__(self, players: list[Packed], schedule: Schedule) -> None:
+        self.players, self.schedule = players, schedule
 
 
 def split_by_key(rows: pa.Table, edges: Ints) -> list[pa.Table]:
@@ -147,27 +195,33 @@ def piece(pieces: list[pa.Table], group: int) -> pa.Table:
     return pieces[group]
 
 
-def play_group(
-    template: BayesianLWR, schedule: Schedule, group: Group, *pieces: pa.Table
-) -> tuple[list[Packed], int, Ints, Floats]:
+def play_group(template: Model, group: Group, *pieces: pa.Table) -> tuple[list[Played], list[Part]]:
     """Play each key's rows, in log order. With no rows, let the last labels arrive."""
-    packed, distrusted, fresh = [], 0, model_to_bytes(template)
-    numbers, results = [np.zeros(0, np.int64)], [np.zeros((len(RESULTS), 0))]
+    played, results, fresh = [], [], model_to_bytes(template)
     if pieces:
-        rows = pa.concat_tables(pieces).sort_by([("key", "ascending"), ("row", "ascending")])
+        rows = pa.concat_tables(pieces).sort_by([("key", "ascending"), ("at", "ascending")])
         rows = rows.combine_chunks()
         _, starts, counts = np.unique(rows["key"].to_numpy(), return_index=True, return_counts=True)
     for at, (key, model, progress) in enumerate(group.players):
-        runner = SingleRunner(model_from_bytes(model or fresh, template.prior), schedule)
-        runner.player.model.confidence_level = template.confidence_level
-        if progress:
-            runner.player.resume(progress)
+        player = Player(model_from_bytes(model or fresh, template), group.schedule, progress)
         if pieces:
-            own = rows.slice(starts[at], counts[at])
-            numbers.append(own["row"].to_numpy())
-            results.append(runner.play([own]))
+            results.append(player.play(rows.slice(starts[at], counts[at])))
         else:
-            runner.finish()
-        packed.append(next(runner.pack())._replace(key=key))
-        distrusted += runner.distrusted
-    return packed, distrusted, np.concatenate(numbers), np.hstack(results)
+            player.finish()
+        packed = model_to_bytes(player.model)
+        played.append(Played(key, packed, player.progress, player.tally, player.faults))
+    return played, [(rows["at"].to_numpy(), _joined(results))] if pieces else []
+
+
+def _joined(parts: list[Results]) -> Results:
+    if len(parts) == 1:
+        return parts[0]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _in_order(parts: list[Part], n: int) -> Results:
+    results = {name: np.empty(n) for name in parts[0][1]}
+    for places, part in parts:
+        for name, values in part.items():
+            results[name][places] = values
+    return results

@@ -1,7 +1,7 @@
 """Adding up a replay's errors."""
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -9,21 +9,34 @@ import pyarrow as pa
 
 from streamlwr.numeric.jit import Floats
 
+from ..logs.joins import marked
 from .fleet import Fleet
+from .models import Model
+from .prequential import BASELINES
 
-PREDICTORS = ("prediction", "running mean", "last target")
-# The rows of `row_scores`
-ROWS, SCORED, COVERED, SQUARED, ABSOLUTE = 0, 1, 2, slice(3, 6), slice(6, 9)
-SCORES = 9
+PREDICTORS = ("prediction", *BASELINES)
+# The rows of `row_scores`. A model that comes trained can be scored before the baselines can.
+ROWS, SCORED, COVERED, SQUARED, ABSOLUTE, COMPARED = 0, 1, 2, slice(3, 6), slice(6, 9), 9
+SCORES = 10
 
 
 @dataclass
 class Summary:
-    """What a replay found. A score is None if no row had a target."""
+    """What a run found. A score is None if no row could be scored.
 
-    rows: int
-    learned: int  # Rows whose target was handed to the model
-    distrusted: int  # Of those, the ones that it took for glitches
+    With several targets, each has a summary in `targets`. This one then adds up their counts of
+    labels, and has no scores.
+    """
+
+    rows: int  # Answered in this run
+    skipped: int  # Passed over, as an earlier run had read them
+    bad_lines: int  # Of a live feed
+    learned: int  # Rows that went into the model
+    distrusted: int  # Rows that it took for glitches, or is holding back as such
+    blanked: int  # Absurd feature values that it took as unknown
+    pending: int  # Labels that are not yet due
+    scored: int
+    left_out: int  # Of the scores, as their targets looked like glitches
     rmse: float | None
     mae: float | None
     coverage: float | None
@@ -34,32 +47,48 @@ class Summary:
     time: str | None  # The column used as the time
     keys: int | None
     problems: list[str]
-    fleet: Fleet | None = field(repr=False)
+    model: Model | Fleet | None = field(repr=False)  # As the run left it
+    targets: dict[str, "Summary"] = field(default_factory=dict)
+
+    @property
+    def fleet(self) -> Fleet | None:
+        return self.model if isinstance(self.model, Fleet) else None
 
     def to_dict(self) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "fleet"}
+        """What `--json` prints."""
+        own = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "model"}
+        return own | {"targets": {name: one.to_dict() for name, one in self.targets.items()}}
 
     def __getitem__(self, name: str) -> Any:
         return self.to_dict()[name]
 
+    @classmethod
+    def of_all(cls, targets: dict[str, "Summary"]) -> "Summary":
+        counts: dict[str, Any] = {
+            name: sum(getattr(one, name) for one in targets.values())
+            for name in ("learned", "distrusted", "blanked", "pending", "scored", "left_out")
+        }
+        counts |= dict.fromkeys(("rmse", "mae", "coverage", "model"))
+        return replace(next(iter(targets.values())), **counts, baselines={}, targets=targets)
+
 
 def row_scores(results: pa.Table) -> Floats:
     """[score, row]: what each row adds to the totals."""
-    y = results["y"].to_numpy()
-    scored = ~np.isnan(y)
-    covered = (results["lower"].to_numpy() <= y) & (y <= results["upper"].to_numpy())
-    errors = np.array([np.abs(y - results[name].to_numpy()) for name in PREDICTORS])
-    errors = np.where(scored, np.minimum(errors, 1e140), 0.0)  # So that their squares add up
-    return np.vstack([np.ones(len(y)), scored, covered, errors**2, errors])
+    y, scored = results["y"].to_numpy(), results["scored"].to_numpy() == 1
+    covered = scored & (results["lower"].to_numpy() <= y) & (y <= results["upper"].to_numpy())
+    errors = np.abs(y - np.array([results[name].to_numpy() for name in PREDICTORS]))
+    counted = scored & ~np.isnan(errors)
+    errors = np.where(counted, np.minimum(errors, 1e140), 0.0)  # So that their squares add up
+    return np.array([marked(results, "shown"), scored, covered, *errors**2, *errors, counted[-1]])
 
 
 def errors_of(totals: Floats) -> dict[str, dict[str, float | None]]:
     """RMSE and MAE by predictor."""
-    n = float(totals[SCORED])
+    counts = totals[[SCORED, COMPARED, COMPARED]].tolist()
     return {
         name: {"rmse": math.sqrt(squared / n) if n else None, "mae": absolute / n if n else None}
-        for name, squared, absolute in zip(
-            PREDICTORS, totals[SQUARED].tolist(), totals[ABSOLUTE].tolist()
+        for name, n, squared, absolute in zip(
+            PREDICTORS, counts, totals[SQUARED].tolist(), totals[ABSOLUTE].tolist()
         )
     }
 

@@ -35,10 +35,11 @@ def band(traces: Floats, rows: np.ndarray, is_dated: bool, target: str, level: f
     ax.plot(across, actual, ".", color=INK, ms=3, label="actual")
     ax.set_ylabel(target[:40], parse_math=False)
     # A glitch, or the first rows' wide intervals, must not flatten everything else.
-    low, high = np.nanquantile(np.append(actual, prediction), [0.01, 0.99])
-    margin = 0.15 * (high - low) + 0.6 * np.median(upper - lower)
-    if low - margin < high + margin:
-        ax.set_ylim(low - margin, high + margin)
+    if not np.isnan(prediction).all():
+        low, high = np.nanquantile(np.append(actual, prediction), [0.01, 0.99])
+        margin = 0.15 * (high - low) + 0.6 * np.nanmedian(upper - lower)
+        if low - margin < high + margin:
+            ax.set_ylim(low - margin, high + margin)
     return _png(figure, ax)
 
 

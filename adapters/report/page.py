@@ -4,14 +4,13 @@ import datetime as dt
 import itertools
 import math
 from importlib import resources
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from streamlwr.extras import require
-from streamlwr.models.local import BayesianLWR
 
-from ..logs.roles import RowReader
+from ..logs.roles import Roles, RowReader
 from ..replaying.fleet import Fleet
 from ..replaying.scores import ROWS, SCORED, Summary, coverage_of, errors_of
 from .effects import QUERIES, effects
@@ -21,12 +20,12 @@ SHOWN_KEYS, SHOWN_FEATURES, SAMPLED_MODELS = 2000, 40, 6
 
 
 class Report(Digest):
-    def __init__(self, reader: RowReader) -> None:
+    def __init__(self, reader: RowReader, roles: Roles) -> None:
         super().__init__()
         require("matplotlib", "plot")
-        self._jinja, self.reader = require("jinja2", "plot"), reader
+        self._jinja, self.reader, self.roles = require("jinja2", "plot"), reader, roles
 
-    def render(self, summary: Summary, model: BayesianLWR | Fleet) -> str:
+    def render(self, summary: Summary, model: Any) -> str:
         environment = self._jinja.Environment(
             autoescape=True, undefined=self._jinja.StrictUndefined
         )
@@ -34,7 +33,7 @@ class Report(Digest):
         template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
         if isinstance(model, Fleet):
             sampled = list(itertools.islice(model, SAMPLED_MODELS))
-            found = effects((model[key] for key in sampled), QUERIES // 3)
+            found = effects((cast(Any, model[key]) for key in sampled), QUERIES // 3)
         else:
             found = effects([model])
         keys: list[dict[str, Any]] = [
@@ -45,7 +44,7 @@ class Report(Digest):
         keys.sort(key=lambda row: -(row["prediction"] or 0) / (row["running mean"] or math.inf))
         page: str = environment.from_string(template).render(
             summary=summary,
-            roles=self.reader.roles,
+            roles=self.roles,
             files=[file.name for file in self.reader.log.files],
             verdicts=self._verdicts(summary),
             charts=self._charts(summary),
@@ -63,7 +62,7 @@ class Report(Digest):
         from . import charts
 
         whole, seen = self.trace.means(), self.trace.rows
-        labels = self.reader.is_dated, self.reader.roles.target or "", summary.confidence_level
+        labels = self.reader.is_dated, self.roles.target or "", summary.confidence_level
         pictures = {
             "whole": charts.band(
                 whole, self.trace.length * np.arange(1.0, whole.shape[1] + 1), *labels
@@ -104,7 +103,7 @@ class Report(Digest):
 
     def _problems(self, summary: Summary) -> list[str]:
         rows, problems = summary.rows, list(summary.problems)
-        unlabelled = rows - int(self.errors.sums[SCORED].sum())
+        unlabelled = rows - self.labelled
         for count, what in (
             (summary.distrusted, "taken for a glitch, and not learned"),
             (unlabelled, "without a target: predicted, and not learned"),
@@ -126,6 +125,12 @@ class Report(Digest):
             if known and len(set(self.extremes[name])) == 1:
                 problems.append(f"{name} never changes")
         return problems
+
+
+def joined(pages: list[str]) -> str:
+    """One page with the body of each."""
+    bodies = (page.partition("<body>")[2].partition("</body>")[0] for page in pages)
+    return f"{pages[0].partition('<body>')[0]}<body>{''.join(bodies)}</body>\n</html>\n"
 
 
 def _number(value: Any) -> str:

@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 
 from streamlwr.numeric.jit import Floats
 
+from ..logs.joins import marked
 from ..logs.roles import FEATURE
-from ..replaying.scores import SCORES, row_scores
+from ..replaying.scores import SCORED, SCORES, row_scores
 
 BUCKETS = 400
 RECENT_ROWS = 240
@@ -59,7 +60,7 @@ class Digest:
         self.by_key: dict[str | None, Floats] = {}
         self.known: Counter[str] = Counter()
         self.extremes: dict[str, tuple[Any, Any]] = {}
-        self.backward = self.untimed = 0
+        self.backward = self.untimed = self.labelled = 0
         self.longest_gap = 0.0
         self._latest: dict[str | None, float] = {}
 
@@ -83,6 +84,7 @@ class Digest:
             row_scores(results),
         )
         self.errors.add(scores)
+        self.labelled += int(np.sum(marked(results, "shown") & ~np.isnan(results["y"].to_numpy())))
         for name, totals in zip(names, np.array([np.bincount(codes, row) for row in scores]).T):
             self.by_key[name] = self.by_key.get(name, 0.0) + totals
         self._add_times(names, codes, results["t"].to_numpy())
@@ -95,7 +97,7 @@ class Digest:
             self.trace.add(own)
             self.recent = np.hstack([self.recent, own])[:, -RECENT_ROWS:]
         surprise = results["surprise"].to_numpy()
-        self.covered += (surprise[:, None] >= 1 - LEVELS).sum(axis=0)
+        self.covered += (surprise[scores[SCORED] == 1, None] >= 1 - LEVELS).sum(axis=0)
         worst = np.argsort(surprise)[:SURPRISES]
         worst = results.take(worst[~np.isnan(surprise[worst])])
         if "time" in worst.column_names:

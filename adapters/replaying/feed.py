@@ -1,0 +1,148 @@
+"""The rows that a run plays: a log's, less those of earlier runs, and joined as the job says."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from ..logs.joins import TARGET, State, marked
+from ..logs.joins_horizon import Horizon
+from ..logs.joins_labels import Labels
+from ..logs.joins_long import Long, Pivot
+from ..logs.names import Columns, fold, listed
+from ..logs.roles import FEATURE
+from ..logs.sources import Source
+from .job import Job
+from .label_file import LabelFile
+from .reading import JobReader, Need
+from .seen import Seen
+
+
+class Feed:
+    """Gives tables with the columns row, t, time, key, one for each target, and the features.
+
+    `state` is what an earlier run's feed left. `open` must come first, and settles `job`.
+    """
+
+    def __init__(
+        self, source: Source, job: Job, need: Need, state: State, idle: Callable[[], None]
+    ) -> None:
+        self.job, self._need, self._state = job, need, state
+        self._lab = None
+        if job.labels:
+            self._lab = LabelFile(job, need.meets_duration, state.get("labels read"))
+        self.reader = JobReader(source, job, need, self._lab.targets if self._lab else (), idle)
+        self.log, self.problems = self.reader.log, self.reader.log.problems
+        self._seen = Seen(state.get("read")) if need.remembers else None
+        self._long: Long | None = None
+        self._horizon: Horizon | None = None
+        self._labels = Labels(self._lab.more, state) if self._lab else None
+        self.features: dict[str, bool] = {}  # Each that has come, and whether it has had a value
+        self.is_settled = True  # Whether every row that has been read has been given
+
+    def open(self) -> None:
+        """Read the first rows, so that a wrong name fails early."""
+        tables = iter(self.reader)
+        first = next(tables)
+        self._tables, job = itertools.chain([first], tables), self.reader.job
+        if self._lab:
+            self._lab.follow(job, self.log.is_live)
+        if job.long:
+            pivot = Pivot(job.target or (), job.features, *map(job.duration, ("every", "stale")))
+            self._long = Long(pivot, self._state)
+        if job.length("horizon"):
+            names = [n.removeprefix(FEATURE) for n in first.column_names if n.startswith(FEATURE)]
+            if job.known and not job.long:
+                job = dataclasses.replace(job, known=Columns(names, "the log").find_all(job.known))
+            self._horizon = Horizon(
+                job.length("horizon"), listed(job.known or (), names), self._state
+            )
+        self.job = job
+
+    @property
+    def targets(self) -> Sequence[str | None]:
+        """One for each model. A run that only predicts may not know its target."""
+        return self.job.target or (None,)
+
+    @property
+    def skipped(self) -> int:
+        return self._seen.skipped if self._seen else 0
+
+    @property
+    def waiting(self) -> int:
+        """Labels whose time the log has not reached."""
+        return self._labels.waiting if self._labels else 0
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        for rows in self._tables:
+            self.is_settled = False
+            if self._seen:
+                rows = self._seen.new_rows(rows, self.reader.file, self.log.is_live)
+            yield from self._joined(self._long.join(rows) if self._long else [rows])
+        if self._long:
+            yield from self._joined(self._long.close(self._need.may_go_on))
+        if self._labels:
+            self._labels.read_on()
+        self._report()
+
+    def _joined(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+        for rows, following in itertools.pairwise(itertools.chain(tables, [None])):
+            assert rows is not None
+            if self._horizon:
+                rows = self._horizon.join(rows)
+            if self._labels:
+                rows = self._labels.join(rows)
+            for name in rows.column_names:
+                if name.startswith(FEATURE) and not self.features.get(name[len(FEATURE) :]):
+                    is_empty = rows[name].is_null(nan_is_null=True).to_numpy().all()
+                    self.features[name[len(FEATURE) :]] = not is_empty
+            self.is_settled = following is None
+            yield rows
+
+    def of_target(self, rows: pa.Table, target: str | None) -> pa.Table:
+        """The rows as one target's model takes them, with that target as y."""
+        own = f"{TARGET}{target}"
+        columns = {
+            name: column
+            for name, column in zip(rows.column_names, rows.columns)
+            if not name.startswith(TARGET) and name != f"{FEATURE}{target}"
+        }
+        columns["y"] = rows[own] if own in rows.column_names else np.full(len(rows), np.nan)
+        if self._labels and own in self._labels.targets:  # The log's rows only show such labels.
+            columns["counts"] = ~marked(rows, "shown")
+        return pa.table(columns)
+
+    def state(self) -> State:
+        state = State()
+        for join in (self._long, self._horizon, self._labels):
+            state |= join.state() if join else {}
+        if self._lab:
+            state["labels read"] = self._lab.seen.state()
+        return state | ({"read": self._seen.state()} if self._seen else {})
+
+    def job_to_save(self) -> Job:
+        """With the columns that were read, so that a later log's further ones are left alone."""
+        job = dataclasses.replace(self.job, text=self.reader.text_options())
+        if job.features is None and not job.long:
+            job = dataclasses.replace(job, features=list(self.features))
+        return job
+
+    def locate(self, row: int) -> str:
+        """In words. The rows of a file of labels are numbered from -1 downwards."""
+        return f"{self.job.labels}, row {-row}" if row < 0 else self.log.locate(row)
+
+    def _report(self) -> None:
+        named: Sequence[str] = self._long.unseen() if self._long else ()
+        named = [name for name in named if not self._lab or name not in self._lab.targets]
+        had = {fold(name) for name, has_values in self.features.items() if has_values}
+        unseen = [*named, *(name for name in self._need.features if fold(name) not in had)]
+        if unseen and not self.skipped:
+            self.problems.append(f"the log has no values of: {', '.join(dict.fromkeys(unseen))}")
+        if self._long and self._long.unplaced:
+            self.problems.append(f"{self._long.unplaced:,} readings have no time or no tag")
+        if self._lab and self._labels:
+            self.problems += self._lab.problems
+            for cause, count in (self._lab.lost + self._labels.lost).items():
+                self.problems.append(f"{count:,} labels {cause} were left out")

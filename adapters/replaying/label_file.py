@@ -1,0 +1,123 @@
+"""Reading a file of labels, such as a lab's results."""
+
+import dataclasses
+import itertools
+import logging
+import os
+from collections import Counter
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from ..logs.joins import TARGET
+from ..logs.joins_labels import usable
+from ..logs.names import Columns, listed
+from ..logs.options import TextOptions
+from ..logs.roles import FEATURE, Roles, RowReader
+from ..logs.sources import Log
+from .job import Job
+from .reading import numbers_in
+from .seen import Seen
+
+LINES = (".csv", ".tsv", ".txt", ".log", ".jsonl")  # Files that are added to a line at a time
+logger = logging.getLogger("streamlwr")
+
+
+class LabelFile:
+    """Gives a file's new labels as `Labels` takes them. Under a live log, it watches for more."""
+
+    def __init__(self, job: Job, meets_duration: bool, state: pa.Table | None) -> None:
+        self._job, self._path, self._meets_duration = job, str(job.labels), meets_duration
+        self._options = dataclasses.replace(TextOptions(**job.text), categories=())
+        self.seen, self.is_watched = Seen(state), False
+        self.lost: Counter[str] = Counter()
+        self.problems: list[str] = []
+        log = Log(self._path, Roles(None, job.target, None, job.key), self._options)
+        self._names: list[str] = next((table.column_names for _, table in log.tables()), [])
+        self._columns = Columns(self._names, self._path)
+        wanted = listed(job.target or (), self._names)
+        self.targets = [name for name in wanted if name in self._columns]
+        if not self.targets:
+            self._columns.find(wanted[0])
+        self._stamp: tuple[int, int] | None = None
+        self._tables: Iterator[pa.Table] = iter(())
+
+    def follow(self, job: Job, is_live: bool) -> None:
+        """Take the log's settled job, whose spelling of the targets is used."""
+        self._job, self.is_watched = job, is_live
+        self.targets = [name for name in job.target or () if name in self._columns]
+        self._stamp, self._tables = self._look(), self._read()
+
+    def more(self) -> pa.Table | None:
+        labels = next(self._tables, None)
+        if (
+            labels is None
+            and self.is_watched
+            and (stamp := self._look()) not in (None, self._stamp)
+        ):
+            self.seen.look_back()
+            self._stamp, self._tables = stamp, self._read_again()
+            return next(self._tables, None)
+        return labels
+
+    def _look(self) -> tuple[int, int] | None:
+        """What tells a change; or None while the file is away, or ends in half a line."""
+        try:
+            stat = os.stat(self._path)
+            if (stamp := (stat.st_size, stat.st_mtime_ns)) != self._stamp and self._path.endswith(
+                LINES
+            ):
+                with open(self._path, "rb") as file:
+                    file.seek(-1, os.SEEK_END)
+                    return stamp if file.read() in b"\r\n\0" else None
+            return stamp
+        except OSError:
+            return None
+
+    def _read_again(self) -> Iterator[pa.Table]:
+        try:
+            yield from self._read()
+        except (ValueError, OSError) as error:
+            logger.warning("Waiting for the labels to be mended: %s.", error)
+
+    def _read(self) -> Iterator[pa.Table]:
+        job, arrived = self._job, self._job.arrived and self._columns.find(self._job.arrived)
+        time = job.time if job.time and job.time in self._columns else self._other_time(arrived)
+        sampled = self._reader(time, self.targets)
+        arrivals = self._reader(arrived, []) if arrived else itertools.repeat(None)
+        self.lost.clear()
+        try:
+            for rows, late in zip(sampled, arrivals):
+                if sampled.roles.time is None:
+                    raise ValueError(
+                        f"{self._path} needs the samples' times, in a column {job.time!r}"
+                    )
+                columns = {"row": -1 - rows["row"].to_numpy(), "t": rows["t"]}
+                columns |= {"key": rows["key"]} if job.key else {}
+                columns |= {} if late is None else {"arrives": late["t"]}
+                for target, name in zip(self.targets, sampled.roles.features or ()):
+                    columns[TARGET + target] = numbers_in(
+                        rows[FEATURE + name], f"the target {name!r}"
+                    )
+                labels = usable(
+                    pa.table(columns), bool(arrived) and not job.length("delay"), self.lost
+                )
+                yield self.seen.new_rows(labels, self._path, is_live=False)
+        except ValueError as error:
+            if not str(error).startswith("the log has no rows"):  # A day without results is fine.
+                raise
+        # Labels are put in order of time, so their own order is no problem.
+        self.problems = [text for text in sampled.log.problems if "newest rows first" not in text]
+
+    def _reader(self, time: str | None, features: list[str]) -> RowReader:
+        roles = Roles(None, features, time, self._job.key)
+        return RowReader(self._path, roles, self._options, meets_duration=self._meets_duration)
+
+    def _other_time(self, arrived: str | None) -> str | None:
+        """The one column of timestamps beside that of the arrivals."""
+        if arrived is None:
+            return None
+        log = Log(self._path, Roles(None, None, None, None), self._options)
+        fields = next((table.schema for _, table in log.tables() if len(table)), ())
+        stamps = [f.name for f in fields if pa.types.is_timestamp(f.type) and f.name != arrived]
+        return stamps[0] if len(stamps) == 1 else self._job.time

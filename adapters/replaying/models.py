@@ -1,0 +1,57 @@
+"""What a run needs of a model. Any class that has it, and is listed in `KINDS`, can be played."""
+
+import inspect
+from typing import Any, Protocol, Self
+
+from streamlwr.inputs.batch import Action, Batch
+from streamlwr.models.local import BayesianLWR
+from streamlwr.numeric.jit import Ints
+from streamlwr.saving import container
+
+
+class Model(Protocol):
+    """As `BayesianLWR` documents these.
+
+    `prequential` gives a named tuple of arrays with at least mu, lower, upper, surprise and
+    suspect. Each further field becomes a column of the run's results.
+    """
+
+    KIND: str
+    confidence_level: float
+
+    @property
+    def features(self) -> tuple[Any, ...]: ...
+    @property
+    def n_learned(self) -> int: ...
+    @property
+    def n_distrusted(self) -> int: ...
+    @property
+    def n_blanked(self) -> int: ...
+    def prequential(
+        self, batch: Batch, rows: Ints, actions: Ints | Action, level: float | None = None
+    ) -> Any: ...
+    def clone(self) -> Self: ...
+    def take_over(self, other: Self) -> None: ...
+    def contents(self) -> container.Contents: ...
+    @classmethod
+    def from_contents(cls, contents: container.Contents, prior: Any = None) -> Self: ...
+
+
+KINDS: dict[str, type[Model]] = {BayesianLWR.KIND: BayesianLWR}
+
+
+def model_to_bytes(model: Model) -> bytes:
+    return container.to_bytes(model.contents())
+
+
+def model_from_bytes(data: bytes, like: Model | None = None) -> Model:
+    return model_from_contents(container.from_bytes(data, *KINDS), like)
+
+
+def model_from_contents(contents: container.Contents, like: Model | None = None) -> Model:
+    """Code is never saved, so a custom prior comes from a model `like` this one."""
+    return KINDS[contents.header["kind"]].from_contents(contents, getattr(like, "prior", None))
+
+
+def parameters_of(model: Model) -> dict[str, Any]:
+    return {name: getattr(model, name) for name in inspect.signature(type(model)).parameters}

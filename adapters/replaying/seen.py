@@ -1,0 +1,192 @@
+"""Knowing the rows that earlier runs have read, by what they hold, in bounded memory.
+
+Each row has a 64-bit fingerprint. The rows that a run read from one file are a *stretch*. A log's
+rows are old where they repeat a stretch, and not merely a row here and there: two stations may
+well both read zero at midnight. The latest rows are all remembered. Of older ones only every 2nd,
+4th, 8th … is, and it vouches for the rows around it.
+"""
+
+import functools
+import hashlib
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from streamlwr.numeric.jit import Ints
+
+LATEST = SAMPLED = 2**15  # Rows remembered
+STRETCHES = 2**12  # The latest ones, whose ends are remembered too
+AGREEMENT = 0.9  # Of a timed log with a stretch. The rest may have been corrected or filled in.
+# An untimed log that repeats only part of a stretch needs more than chance would give:
+RARE_ROWS = 4  # this many rows that were read just once,
+LONG_MATCH = 256  # or this many rows from the stretch's start.
+NOT_READINGS = ("row", "time")
+
+
+class Seen:
+    def __init__(self, state: pa.Table | None) -> None:
+        self._prints, self._places = np.zeros(0, np.uint64), np.zeros(0, np.int64)
+        self._opens = np.zeros(0, bool)  # Whether the row is the first of a stretch
+        if state is not None:
+            self._prints, self._places, self._opens = (c.to_numpy() for c in state.columns)
+        self._fresh: list[tuple[np.ndarray, bool]] = []
+        self._unfiled = self.skipped = 0
+        self.look_back()
+
+    @property
+    def total(self) -> int:
+        """How many rows have been read, by all runs."""
+        return int(self._places.max(initial=-1)) + 1 + self._unfiled
+
+    def state(self) -> pa.Table:
+        self._file()
+        return pa.table({"print": self._prints, "place": self._places, "opens": self._opens})
+
+    def look_back(self) -> None:
+        """From here on, all that has been read counts as old."""
+        self._file()
+        self._earlier = _Earlier(self._prints, self._places, self._opens)
+        self._file_name: object = None
+
+    def new_rows(self, rows: pa.Table, file: object, is_live: bool) -> pa.Table:
+        """Those of a table's rows that no earlier run has read. They are remembered in turn."""
+        if file != self._file_name:
+            self._file_name, self._is_opening = file, True
+            self._next: int | None = None  # The place that a repeat under way has reached
+            self._may_repeat = self._earlier.total > 0
+        prints = fingerprints(rows)
+        if self._may_repeat and len(rows):
+            is_timed = not np.isnan(rows["t"].to_numpy()).all()
+            find = self._earlier.by_value if is_timed else self._earlier.by_order
+            old, self._next, differs = find(prints, self._next)
+            # A file may begin before a stretch does, but only a time can show where they meet.
+            self._may_repeat = self._next is not None or (is_timed and not is_live and not differs)
+            if old.any():
+                rows, prints = rows.filter(~old), prints[~old]
+                self.skipped += int(old.sum())
+        if len(prints):
+            self._fresh.append((prints, self._is_opening))
+            self._is_opening, self._unfiled = False, self._unfiled + len(prints)
+            if self._unfiled > 4 * LATEST or len(self._fresh) > 1024:
+                self._file()
+        return rows
+
+    def _file(self) -> None:
+        """Add the fresh rows, and thin out the old."""
+        if not self._fresh:
+            return
+        total, sizes = self.total, np.array([len(prints) for prints, _ in self._fresh])
+        opens = np.zeros(self._unfiled, bool)
+        opens[np.cumsum(sizes) - sizes] = [opening for _, opening in self._fresh]
+        opens = np.append(self._opens, opens)
+        prints = np.concatenate([self._prints, *(prints for prints, _ in self._fresh)])
+        places = np.append(self._places, np.arange(total - self._unfiled, total))
+        opens[np.flatnonzero(opens)[1:-STRETCHES]] = False
+        stride = 1 << (max(total - LATEST, 0) // SAMPLED).bit_length()
+        kept = (places >= total - LATEST) | (places % stride == 0) | opens | np.roll(opens, -1)
+        self._prints, self._places, self._opens = prints[kept], places[kept], opens[kept]
+        self._fresh, self._unfiled = [], 0
+
+
+class _Earlier:
+    """Searches in what earlier runs read. Each takes fingerprints and the place expected first.
+
+    It gives which rows are old, the place expected next, and whether the log is another source's.
+    """
+
+    def __init__(self, prints: np.ndarray, places: Ints, opens: np.ndarray) -> None:
+        self.prints, self.places, self.total = prints, places, int(places.max(initial=-1)) + 1
+        self._edges = np.append(places[opens], self.total)  # Of the stretches
+        self._openers = prints[opens]
+
+    @functools.cached_property
+    def _order(self) -> Ints:
+        return np.argsort(self.prints, kind="stable")
+
+    def _find(self, prints: np.ndarray) -> tuple[Ints, Ints]:
+        """The last entry that has each fingerprint, and how many have it."""
+        first, stop = (np.searchsorted(self.prints, prints, s, self._order) for s in _SIDES)
+        return self._order[stop - 1], stop - first
+
+    def by_value(self, prints: np.ndarray, at: int | None) -> tuple[np.ndarray, int | None, bool]:
+        n, (entries, counts) = len(prints), self._find(prints)
+        rows, entries = np.flatnonzero(counts), entries[counts > 0]
+        places = self.places[entries]
+        if at is not None:  # As if the row before had been found
+            rows, places = np.append(-1, rows), np.append(at - 1, places)
+        if not len(rows):
+            return np.zeros(n, bool), None, False
+        # Each vouches for the forgotten rows on either side of it.
+        padded = np.concatenate([[-1], self.places, [self.total]])
+        below, above = (np.searchsorted(self.places, places, side) for side in _SIDES)
+        starts, stops = rows + padded[below] + 1 - places, rows + padded[above + 1] - places
+        opened, closed = (np.bincount(np.clip(e, 0, n), minlength=n + 1) for e in (starts, stops))
+        old = np.cumsum(opened - closed)[:n] > 0
+
+        first, last = np.searchsorted(self._edges, places[[0, -1]], "right")
+        start = max(rows[0] + self._edges[first - 1] - places[0], 0)
+        overlap = old[start : rows[-1] + self._edges[last] - places[-1]]
+        if at is None and overlap.mean() < AGREEMENT:
+            return np.zeros(n, bool), None, True
+        following = int(places[-1] + n - rows[-1])
+        return old, following if following <= self._edges[last] else None, False
+
+    def by_order(self, prints: np.ndarray, at: int | None) -> tuple[np.ndarray, int | None, bool]:
+        done, (entries, counts) = 0, self._find(prints)
+        while done < len(prints):
+            rest, rare = prints[done:], np.flatnonzero(counts[done:] == 1)
+            starts = self._edges[:-1][self._openers == rest[0]][-16:]
+            tries = [
+                *starts,
+                *(self.places[entries[done + rare[:1]]] - rare[:1]),
+                *filter(None, [at]),
+            ]
+            length, start = max([(0, 0), *((self._repeat(rest, s, rare, at), s) for s in tries)])
+            if not length:
+                return np.arange(len(prints)) < done, None, False
+            done, at = done + length, int(start + length)
+        return np.ones(len(prints), bool), at, False
+
+    def _repeat(self, prints: np.ndarray, start: int, rare: Ints, expected: int | None) -> int:
+        """How many rows repeat those from `start`: all, or those up to a stretch's end, or none."""
+        if not 0 <= start < self.total:
+            return 0
+        after = np.searchsorted(self._edges, start, "right")
+        length = int(min(len(prints), self._edges[after] - start))
+        span = slice(*np.searchsorted(self.places, [start, start + length]))
+        if (prints[self.places[span] - start] != self.prints[span]).any():
+            return 0
+        is_whole = start + length == self._edges[after]
+        from_start = start == self._edges[after - 1] and (is_whole or length >= LONG_MATCH)
+        goes_on = start == expected and start != self._edges[after - 1]
+        return length if from_start or goes_on or (rare < length).sum() >= RARE_ROWS else 0
+
+
+_SIDES: tuple[Literal["left"], Literal["right"]] = ("left", "right")
+
+
+def fingerprints(rows: pa.Table) -> np.ndarray:
+    """Of each row's known values, whatever the order of the columns or the format of the file."""
+    cells, salts = [], []
+    for name, column in zip(rows.column_names, rows.columns):
+        if name in NOT_READINGS or pa.types.is_null(column.type):
+            continue
+        if name == "key" or pa.types.is_string(column.type):
+            coded = column.cast(pa.string()).combine_chunks().dictionary_encode()
+            words = [float(_hash(word) >> 11) for word in coded.dictionary.to_pylist()]
+            cells.append(np.array([*words, np.nan])[coded.indices.fill_null(-1).to_numpy()])
+        else:
+            cells.append(column.to_numpy())
+        salts.append(_hash(name))
+    values = np.array(cells) + 0.0  # Which makes -0 into 0
+    mixed = values.view(np.uint64) ^ np.array(salts, np.uint64)[:, None]
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):  # SplitMix64's mixer
+        mixed = (mixed ^ (mixed >> shift)) * factor
+    mixed ^= mixed >> 31
+    return np.asarray(mixed.sum(axis=0, where=~np.isnan(values), dtype=np.uint64))
+
+
+@functools.lru_cache(4096)
+def _hash(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())

@@ -1,0 +1,227 @@
+"""One run, in its three steps: setting up, running and summing up."""
+
+import contextlib
+import dataclasses
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from streamlwr.saving.container import StrPath, atomically
+
+from ..logs.sources import Source
+from . import output, setup
+from .checkpoint import Checkpoint
+from .cluster import open_executor
+from .feed import Feed
+from .fleet import Fleet
+from .formats import named
+from .job import NO_CLOCK, Job
+from .journal import journal_path
+from .paths import check_paths, replacing
+from .running import Running
+from .saved import Saved, pending_in, template_of
+from .saver import Saver
+from .scores import ROWS, SCORED, SCORES, Summary, coverage_of, errors_of, row_scores
+
+if TYPE_CHECKING:
+    from ..report.page import Report
+
+logger = logging.getLogger("streamlwr")
+
+
+class Session:
+    """Making one checks the flags and reads the first rows. Then `run` it, and `sum_up`."""
+
+    def __init__(
+        self,
+        source: Source,
+        model: setup.Start,
+        given: Job,
+        options: setup.Options,
+        stop: threading.Event,
+    ) -> None:
+        self._options, self._stop, self._rows = options, stop, 0
+        self._failures: list[str] = []  # Files that are finished, but not in their places
+        self._saver: Saver | None = None
+        self._output: output.Output | None = None
+
+        self._run = run = setup.starting_point(model, options)
+        from_file = isinstance(model, Saved | str | os.PathLike)
+        job = setup.job_for(run, given, options.learn)
+        options.check(job)
+        need = setup.need_of(run, given, job, options, from_file)
+        self._feed = feed = Feed(source, job, need, run.feed, self._between_rounds)
+        self._check_paths(job)
+        setup.warm_up(template_of(run.models[0]))
+        feed.open()
+        setup.fit_to(run, feed.job)
+        feed.job = setup.with_clock(run, feed.job, model)
+        self._known_keys = set(first) if isinstance(first := run.models[0], Fleet) else set()
+        # With no file to wait in, labels would be lost to a caller who keeps the model.
+        self._finishes = options.learn and not (options.save or from_file)
+        self._totals = np.zeros((len(run.models), SCORES))
+        self._pages = self._new_pages() if options.report else []
+
+    def run(self, progress: Callable[[int, float], None] | None) -> None:
+        """Play the log. A live one cannot be played again, so a failure keeps what it gave."""
+        options, feed, run = self._options, self._feed, self._run
+        with contextlib.ExitStack() as stack:
+            checkpoint = None
+            if options.checkpoint:
+                files = [*feed.log.files, *map(Path, filter(None, [feed.job.labels]))]
+                checkpoint = Checkpoint(options.checkpoint, files, feed.job, run)
+                feed.job = checkpoint.job
+            if options.out:
+                self._output = self._output_to(options.out)
+                stack.enter_context(output.closing(self._output, feed.log.is_live))
+            level = template_of(run.models[0]).confidence_level
+            self._schedule = feed.job.schedule(level, options.learn, feed.log.is_live)
+            executor = stack.enter_context(open_executor(options.workers, options.scheduler))
+            self._running = running = Running(feed, run, self._schedule, executor, checkpoint)
+            running.on_round, running.on_rows = self._between_rounds, self._show_rows
+            if options.save:
+                self._saver = Saver(options.save, options.save_every, self._standing)
+            began = time.perf_counter()
+            try:
+                for results in running:
+                    self._take(results)
+                    if progress:
+                        progress(self._rows, feed.log.fraction)
+            except BaseException:
+                self._save_what_is_safe()
+                raise
+            if self._finishes:
+                running.finish()
+            running.flush()
+            self._seconds = time.perf_counter() - began
+        if feed.job.time is None and options.learn:
+            setup.keep_count(run)
+
+    def sum_up(self) -> Summary:
+        """Write the report and the model, and give the scores."""
+        options, running = self._options, self._running
+        strangers = [key for key in running.runners[0].played if key not in self._known_keys]
+        if self._feed.job.key and strangers and not options.learn:
+            some = ", ".join(map(repr, strangers[:10]))
+            self._feed.problems.append(f"{len(strangers)} keys have no trained model: {some}")
+        each = [self._summary(at) for at in range(len(running.targets))]
+        try:
+            if options.report:
+                from ..report.page import joined
+
+                pages = [p.render(s, m) for p, s, m in zip(self._pages, each, self._run.models)]
+                tag = "resumable" if options.checkpoint else None
+                with replacing(options.report, self._failures) as to, atomically(to, tag) as file:
+                    file.write(joined(pages).encode())
+        except BaseException:
+            self._save_what_is_safe()
+            raise
+        if self._saver:  # Last, so that a run which fails can be repeated from the same model.
+            self._saver.save(self._failures)
+        if self._failures:
+            raise OSError("; ".join(self._failures))
+        return (
+            each[0]
+            if len(each) == 1
+            else Summary.of_all(dict(zip(map(str, running.targets), each)))
+        )
+
+    def _check_paths(self, job: Job) -> None:
+        options, log = self._options, self._feed.log
+        if options.checkpoint and (log.is_live or not log.files):
+            raise ValueError(
+                "a checkpoint needs logs that are finished files. For a live feed, use --save-every"
+            )
+        out = None if options.out == "-" else options.out
+        journalled = options.checkpoint or (options.save_every and out)
+        outputs = out, options.save, options.report, options.checkpoint
+        labels = [job.labels] if job.labels else []
+        check_paths(log, labels, *outputs, journal_path(journalled) if journalled else None)
+
+    def _new_pages(self) -> list["Report"]:
+        from ..report.page import Report
+
+        reader = self._feed.reader
+        return [
+            Report(reader, reader.roles._replace(target=target)) for target in self._feed.targets
+        ]
+
+    def _output_to(self, out: StrPath) -> output.Output:
+        options, log = self._options, self._feed.log
+        if out == "-":
+            return output.to_pipe(log, options.format)
+        if options.save_every:
+            return output.to_lasting_file(out, self._run.output, self._failures)
+        if log.is_live and output.is_text(out):
+            return output.GrowingFile(out, None)
+        return output.WholeFile(out, "resumable" if options.checkpoint else None, self._failures)
+
+    def _show_rows(self, rows: pa.Table) -> None:
+        for page, target in zip(self._pages, self._running.targets):
+            own = self._feed.of_target(rows, target)
+            page.add_rows(own.filter(own["shown"]) if "shown" in own.column_names else own)
+
+    def _take(self, results: list[pa.Table]) -> None:
+        if self._output:  # First, since someone may be waiting for it.
+            by_target = dict(zip(self._running.targets, results))
+            roles = self._feed.reader.roles
+            self._output.write(named(by_target, roles.time, roles.key))
+        self._totals += [row_scores(own).sum(axis=1) for own in results]
+        self._rows = int(self._totals[0, ROWS])
+        for page, own in zip(self._pages, results if len(results[0]) else ()):
+            page.add_results(own)
+
+    def _between_rounds(self) -> None:
+        if self._stop.is_set():
+            self._feed.log.is_wanted = False
+        elif self._saver and self._running.is_settled:
+            self._saver.save_if_due(self._rows)
+
+    def _standing(self) -> Saved:
+        self._running.flush()
+        mark = self._output.mark() if self._output and self._options.save_every else None
+        job, feed = self._feed.job_to_save(), self._feed.state()
+        return dataclasses.replace(self._run, job=job, feed=feed, output=mark)
+
+    def _save_what_is_safe(self) -> None:
+        """After a failure. Files can be read again, unless the model has half of some round."""
+        log = self._feed.log
+        is_whole = self._running.is_settled and self._feed.is_settled
+        if self._saver and self._rows and log.is_live and (is_whole or not log.files):
+            self._saver.save(self._failures)
+            logger.info("Saved what was learned so far to %s.", self._options.save)
+
+    def _summary(self, at: int) -> Summary:
+        feed, running, learns = self._feed, self._running, self._options.learn
+        runner, totals = running.runners[at], self._totals[at]
+        errors = errors_of(totals)
+        own = errors.pop("prediction")
+        return Summary(
+            rows=self._rows,
+            skipped=feed.skipped,
+            bad_lines=feed.log.passed_over + running.bad_rows,
+            learned=runner.tally["learned"],
+            distrusted=max(runner.tally["distrusted"], 0),
+            blanked=runner.tally["blanked"],
+            pending=pending_in(runner.progress) + feed.waiting if learns else 0,
+            scored=int(totals[SCORED]),
+            left_out=runner.tally["left_out"],
+            rmse=own["rmse"],
+            mae=own["mae"],
+            coverage=coverage_of(totals),
+            confidence_level=self._schedule.level,
+            baselines=errors if learns else {},
+            rows_per_second=(self._rows - running.resumed_from) / self._seconds,
+            resumed_from=running.resumed_from if self._options.checkpoint else None,
+            time=None if feed.job.time == NO_CLOCK else feed.job.time,
+            keys=len(runner.played) if feed.job.key else None,
+            problems=feed.problems,
+            model=self._run.models[at],
+        )

@@ -1,0 +1,190 @@
+"""Setting a run up: what it starts from, and what it is to do."""
+
+import copy
+import dataclasses
+import inspect
+import logging
+import os
+import weakref
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, cast
+
+import pyarrow as pa
+
+from streamlwr.models.local import BayesianLWR
+from streamlwr.saving.container import StrPath
+
+from .fleet import Fleet, Key
+from .job import NO_CLOCK, Job
+from .lengths import Length, is_time
+from .models import KINDS, Model, parameters_of
+from .output import check_output
+from .paths import same_file
+from .prequential import Player, Progress
+from .reading import Need
+from .saved import Saved, template_of
+
+logger = logging.getLogger("streamlwr")
+Start = Model | Fleet | Saved | StrPath | None
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keywords of `replay` that are no part of the job."""
+
+    learn: bool
+    follow: bool
+    out: StrPath | None
+    format: str | None
+    save: StrPath | None
+    save_every: Length
+    report: StrPath | None
+    checkpoint: StrPath | None
+    workers: int | None
+    scheduler: str | None
+
+    def check(self, job: Job) -> None:
+        check_output(self.out, self.format)
+        if self.workers is not None and (self.scheduler is not None or self.workers < 1):
+            raise ValueError("give either a positive number of workers or a scheduler")
+        if job.key is None and (self.workers or self.scheduler):
+            raise ValueError("workers and a scheduler need a key column: give --key")
+        if self.save_every and not self.save:
+            raise ValueError("--save-every needs --save")
+        if self.save_every and self.checkpoint:
+            raise ValueError("--save-every and --checkpoint both resume a run: give one of them")
+        if self.learn and not job.target:
+            raise ValueError("name the target column, with --target")
+
+
+def starting_point(model: Start, options: Options) -> Saved:
+    """What the run goes on from. A run that saves as it goes takes up its own last save."""
+    if isinstance(model, str | os.PathLike):
+        start = load(model, options.out, options.report, options.checkpoint)
+    elif isinstance(model, Saved):
+        start = model
+    elif model is None:
+        start = Saved([BayesianLWR()])
+    elif isinstance(model, (Fleet, *KINDS.values())):
+        # Even a run that learns nothing has its model observe the rows.
+        start = Saved([model if options.learn else copy.deepcopy(model)])
+    else:
+        raise TypeError(
+            f"replay takes a BayesianLWR or a Fleet, not {type(model).__name__}. "
+            "For other River models, use iter_arrow"
+        )
+    if options.save_every and options.save and os.path.exists(options.save):
+        template = template_of(start.models[0])
+        if (last := Saved.load(options.save, template)).job:
+            defaults = inspect.signature(type(template)).parameters
+            given = parameters_of(template).items()
+            check_parameters(last, {n: value for n, value in given if value != defaults[n].default})
+            logger.info("Going on from %s.", options.save)
+            return last
+    return start
+
+
+def load(path: StrPath, *outputs: StrPath | None) -> Saved:
+    if any(output and same_file(output, path) for output in outputs):
+        raise ValueError(f"{path} is the model to be read, so only --save may replace it")
+    return Saved.load(path)
+
+
+def check_parameters(saved: Saved, given: Mapping[str, Any]) -> None:
+    own = parameters_of(template_of(saved.models[0]))
+    if differing := [name for name, value in given.items() if own[name] != value]:
+        flags = ", ".join(
+            "--" + name.replace("_", "-").replace("guard", "no-guard") for name in differing
+        )
+        raise ValueError(f"a saved model keeps its own parameters, so leave out {flags}")
+
+
+def job_for(start: Saved, given: Job, learns: bool) -> Job:
+    job = given
+    if start.job:
+        job = start.job.continued_with(given, learns)
+        if not learns and not given.labels:
+            job = dataclasses.replace(job, labels=None, arrived=None)
+        elif job.labels and not given.labels and not os.path.exists(job.labels):
+            raise FileNotFoundError(
+                f"the model's labels came from {job.labels}, which is gone: give --labels"
+            )
+    if job.key is None and isinstance(start.models[0], Fleet):
+        raise ValueError("a fleet needs a key column: give --key")
+    job.check()
+    return job
+
+
+def need_of(start: Saved, given: Job, job: Job, options: Options, from_file: bool) -> Need:
+    """What the run asks of its log."""
+    template = template_of(start.models[0])
+    trained = [
+        next(iter(m.values()), template) if isinstance(m, Fleet) else m for m in start.models
+    ]
+    learned = [name for model in trained for name in model.features if isinstance(name, str)]
+    widths = getattr(template, "bandwidth", None)
+    parameters = parameters_of(template) if options.learn else {}
+    timed = [f"--{name.replace('_', '-')}" for name, value in parameters.items() if is_time(value)]
+    return Need(
+        features=list(dict.fromkeys(learned)),
+        spellings=[n for n in widths if isinstance(n, str)] if isinstance(widths, Mapping) else [],
+        timed_flags=dataclasses.replace(
+            job, delay=job.delay if options.learn else None
+        ).timed_flags()
+        + timed,
+        typed=given,
+        keeps_features=from_file and bool(learned) and not isinstance(start.models[0], Fleet),
+        has_job=start.job is not None,
+        learns=options.learn,
+        remembers=options.learn and bool(options.save or start.job),
+        may_go_on=bool(options.save),
+        follow=options.follow,
+    )
+
+
+def fit_to(start: Saved, job: Job) -> None:
+    """Give each target a model of its own, or a fleet."""
+    count = len(job.target or [None])
+    if len(start.models) < count:
+        if start.job or _is_trained(start.models[0]):
+            raise ValueError("a trained model has one target, so it cannot start several")
+        start.models = [copy.deepcopy(start.models[0]) for _ in range(count)]
+    if job.key is not None and not isinstance(start.models[0], Fleet):
+        start.models, start.progress = [Fleet(template_of(model)) for model in start.models], []
+    start.progress = start.progress or [{} for _ in start.models]
+
+
+# How many rows each model in memory has been clocked through, by key. A file has this in its job.
+_counted: weakref.WeakKeyDictionary[Model, dict[Key, int]] = weakref.WeakKeyDictionary()
+
+
+def with_clock(start: Saved, job: Job, model: Start) -> Job:
+    """Settle the clock for a log without a time, and say what it is."""
+    if job.time is not None:
+        return job
+    is_in_memory = isinstance(model, (Fleet, *KINDS.values()))
+    counts = _counted.get(template_of(cast(Model, model))) if is_in_memory else None
+    if counts and not start.job:
+        start.progress[0] |= {key: Progress(rows) for key, rows in counts.items()}
+    elif not start.job and _is_trained(start.models[0]):
+        logger.info("Using no clock: the log has no time, and the model no count of its rows.")
+        return dataclasses.replace(job, time=NO_CLOCK)
+    logger.info("The log has no time, so its row number is the clock. --time none gives no clock.")
+    return job
+
+
+def keep_count(run: Saved) -> None:
+    """So that a later run with the same models in memory goes on counting their rows."""
+    for model, progress in zip(run.models, run.progress):
+        _counted[template_of(model)] = {key: one.rows for key, one in progress.items()}
+
+
+def _is_trained(model: Model | Fleet) -> bool:
+    return bool((isinstance(model, Fleet) and len(model)) or template_of(model).n_learned)
+
+
+def warm_up(template: Model) -> None:
+    """Load or compile the machine code now, so that workers and the first answer are spared it."""
+    row = pa.table({"row": [0], "y": [0.0], "t": [0.0]})
+    Player(template.clone(), Job().schedule(0.5, learns=False, is_live=False)).play(row)

@@ -1,0 +1,248 @@
+"""Labels in a file of their own, long exports and forecasts."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+from helpers import read_arrow, refusal, scores, sensor_log, write_arrow
+from runs_helpers import in_pieces, whole, write_csv
+
+from streamlwr import BayesianLWR
+from streamlwr.adapters import replay
+from streamlwr.adapters.logs import sources
+from streamlwr.inputs.batch import Action
+
+LOG = sensor_log(300, keys=["p", "q"])
+HOUR, SECOND = np.timedelta64(1, "h"), np.timedelta64(1, "s")
+START = LOG["time"][0].value / 1e6
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    """What models are asked to do: (action, hours from the start, features, target)."""
+    taken, prequential = [], BayesianLWR.prequential
+
+    def watched(self, batch, rows, actions, level=None):
+        for row, action in zip(rows, np.broadcast_to(actions, len(rows))):
+            x = {name: v[row] for name, v in batch.features.items() if not np.isnan(v[row])}
+            if batch.times[row]:  # Not the warm-up
+                taken.append((action, (batch.times[row] - START) / 3600, x, batch.targets[row]))
+        return prequential(self, batch, rows, actions, level)
+
+    monkeypatch.setattr(BayesianLWR, "prequential", watched)
+    return taken
+
+
+def only(steps, action):
+    return [step[1:] for step in steps if step[0] == action]
+
+
+def lab_results(offset=17, late=5):
+    lab = LOG.take(np.arange(3, 280, 7)).select(["time", "station", "y"])
+    sampled = lab["time"].to_numpy() + offset * SECOND
+    arrived = sampled + (late + np.arange(len(lab)) % 3 * 9) * HOUR
+    return lab.set_column(0, "time", [sampled]).append_column("arrived", [arrived])
+
+
+def melted(table, tags="aby"):
+    kept = [c for c in ("time", "station") if c in table.column_names]
+    rows = [
+        {c: row[c] for c in kept} | {"tag": tag, "value": row[tag]}
+        for row in table.to_pylist()
+        for tag in tags
+        if row[tag] is not None
+    ]
+    return pa.Table.from_pylist(rows)
+
+
+def test_every_row_is_observed_right_after_it_is_predicted(steps):
+    replay(LOG[:4], target="y", features=["a"], delay=1)
+    names = " ".join(f"{Action(action).name[0]}{hour:.0f}" for action, hour, *_ in steps)
+    assert names == "P0 O0 P1 O1 L0 P2 O2 L1 P3 O3 L2 L3"
+
+
+@pytest.mark.parametrize("offset", [0, 17])
+@pytest.mark.parametrize("rows_at_once", [8192, 4])
+def test_a_label_meets_the_inputs_of_its_time_and_is_learned_on_arrival(
+    tmp_path, monkeypatch, steps, offset, rows_at_once
+):
+    lab = lab_results(offset)
+    labels = write_csv(
+        tmp_path / "lab.csv", lab[::-1].rename_columns(["sampled", *lab.column_names[1:]])
+    )
+    batches = LOG.drop_columns(["y", "station"]).to_batches(rows_at_once)
+    log, out = pa.RecordBatchReader.from_batches(batches[0].schema, batches), tmp_path / "out.arrow"
+    summary = replay(log, target="y", labels=labels, arrived="arrived", out=out)
+    arrivals = dict(
+        zip(lab["y"].to_pylist(), (lab["arrived"].cast("int64").to_numpy() / 1e6 - START) / 3600)
+    )
+    observed = -1
+    for action, hour, x, y in steps:
+        observed = hour if action == Action.OBSERVE else observed
+        if action == Action.LEARN:
+            [row] = LOG[int(hour) : int(hour) + 1].to_pylist()
+            assert (x, y) == ({"a": row["a"], "b": row["b"]}, row["y"])
+            assert hour % 1 == pytest.approx(offset / 3600)
+            assert observed < arrivals.pop(y) <= observed + 1 or observed == 299
+    assert not arrivals and summary.rows == len(only(steps, Action.OBSERVE)) == 300
+    assert read_arrow(out)["y"] == pc.if_else(
+        pc.is_in(LOG["time"], lab_results(0)["time"]), LOG["y"], None
+    )
+    assert len(lab) - 4 <= summary.scored + summary.left_out < len(lab)
+
+
+def test_labels_at_the_logs_own_times_give_what_one_table_would(tmp_path):
+    lab, flags = lab_results(0), ["--target", "y", "--key", "station", "--delay", "6h"]
+    merged = LOG.set_column(3, "y", pc.if_else(pc.is_in(LOG["time"], lab["time"]), LOG["y"], None))
+    expected, summary = whole(tmp_path, merged, *flags)
+    labels = write_arrow(tmp_path / "lab.arrow", lab.drop_columns("arrived"))
+    output, joined = whole(tmp_path, LOG.drop_columns("y"), *flags, "--labels", labels)
+    assert output == expected and joined["learned"] == summary["learned"]
+
+
+@pytest.mark.parametrize("key", [[], ["--key", "station"]])
+def test_labels_go_on_day_by_day(tmp_path, key):
+    labels, log = write_csv(tmp_path / "lab.csv", lab_results()), LOG.drop_columns("y")
+    flags = ["--target", "y", "--labels", labels, "--arrived", "arrived", *key]
+    expected, summary = whole(tmp_path, log, *flags)
+    output, summaries = in_pieces(tmp_path, log, [11, 60, 61, 200], *flags)
+    assert output.drop_columns(["y", "surprise", "left_out"]) == expected.drop_columns(
+        ["y", "surprise", "left_out"]
+    )
+    assert key or output == expected
+    assert sum(one["learned"] for one in summaries) == summary["learned"] > 30
+
+
+def test_a_result_that_turns_up_in_a_later_file_finds_its_inputs(tmp_path):
+    lab, log, model = lab_results(), LOG.drop_columns(["y", "station"]), tmp_path / "model"
+    options = {"target": "y", "arrived": "arrived", "out": (out := tmp_path / "out.arrow")}
+    replay(log, labels=write_csv(tmp_path / "all.csv", lab), **options)
+    expected, outputs = read_arrow(out)["prediction"], []
+    for start in range(0, 300, 20):
+        times = log["time"].to_numpy()[[start, start + 19]]
+        arrived = lab["arrived"].to_numpy()
+        today = lab.filter((times[0] - HOUR < arrived) & (arrived <= times[1]))
+        labels = write_csv(tmp_path / "today.csv", today)
+        replay(
+            log[start : start + 20], model if start else None, labels=labels, save=model, **options
+        )
+        outputs += read_arrow(out)["prediction"].to_pylist()
+    assert outputs == expected.to_pylist()
+
+
+def test_labels_that_cannot_be_joined_are_counted_and_a_wrong_date_spoils_none(tmp_path, steps):
+    times = LOG["time"].to_numpy().copy()
+    times[25] += 10**5 * HOUR
+    log = LOG.drop_columns(["y", "station"]).set_column(0, "time", [times])[20:]
+    with pytest.warns(UserWarning, match="3 labels from before"):
+        replay(
+            log,
+            target="y",
+            labels=write_csv(tmp_path / "lab.csv", lab_results().select(["time", "y"])),
+        )
+    learned = only(steps, Action.LEARN)
+    assert len(learned) == 37
+    assert all(x["a"] == LOG["a"][int(hour)].as_py() for hour, x, _ in learned)
+
+
+@pytest.mark.parametrize("key", [[], ["--key", "station"]])
+def test_a_long_export_gives_what_the_wide_table_would_however_it_is_cut(tmp_path, key):
+    wide = LOG if key else LOG.drop_columns("station")
+    wide = wide.set_column(3, "y", pc.if_else(np.arange(300) % 3 == 0, None, wide["y"]))
+    expected, summary = whole(tmp_path, wide, "--target", "y", "--delay", "2h", *key)
+    flags = ["--target", "y", "--delay", "2h", "--long", "tag,value", *key]
+    output, pivoted = whole(tmp_path, melted(wide), *flags)
+    assert output == expected and pivoted["learned"] == summary["learned"]
+    output, summaries = in_pieces(
+        tmp_path, melted(wide), [1, 8, 100, 101, 102, 103, 104, 105], *flags
+    )
+    assert output["prediction"] == expected["prediction"]
+    assert sum(one["learned"] for one in summaries) == summary["learned"]
+
+
+def readings(*triples):
+    hours, tags, values = zip(*triples)
+    times = LOG["time"].to_numpy()[0] + (np.array(hours) * 3600).astype(int) * SECOND
+    return pa.table({"time": times, "tag": tags, "value": np.array(values, float)})
+
+
+def test_a_grid_holds_features_and_never_a_target_or_a_later_reading(steps):
+    log = readings(
+        (0, "a", 1), (0.5, "b", 2), (0.7, "y", 9), (1.2, "a", 3), (1.9, "a", 4), (4.5, "a", 5)
+    )
+    summary = replay(log, target="y", long=["tag", "value"], every="1h", stale="2h")
+    assert [(hour, x) for hour, x, _ in only(steps, Action.PREDICT)] == [
+        (0, {"a": 1}),
+        (1, {"a": 1, "b": 2}),
+        (2, {"a": 4, "b": 2}),
+        (3, {"a": 4}),
+        (5, {"a": 5}),
+    ]
+    assert only(steps, Action.LEARN) == [(1, {"a": 1, "b": 2}, 9)] and summary.rows == 5
+
+
+def test_a_value_goes_stale_by_its_own_tags_pace(steps):
+    triples = [(h, "y", h) for h in range(100)] + [(h, "fast", 1) for h in range(10)]
+    log = readings(*sorted(triples + [(h, "slow", 2) for h in range(0, 50, 10)]))
+    replay(log, target="y", long="tag,value")
+    seen = only(steps, Action.PREDICT)
+    assert max(hour for hour, x, _ in seen if "fast" in x) == 29
+    assert all("slow" in x for _, x, _ in seen)
+
+
+def test_a_long_export_takes_labels_from_a_file_and_numbers_as_tags(tmp_path):
+    log = melted(LOG.drop_columns("station").rename_columns(["time", "1", "2", "y"]), "12")
+    flags = ["--target", "y", "--long", "tag,value", "--features", "2,1", "--save", tmp_path / "m"]
+    labels = write_csv(tmp_path / "lab.csv", lab_results().select(["time", "y"]))
+    summary = scores("replay", write_csv(tmp_path / "log.csv", log), *flags, "--labels", labels)
+    assert (summary["rows"], summary["scored"] + summary["left_out"]) == (300, 39) and not summary[
+        "problems"
+    ]
+    assert set(BayesianLWR.load(tmp_path / "m").features) == {"1", "2"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--long tag,value", "in order of time"),
+        ("--long tag", "two columns"),
+        ("--every 1m", "needs --long"),
+        ("--long tag,value --every 5", "duration"),
+        ("--long tag,value --time none", "--time"),
+        ("--known tag", "needs --horizon"),
+        ("--horizon 1h --delay 3", "both be"),
+        ("--arrived time", "--labels"),
+    ],
+)
+def test_what_cannot_be_joined_is_refused(tmp_path, flags, message):
+    log = write_arrow(tmp_path / "log", melted(LOG[:30]).sort_by("tag"))
+    assert message in refusal("replay", log, "--target", "y", *flags.split())
+
+
+@pytest.mark.parametrize("horizon", ["3h", 3])
+def test_a_forecast_has_earlier_inputs_and_the_known_ones(steps, horizon):
+    replay(LOG[:20], target="y", features=["a"], horizon=horizon, known=["b"])
+    a, b = LOG["a"].to_pylist(), LOG["b"].to_pylist()
+    expected = [({"a": a[i - 3]} if i >= 3 else {}) | {"b": b[i]} for i in range(20)]
+    assert [x for _, x, _ in only(steps, Action.PREDICT)] == expected
+    before_row_10 = steps[: [step[:2] for step in steps].index((Action.PREDICT, 10))]
+    assert [hour for hour, *_ in only(before_row_10, Action.LEARN)] == list(range(8))
+
+
+@pytest.mark.parametrize("key", [None, "station"])
+@pytest.mark.parametrize("delay", [None, "2h"])
+def test_no_later_value_can_leak_into_a_forecast(tmp_path, monkeypatch, key, delay):
+    monkeypatch.setattr(sources, "BATCH_ROWS", 64)
+
+    def forecasts(table):
+        out = tmp_path / "out.arrow"
+        options = {"features": ["a", "b"], "horizon": "6h", "known": ["b"], "delay": delay}
+        replay(table, target="y", key=key, out=out, **options)
+        return read_arrow(out).select(["prediction", "lower", "upper"])
+
+    other, later = sensor_log(300, seed=1), np.arange(300) > 200
+    changed = LOG
+    for at, name in ((1, "a"), (3, "y")):
+        changed = changed.set_column(at, name, pc.if_else(later, other[name], LOG[name]))
+    ours, theirs = forecasts(LOG), forecasts(changed)
+    assert ours[:207] == theirs[:207] and ours[207:215] != theirs[207:215]
