@@ -1,7 +1,6 @@
 """A log's time column in seconds: its unit, its midnights, and whether it runs forwards."""
 
 import re
-import time
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +13,7 @@ from .options import SECONDS_IN
 COUNTS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 EARLIEST, LATEST = 0.3e9, 4.2e9  # About 1979 and 2103, in seconds since 1970
 SPREADSHEET_DAYS = 29_000, 74_000  # The same years, as a spreadsheet counts them
+CHANCE_HOURS = 5
 DAY, HOUR = 86400.0, 3600.0
 _UNIT_IN_NAME = re.compile(r"(?i)(?<![a-z])(ns|[uµμ]s|ms)(?![a-z])|(nano|micro|milli)s")
 _NOT_SINCE_1970 = re.compile(r"(?i)uptime|elapsed|runtime|ticks")
@@ -58,6 +58,7 @@ class Clock:
     def _unwound(self, times_of_day: Floats) -> Floats:
         """A clock that goes back by more than summer time does has passed midnight."""
         steps = np.diff(times_of_day, prepend=self._last_of_day)
+        steps[times_of_day > DAY] = 0  # These are hours that have elapsed.
         days = self._days + np.cumsum((steps < -HOUR).astype(int) - (steps >= DAY - HOUR))
         self._last_of_day, self._days = times_of_day[-1], days[-1]
         return np.asarray(times_of_day + DAY * days)
@@ -87,5 +88,9 @@ def _belies(name: str, unit: str, values: Floats) -> bool:
     """
     if unit == "s" and _UNIT_IN_NAME.search(name):
         return True
-    is_to_come = values.min() * SECONDS_IN[unit] > time.time() + 3650 * DAY
-    return bool(_NOT_SINCE_1970.search(name)) or bool(is_to_come)
+    if _NOT_SINCE_1970.search(name):
+        return True
+    month, hour, minute = values // 10**6 % 100, values // 100 % 100, values % 100
+    could_be_packed = ((month >= 1) & (month <= 12) & (hour <= 24) & (minute < 60)).all()
+    # A count passes for one by chance only while it has hardly moved.
+    return bool(unit == "s" and could_be_packed and len(np.unique(hour)) > CHANCE_HOURS)

@@ -16,8 +16,10 @@ from streamlwr.inputs.frames import numbers_of, plain
 from . import cells
 from .findings import BadCell
 from .ipc import read_stream
-from .names import fold, is_unnamed, listed
+from .names import fold, listed
 from .text import TextReader
+
+_PANDAS_INDEX = re.compile(rb'"index_columns": \["([ -!#-~]*)"')
 
 Batches = Iterator[tuple[pa.Table, float]]  # Each with the share of its file that is done
 Used = Callable[[pa.Schema], list[bool]]
@@ -106,7 +108,7 @@ class Columnar:
 
     def as_told(self, file: str, table: pa.Table) -> pa.Table:
         """Apply the user's word on categories, missing values and the time."""
-        indexes = (table.schema.pandas_metadata or {}).get("index_columns", ())
+        index = _PANDAS_INDEX.search((table.schema.metadata or {}).get(b"pandas", b""))
         while any(pa.types.is_struct(kind) for kind in table.schema.types):
             table = table.flatten()
         names, time = table.column_names, fold(self._roles.time or "")
@@ -129,8 +131,7 @@ class Columnar:
             except BadCell as bad:
                 raise ValueError(f"{file}, column {name!r}: {bad}") from None
             columns.append(column)
-        index = [name for name in indexes if isinstance(name, str) and not is_unnamed(name)]
-        return pa.table(columns, names=names, metadata={"index": index[0]} if index else None)
+        return pa.table(columns, names=names, metadata={"index": index[1]} if index else None)
 
     def _as_time(self, name: str, column: pa.Array, is_needed: bool) -> pa.Array:
         moments = self._text.as_time(name, column)

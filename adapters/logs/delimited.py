@@ -48,7 +48,8 @@ class Delimited:
         self._done = 0  # Lines before those
         self._lead: str | None = None  # What the first cells of readings hold
         self._labels: set[str] = set()  # Words that have started readings
-        self._last_line = self._blank_line = 0  # Of the latest reading, and the latest empty row
+        self._last_line = 0  # Of the latest reading
+        self._gap_line = 0  # Of the first empty row after a reading
         self._left_out, self._first_left_out = 0, ""
 
     def take(self, lines: list[str], is_last: bool) -> Iterator[Block]:
@@ -166,7 +167,7 @@ class Delimited:
         """Judge a row that is ragged, or starts as no reading has. Any other is reported."""
         filled = [text for cell in row if (text := cell.strip(" \t\0\x1a\ufeff"))]
         if not filled:
-            self._blank_line = line
+            self._gap_line = self._gap_line or (line if self._last_line else 0)
             return False
         names, where = heading.names, f"{self._file}, line {line}"
         fits = not any(map(str.strip, row[len(names) :])) and not any(names[len(row) :])
@@ -191,7 +192,7 @@ class Delimited:
             and (
                 not fits
                 or _SUMMARY.match(label)
-                or (row[0] and (not has_number or self._blank_line > self._last_line))
+                or (row[0] and (not has_number or self._gap_line > self._last_line))
             )
         ):
             self._left_out += not self._findings.is_live
@@ -212,7 +213,9 @@ class Delimited:
 
 
 def _block(heading: Heading, rows: list[list[str]], lines: list[int]) -> Block:
-    names = tuple(name or f"Unnamed: {at}" for at, name in enumerate(heading.names))
+    taken = {*heading.names}
+    spares = ((f"Unnamed: {at}", name) for at, name in enumerate(heading.names))
+    names = tuple(name or spare + ".0" * (spare in taken) for spare, name in spares)
     return Block(names, rows, lines, heading.delimiter)
 
 

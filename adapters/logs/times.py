@@ -51,7 +51,10 @@ _ZONE = (
     r"(?:(?P<sign>[-+])(?P<hours>0?\d|1[0-4])(?::?(?P<minutes>00|30|45))?(?: UTC|\[[\w/+-]+\])?)?"
 )
 _SECONDS = r"(?P<S>[0-5]\d|60)(?:[.,:](?P<f>\d+))?"
-_CLOCK = rf"(?P<H>[01]?\d|2[0-3]|24(?![:.h_-]?\d?[1-9]))[:.h_-](?P<M>[0-5]\d)(?:[:._-]{_SECONDS})?"
+_CLOCK = (
+    r"(?P<H>[01]?\d|2[0-3]|24(?!\D\d?[1-9]))(?P<between>[:.h_-])(?P<M>[0-5]\d)"
+    rf"(?:(?P=between){_SECONDS})?"
+)
 _PACKED_CLOCK = r"(?P<H>[01]\d|2[0-4])(?::?(?P<M>[0-5]\d)(?::?(?P<S>[0-5]\d)\.?(?P<f>\d+)?)?)?"
 _PERIOD_END = r"(?:(?:/|--| [-–] | to )(?P<end>P[\dT].*|\d.*\d[-:./]\d.*))?"
 _TIME_OF_DAY = re.compile(
@@ -86,7 +89,7 @@ def _match(text: str, layouts: tuple[str, ...]) -> re.Match[str] | None:
 
 def is_date(text: str, as_the_time: bool = False) -> bool:
     layouts: tuple[str, ...] = sum(ORDERED_DATES.values(), DATES)
-    if as_the_time or text[8:9] in ("T", "_"):  # As 20230514T2000, which is no number
+    if as_the_time or text[8:9] in ("T", "_", " "):  # As 20230514T2000, which is no number
         layouts += ONLY_AS_THE_TIME
     return _match(text, layouts) is not None
 
@@ -108,7 +111,8 @@ def date_order(column: pa.Array) -> str | None:
 
 def to_dates(name: str, column: pa.Array, order: str | None) -> pa.Array:
     """As timestamps in microseconds. Those with a zone become UTC, and a period its start."""
-    if iso := _ISO.fullmatch(column[0].as_py() or ""):
+    iso = _ISO.fullmatch(column[0].as_py() or "")
+    if iso and not (iso[1] and pc.ends_with(column, iso[1]).false_count):  # Arrow takes any offset.
         with contextlib.suppress(pa.ArrowInvalid):
             moments = column.cast(pa.timestamp("us", iso[1] and "UTC"))
             return moments.view(pa.timestamp("us"))
@@ -180,7 +184,7 @@ def _spelling(found: re.Match[str]) -> _Spelling:
     offset = 60 * int(parts.get("hours", 0)) + int(parts.get("minutes", 0))
     offset *= -1 if parts.get("sign") == "-" else 1
     shift = -(60 * ZONES[parts.get("zone", "").upper()] + offset) * 60 * 10**6
-    directives = {name: "%" + name for name in parts if name in "YymbdjHMSp"}
+    directives = {name: "%" + name for name in parts if len(name) == 1 and name != "f"}
     cuts: dict[str, str] = {name: "" for name in ("f", "end") if name in parts}
     if "p" in parts:
         directives["H"] = "%I"

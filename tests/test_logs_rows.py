@@ -1,0 +1,139 @@
+"""Text whose rows are not all readings, or are not all alike."""
+
+import json
+
+import pytest
+from helpers import command, scores
+from logs_helpers import CASES, column, reader_of, written
+
+DATED = "when,a,y\n2024-03-01,1,10\n2024-03-02,2,20\n2024-03-03,4,40\n"
+NAMED = "pump,a,y\nP1,1,10\nP2,2,20\nP3,4,40\n"
+COUNTED = "n,a,y\n1,1,10\n2,2,20\n3,4,40\n"
+
+
+@pytest.mark.parametrize(
+    ("file", "flags", "rows", "note"),
+    [
+        ("dotted_clock.csv", [], 8, ""),
+        ("spaces.txt", [], 6, ""),
+        ("row_names.csv", [], 6, "no name"),
+        ("lines.jsonl", [], 6, ""),
+        ("book.xlsx", [], 6, ""),
+        ("footer.csv", [], 6, "load: shaft load"),
+        ("totals_row.csv", ["--features", "load"], 30, "Sum,154.64"),
+    ],
+)
+def test_files_of_loggers_and_spreadsheets(file, flags, rows, note):
+    result = command("replay", CASES / file, "--target", "y", "--json", *flags)
+    assert json.loads(result.stdout)["rows"] == rows and note in result.stderr
+
+
+def test_list_flags_reach_the_reader():
+    flags = ["replay", CASES / "two_features.csv", "--target", "y", "--features"]
+    repeated = scores(*flags, "load", "--features", "speed")["rmse"]
+    assert repeated == scores(*flags, "load,speed")["rmse"] != scores(*flags, "speed")["rmse"]
+    flags = ["--target", "Strain, ppm", "--features", "Load, kN", "--categories", "Spare, V"]
+    assert scores("replay", CASES / "comma_names.csv", *flags)["rows"] == 6
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        DATED + "Exported by the logger",
+        DATED + "Exported by the logger,,\n",
+        DATED + "Rows:,3\n",
+        DATED + "\nSerial number,1234,5\n",
+        DATED + "a: load, in kN, roughly\n",
+        DATED + "Average,2.3,23.3\nMin,1,10\nMax,4,40\n",
+        DATED + ",7,70\n",
+        DATED + "note\n" * 9,
+        DATED.replace("\n2024-03-02", "\n*** power failed ***\n2024-03-02"),
+        DATED.replace("\n2024-03-02", "\n2024-03-01,restarted\n2024-03-02"),
+        COUNTED.replace("\n3,", "\nSubtotal,3,30\n3,"),
+        COUNTED + "Yhteensä,7,70\n",
+        NAMED + "Total,7,70\nMean,2.3,23.3\n",
+        NAMED + "End of report\n",
+    ],
+    ids=range(14),
+)
+def test_a_row_that_is_no_reading_is_left_out_and_named(tmp_path, content):
+    reader = reader_of(written(tmp_path, content), features="a")
+    assert column(reader, "y") == [10, 20, 40]
+    [problem] = reader.log.problems
+    assert "left out" in problem
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        NAMED.replace("P2", '"# 2 pump"'),
+        NAMED.replace("P2", "# 2 pump"),
+        NAMED.replace("P", "#"),
+        NAMED.replace("P3", "Max"),
+        NAMED.replace("P2", '"seal, shaft, bearing:\nworn, cracked, loose\n\nsee ""log"""'),
+        NAMED.replace("P2", "x" * 200_000),
+        COUNTED.replace("\n2,", "\n#N/A,"),
+        COUNTED.replace("\n2,", "\n#9,9,99\n# a, b, c\n2,"),
+        COUNTED.replace("20\n", "20,,\n"),
+        COUNTED.replace("3,4,40", "y,n,a,new\n40,3,4,0"),
+        COUNTED.replace("\n", "\r"),
+        "# columns: n,a,y\n" + COUNTED,
+        '"a" "y"\n"7" 1 10\n"3" 2 20\n"9" 4 40\n',
+        "#  a\t  y\n  1\t 10\n  2  20\n  4  40\n",
+        "when a y\n2024-03-01 10:00 1 10\n2024-03-01 11:00 2 20\n2024-03-01 12:00 4 40\n",
+        "a,x,x,y\n1,0,0,10\n2,0,0,20\n4,0,0,40\n",
+        "made,seen,a,y\n01/02/2024,03/04/2024,1,10\nnever,32/01/2024,2,20\n,,4,40\n",
+        '{"a": 1, "y": 10}\n\n{"y": "20", "a": 2.0, "z": [1]}\n{"a": 4, "y": 40, "z": {}}',
+    ],
+    ids=range(18),
+)
+def test_every_reading_is_kept(tmp_path, content):
+    [*tables] = reader = reader_of(written(tmp_path, content), features="a")
+    assert column(tables, "y") == [10, 20, 40] and column(tables, "x:a") == [1, 2, 4]
+    assert not reader.log.problems
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a,y\n1,2,5\n2,3,5\n", "line 2: 3 values under a header of 2"),
+        (COUNTED.replace("2,20", "2,20,7"), "line 3: 4 values"),
+        ('y,note\n1,"2 inch\n2,ok\n3,5"\n4,ok\n', "line 2: a stray quote"),
+        ('y,note\n1,ok\n2,"never closed\n', "line 3: a stray quote"),
+        ('{"y": 1}\n{"y": \n{"y": 3}\n', "line 2.*JSON Lines"),
+        ('[\n{"y": 1}\n]\n', "one object a line"),
+        ('{"a": {"b": 1}}\n', "no column 'y'. Its columns are: a.b"),
+    ],
+)
+def test_a_row_that_could_be_a_reading_is_never_dropped(tmp_path, content, message):
+    with pytest.raises(ValueError, match=message):
+        list(reader_of(written(tmp_path, content)))
+
+
+def test_nested_fields_have_dotted_names_and_may_come_late(tmp_path):
+    lines = ['{"motor": {"amps": 1, "on": true}}\n'] * 40_000 + ['{"lab": {"y": 5}}\n']
+    reader = reader_of(written(tmp_path, "".join(lines), "log.jsonl"), "lab.y", "motor.on")
+    tables = list(reader)
+    assert column(tables, "y")[-1] == 5 and column(tables, "x:motor.on")[0] == 1
+
+
+def test_a_code_with_a_decimal_comma_is_one_code(tmp_path):
+    log = written(tmp_path, "a;y\n-999,90;1,5\n9;2\n-999;3\n")
+    assert column(reader_of(log, missing="-999,9"), "x:a")[1:] == [9, -999]
+    assert str(column(reader_of(log, missing="-999,9"), "x:a")[0]) == "nan"
+
+
+@pytest.mark.parametrize("width", [1002, 4000])
+def test_a_wide_file(tmp_path, width):
+    header, row = ",".join(f"c{at}" for at in range(width)), ",".join(map(str, range(width)))
+    [rows] = reader_of(written(tmp_path, f"{header},y\n" + f"{row},1\n" * 3))
+    assert rows.num_columns == width + 3 and rows["x:c1001"].to_pylist() == [1001] * 3
+
+
+@pytest.mark.parametrize(
+    ("content", "limit"),
+    [(lambda: "a,y\n1," + "9" * 2**25, "16,777,216 characters"), (lambda: "a," * 30_000, "20,000")],
+)
+def test_input_past_a_limit_is_refused(tmp_path, content, limit):
+    with pytest.raises(ValueError, match=f"{limit}.*the limit"):
+        list(reader_of(written(tmp_path, content())))

@@ -1,0 +1,176 @@
+"""Times, however they are spelled or counted."""
+
+import datetime as dt
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+from helpers import refusal, scores
+from logs_helpers import CASES, column, reader_of, written
+
+START = dt.datetime(2023, 5, 14, 20)
+MOMENTS = [START + dt.timedelta(minutes=50 * i) for i in range(30)]
+SECONDS = [moment.replace(tzinfo=dt.UTC).timestamp() for moment in MOMENTS]
+
+
+def log_of(tmp_path, times, name="when"):
+    return written(tmp_path, f"{name}\ty\n" + "".join(f"{time}\t1\n" for time in times))
+
+
+def steps_in(reader):
+    times = column(reader, "t")
+    return {round(b - a, 3) for a, b in zip(times, times[1:])}  # noqa: RUF007
+
+
+@pytest.mark.parametrize(
+    "format",
+    [
+        "%Y-%m-%d %H:%M:%S.%f",
+        "%Y-%m-%d %H:%M:%S,000",
+        "%Y-%m-%d %H:%M:%S:000",
+        "%Y-%m-%dT%H:%M:%S.000000000Z",
+        "%Y-%m-%d_%H-%M-%S",
+        "%Y-%m-%d-%H.%M.%S.%f",
+        "%Y.%m.%d %H:%M UTC",
+        "%Y-%m-%d %H:%M:%S +0000 UTC",
+        "%Y%m%dT%H%M%SZ",
+        "%Y%m%d_%H%M",
+        "%Y%m%d %H:%M",
+        "%Y年%m月%d日 %H:%M",
+        "%d.%m.%Y %H.%M.%S",
+        "%d/%m/%Y %Hh%M",
+        "%d-%b-%y %H:%M:%S",
+        "%d%b%Y:%H:%M:%S",
+        "%d/%b/%Y:%H:%M:%S +0000",
+        "%a %b %d %H:%M:%S %Y",
+        "%a %b %d %H:%M:%S UTC %Y",
+        "%a, %d %b %Y %H:%M:%S GMT",
+        "%A, %B %dth, %Y at %I:%M\u202f%p",
+        "%m/%d/%Y %I:%M:%S.%f %p",
+        "%Y-%m-%dT%H:%M/PT50M",
+        "%d.%m.%Y %H:%M - %d.%m.%Y 23:59",
+    ],
+)
+def test_spellings_that_need_no_flag(tmp_path, format):
+    log = log_of(tmp_path, (moment.strftime(format) for moment in MOMENTS))
+    assert column(reader_of(log), "t") == SECONDS
+
+
+@pytest.mark.parametrize("format", ["%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y%m%d%H%M%S000"])
+def test_packed_stamps_in_text_and_as_integers(tmp_path, format):
+    stamps = [int(moment.strftime(format)) for moment in MOMENTS]
+    for log in (log_of(tmp_path, stamps), pa.table({"when": stamps, "y": SECONDS})):
+        assert column(reader_of(log, time="when", timed=True), "time") == MOMENTS
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("2023-12-31 24:00", "2024-01-01"),
+        ("31/12/2023 24:00:00", "2024-01-01"),
+        ("2023123124", "2024-01-01"),
+        ("2016-12-31 23:59:60", "2017-01-01"),
+        ("2023-05-14 02:00 CEST", "2023-05-14"),
+        ("14 Sept 2023 5:30+05:30", "2023-09-14"),
+        ("5/14/2023 12:05:00.25 AM", "2023-05-14 00:05:00.25"),
+        ("20230514", "2023-05-14"),
+        ("2023-05", "2023-05-01"),
+    ],
+)
+def test_the_edges_of_days_and_zones(tmp_path, text, expected):
+    reader = reader_of(log_of(tmp_path, [text]), time="when")
+    assert column(reader, "time") == [dt.datetime.fromisoformat(expected)]
+
+
+def test_spellings_may_change_within_a_column(tmp_path):
+    texts = ["1/6/2023 0:00:00.5", "13/06/23", "", "2023-06-14T01:00+01:00", "15/6/2023 1:00:00.5"]
+    times = column(reader_of(log_of(tmp_path, texts)), "time")
+    assert [time and f"{time:%Y%m%d %H %f}" for time in times] == [
+        "20230601 00 500000",
+        "20230613 00 000000",
+        None,
+        "20230614 00 000000",
+        "20230615 01 500000",
+    ]
+
+
+@pytest.mark.parametrize(
+    "text", ["2023-02-30 10:00", "2023-05-14 24:30", "2023-05-14 20:00-21:00", "x"]
+)
+def test_what_is_no_time_is_named(tmp_path, text):
+    with pytest.raises(ValueError, match=rf"row 2, column 'when': '{text}' is not a date"):
+        list(reader_of(log_of(tmp_path, ["2023-05-14 10:00", text]), time="when"))
+
+
+@pytest.mark.parametrize("format", ["%H:%M on day %j of %Y", "%y%m%d%H%M", "%d|%m|%Y|%H%M%S|%f"])
+@pytest.mark.parametrize("time", ["when", None])
+def test_any_other_spelling_has_a_flag(tmp_path, format, time):
+    log = log_of(tmp_path, (moment.strftime(format) for moment in MOMENTS))
+    assert column(reader_of(log, time=time, time_format=format), "t") == SECONDS
+    with pytest.raises(ValueError, match="--time-format"):
+        list(reader_of(log, time="when", timed=True))
+    with pytest.raises(ValueError, match=r"row 1.*does not fit --time-format"):
+        list(reader_of(log, time="when", time_format="%Y-%m-%d"))
+
+
+@pytest.mark.parametrize(
+    ("file", "time", "first", "step"),
+    [
+        ("hour_24.csv", None, START, 3600),
+        ("hour_24.csv", "clock", START, 3600),
+        ("dotted_clock.csv", None, START, 3600),
+        ("unnamed_time.csv", None, START, 3600),
+        ("period_stamp.csv", None, START, 3600),
+        ("packed_stamp.csv", "stamp", dt.datetime(2023, 5, 14), 1800),
+        ("clock_only.csv", "clock", dt.time(23), 600),
+    ],
+)
+def test_the_times_of_loggers(file, time, first, step):
+    [rows] = reader_of(CASES / file, time=time, timed=True)
+    assert rows["time"][0].as_py() == first and steps_in([rows]) == {step}
+    assert rows.column_names == ["row", "y", "t", "time", "x:load"]
+
+
+@pytest.mark.parametrize(
+    ("file", "time", "unit", "delay"),
+    [("serial_days.csv", "when", "d", "150m"), ("uptime_us.csv", "uptime_us", "us", "250ms")],
+)
+def test_a_bare_number_that_meets_a_duration_needs_its_unit(file, time, unit, delay):
+    flags = ["replay", CASES / file, "--target", "y", "--time", time, "--delay"]
+    assert "--time-unit" in refusal(*flags, delay)
+    timed, counted = scores(*flags, delay, "--time-unit", unit), scores(*flags, 2)
+    assert timed["baselines"] == counted["baselines"]
+
+
+def test_an_uptime_with_the_size_of_a_date_is_not_one(tmp_path):
+    log = log_of(tmp_path, range(1_700_000_000, 1_700_900_000, 100_000), "t [µs]")
+    with pytest.raises(ValueError, match="--time-unit"):
+        list(reader_of(log, time="t [µs]", timed=True))
+
+
+@pytest.mark.parametrize(
+    ("times", "hours"),
+    [
+        (["23:00", "24:00", "01:00"], [23, 24, 25]),
+        (["8:00 AM", "5:00 PM", "8:00 AM"], [8, 17, 32]),
+        (["23:30:00", "0:00:00", "23:30:00", "0:30:00"], [23.5, 24, 23.5, 24.5]),
+        (["02:30", "02:00", "02:30"], [2.5, 2, 2.5]),
+        (["23:00:00", "26:00:00", "126:00:00"], [23, 26, 126]),
+    ],
+)
+def test_a_lone_clock_goes_on_past_midnight(tmp_path, times, hours):
+    assert column(reader_of(log_of(tmp_path, times), time="when"), "t") == [3600 * h for h in hours]
+
+
+def test_a_clock_that_could_be_a_date_follows_the_day(tmp_path):
+    log = written(tmp_path, "day;clock;y\n14.05.23;10.10.10;1\n14.05.23;10.10.11;1\n")
+    assert column(reader_of(log, date_order="dmy"), "time")[1] == dt.datetime(
+        2023, 5, 14, 10, 10, 11
+    )
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_a_frames_day_and_clock_are_joined(as_text):
+    frame = pd.DataFrame([{"day": m.date(), "clock": m.time(), "y": 1} for m in MOMENTS])
+    frame = frame.astype({"day": str, "clock": str}) if as_text else frame
+    assert column(reader_of(frame), "t") == SECONDS
