@@ -52,9 +52,11 @@ def test_list_flags_reach_the_reader():
         COUNTED.replace("\n3,", "\nSubtotal,3,30\n3,"),
         COUNTED + "Yhteensä,7,70\n",
         NAMED + "Total,7,70\nMean,2.3,23.3\n",
+        NAMED + "Total,2.3,70\n",
         NAMED + "End of report\n",
+        "n,pump,a,y\n0,P1,1,10\n1,P2,2,20\n2,P3,4,40\n3,Total,7,70\n",
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_a_row_that_is_no_reading_is_left_out_and_named(tmp_path, content):
     reader = reader_of(written(tmp_path, content), features="a")
@@ -77,6 +79,9 @@ def test_a_row_that_is_no_reading_is_left_out_and_named(tmp_path, content):
         COUNTED.replace("20\n", "20,,\n"),
         COUNTED.replace("3,4,40", "y,n,a,new\n40,3,4,0"),
         COUNTED.replace("\n", "\r"),
+        COUNTED.replace("\n3", "\nA3").replace("\n", "\r\r\n"),
+        DATED.replace("\n", "\n,-,-\n", 1),
+        NAMED.replace("P1", "{3F25-04E0}"),
         "# columns: n,a,y\n" + COUNTED,
         '"a" "y"\n"7" 1 10\n"3" 2 20\n"9" 4 40\n',
         "#  a\t  y\n  1\t 10\n  2  20\n  4  40\n",
@@ -85,7 +90,7 @@ def test_a_row_that_is_no_reading_is_left_out_and_named(tmp_path, content):
         "made,seen,a,y\n01/02/2024,03/04/2024,1,10\nnever,32/01/2024,2,20\n,,4,40\n",
         '{"a": 1, "y": 10}\n\n{"y": "20", "a": 2.0, "z": [1]}\n{"a": 4, "y": 40, "z": {}}',
     ],
-    ids=range(18),
+    ids=range(21),
 )
 def test_every_reading_is_kept(tmp_path, content):
     [*tables] = reader = reader_of(written(tmp_path, content), features="a")

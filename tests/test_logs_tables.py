@@ -112,8 +112,9 @@ def test_a_type_may_widen_between_files(tmp_path, role, narrow, wide):
 @pytest.mark.parametrize("write", [write_arrow, lambda path, table: pq.write_table(table, path)])
 def test_an_odd_column_that_is_not_used_stops_nothing(tmp_path, write):
     broken = pa.array([b"\xff"] * len(LOG)).view(pa.string())
-    write(path := tmp_path / "log", LOG.append_column("note", broken))
-    assert column(reader_of(path, features="a"), "time") == LOG["time"].to_pylist()
+    for log in (LOG, LOG.drop_columns("time")):
+        write(path := tmp_path / "log", log.append_column("note", broken))
+        assert column(reader_of(path, features="a"), "y") == LOG["y"].to_pylist()
     with pytest.raises(ValueError, match="UTF8"):
         list(reader_of(path))
 
@@ -126,6 +127,12 @@ def test_a_workbook_is_read_as_text_is(tmp_path):
         zipfile.ZipFile(tmp_path / "titled.xlsx", "w") as titled,
     ):
         for name in plain.namelist():
-            titled.writestr(name, plain.read(name).decode().replace("<sheetData>", title))
+            titled.writestr(
+                name,
+                plain.read(name)
+                .decode()
+                .replace("<sheetData>", title)
+                .replace("<c><v>2.18</v>", "<c><v>2.185</v>"),
+            )
     written(tmp_path, "notes", "README.txt")
-    assert column(reader_of(tmp_path), "x:load") == [2.18, 3.81, 1.21, 3.03, 6.72, 1.06]
+    assert column(reader_of(tmp_path), "x:load") == [2.185, 3.81, 1.21, 3.03, 6.72, 1.06]

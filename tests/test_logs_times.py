@@ -170,7 +170,14 @@ def test_a_clock_that_could_be_a_date_follows_the_day(tmp_path):
 
 
 @pytest.mark.parametrize("as_text", [False, True])
-def test_a_frames_day_and_clock_are_joined(as_text):
-    frame = pd.DataFrame([{"day": m.date(), "clock": m.time(), "y": 1} for m in MOMENTS])
+@pytest.mark.parametrize("given", [{}, {"features": "a"}, {"features": "a", "time": "day"}])
+def test_a_frames_day_and_clock_are_joined(as_text, given):
+    frame = pd.DataFrame([{"day": m.date(), "clock": m.time(), "a": 1, "y": 1} for m in MOMENTS])
     frame = frame.astype({"day": str, "clock": str}) if as_text else frame
-    assert column(reader_of(frame), "t") == SECONDS
+    assert column(reader_of(frame, **given), "t") == SECONDS
+
+
+def test_a_frames_strings_stay_text_if_their_dates_are_ambiguous(caplog):
+    with caplog.at_level("INFO"):
+        days = column(reader_of(pa.table({"day": ["01/03/2024"], "y": [1]})), "x:day")
+    assert days == ["01/03/2024"] and "--date-order" in caplog.text

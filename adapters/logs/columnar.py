@@ -1,8 +1,9 @@
 """Arrow and Parquet: their batches, and their columns as plain numbers, text and times."""
 
+import contextlib
 import re
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +20,14 @@ from .ipc import read_stream
 from .names import fold, listed
 from .text import TextReader
 
+NEEDED, POSSIBLE = "needed", "possible"
+_TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 _PANDAS_INDEX = re.compile(rb'"index_columns": \["([ -!#-~]*)"')
 
 Batches = Iterator[tuple[pa.Table, float]]  # Each with the share of its file that is done
-Used = Callable[[pa.Schema], list[bool]]
 
 
-def read_parquet(path: Path, rows: int, used: Used) -> Batches:
+def read_parquet(path: Path, rows: int, columnar: "Columnar") -> Batches:
     try:
         parquet = pq.ParquetFile(
             path, pre_buffer=False, buffer_size=2**20, page_checksum_verification=True
@@ -37,8 +39,8 @@ def read_parquet(path: Path, rows: int, used: Used) -> Batches:
         ) from error
     with parquet:
         schema, done = parquet.schema_arrow, 0
-        wanted = {name for name, is_used in zip(schema.names, used(schema)) if is_used}
-        yield checked(empty(schema), used), 0.0
+        wanted = {name for name, is_used in zip(schema.names, columnar.uses(schema)) if is_used}
+        yield columnar.checked(empty(schema)), 0.0
         names = None if len(wanted) == len(schema) else list(wanted)
         for batch in parquet.iter_batches(rows, columns=names):
             done += len(batch)
@@ -46,14 +48,14 @@ def read_parquet(path: Path, rows: int, used: Used) -> Batches:
                 found, blank = dict(zip(batch.schema.names, batch.columns)), pa.nulls(len(batch))
                 columns = [found.get(name, blank) for name in schema.names]
                 batch = pa.table(columns, names=schema.names, metadata=schema.metadata)
-            yield checked(batch, used), done / max(parquet.metadata.num_rows, 1)
+            yield columnar.checked(batch), done / max(parquet.metadata.num_rows, 1)
         if done != parquet.metadata.num_rows:
             raise ValueError(
                 f"{path} is damaged: it gave {done} of its {parquet.metadata.num_rows} rows"
             )
 
 
-def read_arrow(path: Path, problems: list[str], used: Used) -> Batches:
+def read_arrow(path: Path, problems: list[str], columnar: "Columnar") -> Batches:
     with open(path, "rb") as file:
         size, is_file_format = path.stat().st_size, file.read(6) == b"ARROW1"
         try:
@@ -66,27 +68,28 @@ def read_arrow(path: Path, problems: list[str], used: Used) -> Batches:
         if reader is None:  # After its first bytes, the file format is a stream.
             file.seek(0)
             file.seek(max(file.read(72).find(b"\xff" * 4), 0))
-            for table in read_stream(file, str(path), problems, lambda batch: checked(batch, used)):
+            for table in read_stream(file, str(path), problems, columnar.checked):
                 yield table, file.tell() / size
             return
-        yield checked(empty(reader.schema), used), 0.0
+        yield columnar.checked(empty(reader.schema)), 0.0
         for index in range(reader.num_record_batches):
-            yield checked(reader.get_batch(index), used), (index + 1) / reader.num_record_batches
+            yield columnar.checked(reader.get_batch(index)), (index + 1) / reader.num_record_batches
 
 
 def empty(schema: pa.Schema) -> pa.Table:
     return pa.Table.from_batches([], schema)
 
 
-def checked(batch: Any, used: Used) -> pa.Table:
-    """With the columns in use validated, and the others null, so that an odd one stops nothing."""
-    table = pa.table(batch)
-    if not all(flags := used(table.schema)):
-        blank = pa.nulls(len(table))
-        columns = [column if flag else blank for column, flag in zip(table.columns, flags)]
-        table = pa.table(columns, names=table.column_names, metadata=table.schema.metadata)
-    table.validate(full=True)
-    return table
+def widest(kind: pa.DataType, others: set[pa.DataType]) -> pa.DataType:
+    """The type that holds a column of this kind, and as many of the others as one can."""
+    for other in others:
+        other = _decoded(pa.nulls(0, other)).type
+        if pa.types.is_date(kind) and pa.types.is_timestamp(other):
+            kind = other
+        with contextlib.suppress(pa.ArrowException):
+            schemas = [pa.schema({"": kind}), pa.schema({"": other})]
+            kind = pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    return kind
 
 
 class Columnar:
@@ -95,48 +98,85 @@ class Columnar:
     def __init__(self, text: TextReader, known: set[str]) -> None:
         """`known` are a model's features, which stay features."""
         self._text, self._roles, self._known = text, text.roles, known
-        self._codes, self._words = text.options.missing_codes(), text.options.missing_words()
-        self._words = [*self._words, *listed(text.options.missing)]
+        self._are_times: dict[str, bool] = {}  # Of the string columns that nobody named
+        self._codes = text.options.missing_codes()
+        self._words = [*text.options.missing, *listed(text.options.missing)]
 
-    def used(self, schema: pa.Schema) -> list[bool]:
-        """For each column, whether it is named, holds a field that is, or could be the time."""
+    def uses(self, schema: pa.Schema) -> list[str | None]:
+        """For each column: NEEDED, or POSSIBLE if it could be the time, or None."""
         if self._roles.features is None:
-            return [True] * len(schema)
+            return [NEEDED] * len(schema)
         named = self._roles.named(schema.names)
         named |= {name[: dot.start()] for name in named for dot in re.finditer(r"\.", name)}
-        return [fold(field.name) in named or pa.types.is_temporal(field.type) for field in schema]
+        texts = _TEXTS if self._seeks_time_in_text(schema) else ()
+        return [
+            NEEDED
+            if fold(name) in named
+            else POSSIBLE
+            if pa.types.is_temporal(kind) or kind in texts
+            else None
+            for name, kind in zip(schema.names, schema.types)
+        ]
+
+    def checked(self, batch: Any) -> pa.Table:
+        """With the columns in use validated and the others null, so that those stop nothing."""
+        table, columns = pa.table(batch), []
+        for column, use in zip(table.columns, self.uses(table.schema)):
+            try:
+                if use:
+                    column.validate(full=True)
+            except pa.ArrowInvalid:
+                if use == NEEDED:
+                    raise
+                use = None
+            columns.append(column if use else pa.nulls(len(table)))
+        table = pa.table(columns, names=table.column_names, metadata=table.schema.metadata)
+        table.validate()
+        return table
 
     def as_told(self, file: str, table: pa.Table) -> pa.Table:
         """Apply the user's word on categories, missing values and the time."""
         index = _PANDAS_INDEX.search((table.schema.metadata or {}).get(b"pandas", b""))
         while any(pa.types.is_struct(kind) for kind in table.schema.types):
             table = table.flatten()
-        names, time = table.column_names, fold(self._roles.time or "")
-        named = self._roles.named(names)
+        names, time = table.column_names, self._roles.time and fold(self._roles.time)
+        taken = self._roles.named(names) | self._known
         texts = {fold(name) for name in listed(self._text.options.categories, names)}
-        lacks_time = not time and not any(map(pa.types.is_timestamp, table.schema.types))
-        columns = []
+        seeks_time, columns = self._seeks_time_in_text(table.schema), []
         for name, column in zip(names, table.columns):
             column = _decoded(column)
-            if self._text.options.missing:
+            if self._words:
                 column = self._without_missing(name, column)
-            is_text, is_free = column.type == pa.string(), fold(name) not in named | self._known
-            try:
-                if fold(name) in texts:
-                    column = column.cast(pa.string())
-                elif (
-                    time and fold(name) == time and (is_text or pa.types.is_integer(column.type))
-                ) or (lacks_time and is_text and is_free):
-                    column = self._as_time(name, column, is_needed=not is_free)
-            except BadCell as bad:
-                raise ValueError(f"{file}, column {name!r}: {bad}") from None
+            is_text = column.type == pa.string()
+            if fold(name) in texts:
+                column = column.cast(pa.string())
+            elif fold(name) == time and (is_text or pa.types.is_integer(column.type)):
+                column = self._as_time(file, name, column, is_named=True)
+            elif seeks_time and is_text and fold(name) not in taken:
+                column = self._as_time(file, name, column, is_named=False)
             columns.append(column)
         return pa.table(columns, names=names, metadata={"index": index[1]} if index else None)
 
-    def _as_time(self, name: str, column: pa.Array, is_needed: bool) -> pa.Array:
-        moments = self._text.as_time(name, column)
-        if moments is not None and not is_needed:
-            self._text.findings.note(f"dates {name}", f"Reading the text of {name!r} as times")
+    def _seeks_time_in_text(self, schema: pa.Schema) -> bool:
+        """Whether strings may hold the time or a half of it, as a CSV file's do in pandas."""
+        if self._roles.time is None:
+            return not any(map(pa.types.is_timestamp, schema.types))
+        return any(fold(f.name) == fold(self._roles.time) and f.type in _TEXTS for f in schema)
+
+    def _as_time(self, file: str, name: str, column: pa.Array, is_named: bool) -> pa.Array:
+        if not is_named and not self._are_times.get(name, True):
+            return column
+        try:
+            moments = self._text.as_time(name, column)
+        except BadCell as bad:
+            if is_named or name in self._are_times:
+                raise ValueError(f"{file}, column {name!r}: {bad}") from None
+            self._text.findings.note(f"dates {name}", f"Keeping {name!r} as text, as {bad}")
+            moments = None
+        if not is_named and column.null_count < len(column):
+            self._are_times[name] = moments is not None
+            if moments is not None:
+                self._text.findings.note(f"dates {name}", f"Reading the text of {name!r} as times")
         return column if moments is None else moments
 
     def _without_missing(self, name: str, column: pa.Array) -> pa.Array:

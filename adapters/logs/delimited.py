@@ -15,7 +15,7 @@ HEAD_LINES = 200
 MAX_COLUMNS = 20_000
 MAX_CELL_LINES = 1000
 _NUMBER_STARTS = frozenset("0123456789-+.")
-_SUMMARY = re.compile(
+SUMMARY = re.compile(
     r"((grand|sub|daily|monthly)[- ]?)?(totals?|sum|summe|gesamt|somme|suma|totaal|totale|合计"
     r"|mean|average|avg|mittelwert|moyenne|median|min(imum)?|max(imum)?|count|st(d|dev|d dev))\b",
     re.IGNORECASE,
@@ -191,7 +191,7 @@ class Delimited:
             and self._lead in cells.READINGS
             and (
                 not fits
-                or _SUMMARY.match(label)
+                or SUMMARY.match(label)
                 or (row[0] and (not has_number or self._gap_line > self._last_line))
             )
         ):

@@ -25,6 +25,7 @@ FIRST_BYTES = {
     b"PK\x03\x04": "excel",
     b"\xd0\xcf\x11\xe0": "excel",
 }
+TYPED = {"arrow", "parquet"}
 CHUNK_BYTES = 2**20
 
 
@@ -65,13 +66,18 @@ def _entries(folder: Path) -> Iterator[Path]:
             yield entry
 
 
+def shows_format(start: bytes) -> bool:
+    """Whether enough of a file or pipe has come to tell its format."""
+    return not any(len(first) > len(start) and first.startswith(start) for first in FIRST_BYTES)
+
+
 def format_of(start: bytes) -> str:
     return next((kind for first, kind in FIRST_BYTES.items() if start.startswith(first)), "text")
 
 
-def format_of_file(path: Path) -> str:
+def start_of(path: Path) -> bytes:
     with open(path, "rb") as file:
-        return format_of(file.read(8))
+        return file.read(max(map(len, FIRST_BYTES)))
 
 
 def text_chunks(path: Path, problems: list[str]) -> Iterator[tuple[bytes, float]]:

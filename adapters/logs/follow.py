@@ -5,6 +5,7 @@ So a file is known by its number in the file system, and by the bytes that were 
 """
 
 import contextlib
+import functools
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -12,26 +13,24 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from .delimited import Block
-from .files import CHUNK_BYTES, files_of, format_of_file, is_compressed
+from .files import CHUNK_BYTES, files_of, format_of, is_compressed, shows_format, start_of
 from .findings import Findings
-from .lines import LineParser
+from .formats import Formats
 
 LOOK_SECONDS = 0.02
 LOOKING_SHARE = 0.1  # Of the time, at most, however many files there are
 PRINT_BYTES = 512
 SETTLED_SECONDS = 5  # A file that cannot be read is taken to be half written for this long.
-SHORTEST_SIGN = 6  # Bytes that tell a format
-_MOVED_OR_LOCKED = (FileNotFoundError, PermissionError)  # The next look tries again.
 
-Piece = tuple[Path, LineParser | None, Block | pa.Table]
+Piece = tuple[Path, pa.Table]
 
 
 class _Tail:
     """A text file, as far as it has been read."""
 
-    def __init__(self, path: Path, parser: LineParser) -> None:
-        self.path, self.parser, self.seen = path, parser, path.stat()
+    def __init__(self, path: Path, formats: Formats) -> None:
+        self.path, self.seen = path, path.stat()
+        self._formats, self.parser = formats, formats.new_parser(str(path))
         self.offset, self.has_rows = 0, False
         self._first = self._last = b""
 
@@ -62,7 +61,8 @@ class _Tail:
     def rows(self, data: bytes, is_last: bool = False) -> Iterator[Piece]:
         for block in self.parser.feed(data, is_last):
             self.has_rows |= bool(block.rows)
-            yield self.path, self.parser, block
+            for table in self._formats.of_block(str(self.path), self.parser, block):
+                yield self.path, table
 
 
 class _Whole:
@@ -73,21 +73,14 @@ class _Whole:
 
 
 class Follower:
-    def __init__(
-        self,
-        paths: list[Path],
-        findings: Findings,
-        new_parser: Callable[[str], LineParser],
-        read_whole: Callable[[Path], Iterator[pa.Table]],
-    ) -> None:
-        self._paths, self._findings = paths, findings
-        self._new_parser, self._read_whole = new_parser, read_whole
+    def __init__(self, paths: list[Path], formats: Formats, findings: Findings) -> None:
+        self._paths, self._formats, self._findings = paths, formats, findings
         self._tails: dict[Path, _Tail] = {}
         self._wholes: dict[Path, _Whole] = {}
         self._rotated: dict[Path, _Tail] = {}  # The last to have left each name
         self._at_start = set(self._listed())
 
-    def pieces(self, keep_waiting: Callable[[], bool]) -> Iterator[Piece]:
+    def tables(self, keep_waiting: Callable[[], bool]) -> Iterator[Piece]:
         while True:
             began, is_idle = time.monotonic(), True
             for piece in self._look():
@@ -109,21 +102,20 @@ class Follower:
 
     def _look(self) -> Iterator[Piece]:
         """What is new: in the text files that are known first, so that rows keep their order."""
-        listed = self._listed()
+        listed, contents = self._listed(), functools.cache(_contents)
         tails, self._tails = list(self._tails.values()), {}
         for tail in tails:
-            if self._locate(tail):
+            if self._locate(tail, contents):
                 self._tails[tail.path] = tail
             else:
                 yield from tail.rows(b"", is_last=True)
         for tail in self._tails.values():
-            yield from self._drain(tail)
+            yield from self._if_readable(tail.path, self._drain(tail))
         for path in listed:
             if path not in self._tails:
-                with contextlib.suppress(*_MOVED_OR_LOCKED):
-                    yield from self._other(path)
+                yield from self._if_readable(path, self._other(path))
 
-    def _locate(self, tail: _Tail) -> bool:
+    def _locate(self, tail: _Tail, contents: Callable[[Path], dict[Path, os.stat_result]]) -> bool:
         """Find where a file is now, if it was renamed, replaced, or copied and emptied."""
         now = _stat(tail.path)
         if now and os.path.samestat(now, tail.seen):
@@ -135,9 +127,7 @@ class Follower:
                 tail.seen = now
                 return True
         self._rotated[tail.path] = tail
-        siblings = {}
-        with contextlib.suppress(OSError):
-            siblings = {path: stat for path in tail.path.parent.iterdir() if (stat := _stat(path))}
+        siblings = contents(tail.path.parent)
         renamed = [path for path, stat in siblings.items() if os.path.samestat(stat, tail.seen)]
         copies = [p for p, stat in siblings.items() if stat.st_mtime_ns >= tail.seen.st_mtime_ns]
         for path in (*renamed, tail.path, *copies):
@@ -149,18 +139,25 @@ class Follower:
         return False
 
     def _drain(self, tail: _Tail) -> Iterator[Piece]:
-        with contextlib.suppress(*_MOVED_OR_LOCKED):
-            while tail.offset < tail.seen.st_size and (pieces := tail.read()):
+        while tail.offset < tail.seen.st_size and (pieces := tail.read()):
+            yield from pieces
+
+    def _if_readable(self, path: Path, pieces: Iterator[Piece]) -> Iterator[Piece]:
+        """A file may be moved or locked at any moment. The next look tries again."""
+        try:
+            with contextlib.suppress(FileNotFoundError):
                 yield from pieces
+        except PermissionError:
+            self._findings.note(f"locked {path}", f"Waiting until {path} may be read")
 
     def _other(self, path: Path) -> Iterator[Piece]:
         """A file that is new, or is not plain text."""
         stat = path.stat()
         if is_compressed(path) and path not in self._at_start:
             self._findings.note("archives", f"Not reading new archives, such as {path}")
-        elif path in self._wholes or is_compressed(path) or format_of_file(path) != "text":
+        elif path in self._wholes or is_compressed(path) or format_of(start_of(path)) != "text":
             yield from self._reread(path, stat, self._wholes.setdefault(path, _Whole()))
-        elif stat.st_size >= SHORTEST_SIGN or path.read_bytes().endswith(b"\n"):
+        elif shows_format(start_of(path)):
             earlier = list(self._tails.values())
             if path in self._at_start:
                 self._at_start.remove(path)
@@ -170,7 +167,7 @@ class Follower:
             for tail in earlier:  # Its writer has moved on, so its last line is whole.
                 if tail.parser.has_half_a_line and tail.seen.st_mtime_ns <= stat.st_mtime_ns:
                     yield from tail.rows(b"", is_last=True)
-            tail = self._tails[path] = _Tail(path, self._new_parser(str(path)))
+            tail = self._tails[path] = _Tail(path, self._formats)
             if before := self._rotated.pop(path, None) or (earlier[-1] if earlier else None):
                 tail.parser.delimited.inherited = before.parser.delimited.heading
             yield from self._drain(tail)
@@ -182,7 +179,7 @@ class Follower:
             return
         whole.stamp, whole.error, rows = stamp, "", 0
         try:
-            for table in filter(len, self._read_whole(path)):
+            for table in filter(len, self._formats.of_file(path, format_of(start_of(path)), [])):
                 if (
                     not rows
                     and (first_row := str([c.to_string() for c in table[:1].columns]))
@@ -192,9 +189,16 @@ class Follower:
                 rows += len(table)
                 if rows > whole.rows:
                     new, whole.rows = table.slice(max(len(table) - rows + whole.rows, 0)), rows
-                    yield path, None, new
+                    yield path, new
         except ValueError as error:
             whole.error = str(error)
+
+
+def _contents(folder: Path) -> dict[Path, os.stat_result]:
+    try:
+        return {path: stat for path in folder.iterdir() if (stat := _stat(path))}
+    except OSError:
+        return {}
 
 
 def _stat(path: Path) -> os.stat_result | None:

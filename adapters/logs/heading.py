@@ -110,7 +110,8 @@ def _unit_rows(rows: list[list[str]], missing: set[str]) -> list[list[str]]:
     count, words = 0, set[str]()
     for row, found in zip(rows[:MAX_UNIT_ROWS], kinds):
         over_numbers = {row[at] for at, k in enumerate(found) if k == cells.WORDS and at in numeric}
-        if (cells.DATE if is_dated else cells.NUMBER) in found or not over_numbers:
+        is_dashes = is_dated and {*row} <= {"", "-"}
+        if (cells.DATE if is_dated else cells.NUMBER) in found or not (over_numbers or is_dashes):
             break
         count, words = count + 1, words | over_numbers
     # With no date to go by, one bare word across the board may be an error code, to be reported.

@@ -3,8 +3,9 @@
 import codecs
 import csv
 import io
+import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from .delimited import Block, Delimited
 from .findings import Findings
@@ -12,6 +13,7 @@ from .jsonlines import JsonLines
 from .options import TextOptions
 
 MAX_LINE = 2**24  # Characters
+_JSON_OBJECT = re.compile(r'\s*\{\s*(["}]|$)')
 _JSON_ARRAY = re.compile(r"\s*\[\s*\{")
 
 
@@ -27,7 +29,7 @@ class LineParser:
             decoder("replace" if findings.is_live else "strict"), translate=True
         )
         self._half, self._is_too_long = "", False  # Of the line that has not ended
-        self._lines, self._has_begun = 0, False
+        self._lines = 0
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 
     @property
@@ -46,8 +48,15 @@ class LineParser:
         if lines or is_last:
             yield from (self._json or self.delimited).take(lines, is_last)
 
-    def drop_half_a_line(self) -> None:
-        self._half = ""
+    def read(self, chunks: Iterable[bytes], is_cut: Callable[[], bool] = bool) -> Iterator[Block]:
+        """All of a source. If it turns out to be cut off, a line that has not ended is dropped."""
+        data = None
+        for data in chunks:
+            yield from self.feed(data)
+        if is_cut():
+            self._half = ""
+        if data is not None:
+            yield from self.feed(b"", is_last=True)
 
     def _whole_lines(self, data: bytes, is_last: bool) -> list[str]:
         try:
@@ -73,14 +82,13 @@ class LineParser:
         return lines
 
     def _choose_format(self, lines: list[str]) -> None:
-        starts = [line.lstrip()[:1] for line in lines if line.strip()]
-        is_first, self._has_begun = not self._has_begun, self._has_begun or bool(starts)
-        if is_first and _JSON_ARRAY.match("".join(lines[:2])):
+        """By the first two lines, since a live feed may be joined in the middle of one."""
+        earlier = self.delimited.held_lines()
+        first = list(itertools.islice(filter(str.strip, itertools.chain(earlier, lines)), 2))
+        if _JSON_ARRAY.match("".join(first)):
             raise ValueError(f"{self._file} is one JSON array. Write it with one object a line")
-        # A live feed may be joined in the middle of a line.
-        if "{" in starts[: 2 if self._findings.is_live else is_first]:
+        if any(map(_JSON_OBJECT.match, first)):
             self._json = JsonLines(self._file, self._findings)
-            earlier = self.delimited.held_lines()
             lines[:0] = earlier
             self._lines -= len(earlier)
 

@@ -19,7 +19,7 @@ class Pipe(io.RawIOBase):
 
     def __init__(self, keep_waiting: Callable[[], bool]) -> None:
         """`keep_waiting` is asked whenever nothing has come for a moment."""
-        self.was_stopped = False
+        self.was_cut = False  # Whether it was ended here, and not by its writer
         self.failure: Exception | None = None  # Kept, as pyarrow would take it for damage
         self._keep_waiting, self._has_ended, self._unread = keep_waiting, False, b""
         self._chunks: queue.Queue[bytes | OSError] = queue.Queue(QUEUED_CHUNKS)
@@ -48,18 +48,18 @@ class Pipe(io.RawIOBase):
             try:
                 data += self._next()
             except Exception as error:
-                self.failure, self._has_ended = error, True
+                self.failure, self._has_ended, self.was_cut = error, True, True
         return data
 
     def _next(self) -> bytes:
         try:
             chunk = self._chunks.get(timeout=IDLE_SECONDS)
         except queue.Empty:
-            self._has_ended = self.was_stopped = not self._keep_waiting()
+            self._has_ended = self.was_cut = not self._keep_waiting()
             return b""
         if isinstance(chunk, OSError):
             raise chunk
-        self._has_ended, self.was_stopped = not chunk, STOP.is_set()
+        self._has_ended, self.was_cut = not chunk, STOP.is_set()
         return chunk
 
     def _fill(self, source: Any) -> None:

@@ -1,16 +1,16 @@
 """Giving a log's columns their roles: target, time, key and features."""
 
-import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from streamlwr.inputs.frames import numbers_of, plain
 
 from .clock import Clock
+from .columnar import widest
+from .halves import Halves
 from .names import Columns, Roles, fold, is_unnamed, listed
 from .options import TextOptions
 from .sources import Log, Source
@@ -55,7 +55,7 @@ class RowReader:
         self._clock = Clock(self.log.findings, options.time_unit, meets_duration)
         self._spelling = {fold(name): name for name in known}
         self._types: dict[str, pa.DataType] = {}
-        self._halves: tuple[str, ...] | None = None  # A date and a time of day that are joined
+        self._halves = Halves(roles, self.log.findings)
         self._names: list[str] = []  # Of the latest table, to which the places below belong
         self._role_places: list[int | None] = []
         self._feature_places: dict[str, int] = {}
@@ -69,7 +69,7 @@ class RowReader:
             if not len(table):
                 continue
             try:
-                table = self._with_whole_times(table)
+                table = self._halves.joined(table)
                 if not start:
                     self._settle(name, table)
                 rows = self._rows(name, table, start)
@@ -109,39 +109,6 @@ class RowReader:
                 if not self.log.is_live:
                     raise
                 self.log.problems.append(str(error))
-
-    def _with_whole_times(self, table: pa.Table) -> pa.Table:
-        """Join a lone column of days and a lone time of day, under the name that was asked for."""
-        if self._halves == ():
-            return table
-        days, clocks = (
-            [at for at, kind in enumerate(table.schema.types) if is_kind(kind)]
-            for is_kind in (
-                lambda k: pa.types.is_timestamp(k) or pa.types.is_date(k),
-                pa.types.is_time,
-            )
-        )
-        if len(days) != 1 or len(clocks) != 1:
-            self._halves = self._halves or (None if self.log.is_live else ())
-            return table
-        names, named = table.column_names, self._asked.named(table.column_names)
-        day, clock = names[days[0]], names[clocks[0]]
-        dates = plain(table.column(days[0]))
-        dates = dates.cast(pa.timestamp("us", getattr(dates.type, "tz", None)), safe=False)
-        midnights = pc.floor_temporal(dates, unit="day")
-        whole = clock if fold(clock) == fold(self._asked.time or "") else day
-        if self._halves is None:
-            is_time = (
-                fold(whole) == fold(self._asked.time or "") or not {fold(day), fold(clock)} <= named
-            )
-            self._halves = (day, clock) if is_time and midnights.equals(dates) else ()
-            return self._with_whole_times(table)
-        since = (
-            plain(table.column(clocks[0])).cast(pa.time64("us"), safe=False).view(pa.duration("us"))
-        )
-        self._note("halves", f"Joining {day!r} and {clock!r}")
-        dropped = [name for name in (day, clock) if name == whole or fold(name) not in named]
-        return table.drop_columns(dropped).append_column(whole, pc.add(midnights, since))
 
     def _settle(self, file: str, table: pa.Table) -> None:
         """Take the first file's spelling of the names, and its timestamps if it has just one."""
@@ -241,7 +208,7 @@ class RowReader:
     def _as_before(self, role: str, name: str, column: Any) -> Any:
         """Output has one type for a column, whatever the files have."""
         if role not in self._types:
-            self._types[role] = self._widest(role, name, column.type)
+            self._types[role] = self._lasting_type(role, name, column.type)
         kind = self._types[role]
         try:
             return column if column.type == kind else column.cast(kind)
@@ -249,20 +216,12 @@ class RowReader:
             cause = f"the {role} {name!r} is {column.type} here, but was {kind} before: {error}"
             raise TypeError(cause) from None
 
-    def _widest(self, role: str, name: str, kind: pa.DataType) -> pa.DataType:
-        others = self.log.types_of(name)
-        for other in others:
-            with contextlib.suppress(pa.ArrowException):
-                schemas = [pa.schema({"": kind}), pa.schema({"": other})]
-                kind = plain(
-                    pa.array([], pa.unify_schemas(schemas, promote_options="permissive").types[0])
-                ).type
+    def _lasting_type(self, role: str, name: str, kind: pa.DataType) -> pa.DataType:
+        kind = widest(kind, self.log.types_of(name))
         if self.log.has_text and role == "key":  # As the text files will have it
             return _STRING
         if pa.types.is_null(kind):
             return _STRING if role == "key" else pa.timestamp("us")
-        if pa.types.is_date(kind) and any(map(pa.types.is_timestamp, others)):
-            return pa.timestamp("us")
         if pa.types.is_timestamp(kind) and kind.unit != "ns" and len(self.log.files) > 1:
             return pa.timestamp("us", kind.tz)
         if self.log.has_text and pa.types.is_integer(kind) and not self._clock.is_fine:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from . import cells
-from .delimited import Block
+from .delimited import SUMMARY, Block
 from .names import fold
 from .text import TextReader
 
@@ -31,13 +31,19 @@ def without_totals(file: str, blocks: Iterator[Block], text: TextReader) -> Iter
                 with np.errstate(all="ignore"):  # Infinite values are reported elsewhere.
                     for name, values in _numbers(held).items():
                         sums[name] += np.nansum(values)
-            held, last_rows = table, block.rows[-LAST_ROWS:]
+            held, last_rows = table, block.rows[-LAST_ROWS:] * (len(table) == len(block.rows))
     if held is None:
         return
     target = fold(text.roles.target or "")
     for at, row in enumerate(last_rows, len(held) - len(last_rows)):
-        could_be = rows + at >= FEWEST_TERMS and cells.kind(row[0]) not in cells.READINGS
-        if could_be and _is_total(_numbers(held), at, sums, target):
+        is_labelled = any(SUMMARY.match(cell) for cell in row)
+        if rows + at < FEWEST_TERMS or not (
+            is_labelled or cells.kind(row[0]) not in cells.READINGS
+        ):
+            continue
+        # With such a label, the other columns may well hold means.
+        numbers = {n: v for n, v in _numbers(held).items() if n == target or not is_labelled}
+        if _is_total(numbers, at, sums, target):
             text.findings.problems.append(
                 f"left out of {file}: its end, from the row {row[0]!r:.80}, which holds the "
                 "totals of those above it"

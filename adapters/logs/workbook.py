@@ -20,7 +20,7 @@ CHUNK_ROWS = 8192
 
 
 def sheet_as_text(
-    path: Path, wanted: set[str], findings: Findings
+    path: Path, wanted: set[str], mark: str, findings: Findings
 ) -> Iterator[tuple[bytes, float]]:
     """The first sheet with a wanted name, in pieces, each with the share that is done."""
     calamine = require("python_calamine", "excel")
@@ -48,7 +48,9 @@ def sheet_as_text(
     rows, done = sheet.iter_rows(), 0
     while chunk := list(itertools.islice(rows, CHUNK_ROWS)):
         text, done = io.StringIO(), done + len(chunk)
-        csv.writer(text, delimiter="\t").writerows(map(_text, row) for row in chunk)
+        csv.writer(text, delimiter="\t").writerows(
+            [_text(cell, mark) for cell in row] for row in chunk
+        )
         yield text.getvalue().encode(), done / sheet.height
 
 
@@ -57,8 +59,12 @@ def _has(sheet: Any, wanted: set[str]) -> bool:
     return any(isinstance(cell, str) and fold(cell) in wanted for row in rows for cell in row)
 
 
-def _text(value: Any) -> str:
+def _text(value: Any, mark: str) -> str:
     if isinstance(value, dt.timedelta):
         minutes, seconds = divmod(value.total_seconds(), 60)
         return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    if not isinstance(value, float):
+        return str(value)
+    text = str(value).removesuffix(".0")
+    # With three decimals, the mark could be taken for one that groups thousands.
+    return text.replace(".", mark) + "0" * (text[-4:-3] == ".")
