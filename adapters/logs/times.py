@@ -65,6 +65,8 @@ _TIME_OF_DAY = re.compile(
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+(Z|[-+]\d\d:?\d\d)?)?")
 _YEAR_1000 = calendar.timegm((1000, 1, 1, 0, 0, 0)) * 10**6
 _YEAR_1900 = calendar.timegm((1900, 1, 1, 0, 0, 0)) * 10**6  # Where strptime puts a lone time
+# Older versions of pyarrow read 30 February as a day in March.
+_ROLLS_OVER = pc.strptime("2023-02-30", "%Y-%m-%d", "s", error_is_null=True).is_valid
 
 
 class _Spelling(NamedTuple):
@@ -145,16 +147,25 @@ def by_format(column: pa.Array, format: str) -> pa.Array:
     """In the user's format: dates, or times of day if it has none. Null where it does not fit."""
     if "%f" in format:  # Which only Python's strptime has
         moments = pa.array(
-            [_strptime(text or "", format) for text in column.to_pylist()], pa.timestamp("us")
+            [_with_fraction(text or "", format) for text in column.to_pylist()], pa.timestamp("us")
         )
     else:
-        moments = pc.strptime(column, format, "us", error_is_null=True)
+        moments = _strptime(column, format)
     if re.search("%[YymbBhdejFDcxs]", format):
         return moments.view(pa.timestamp("us"))
     return pc.subtract(moments.view(pa.int64()), _YEAR_1900).view(pa.time64("us"))
 
 
-def _strptime(text: str, format: str) -> dt.datetime | None:
+def _strptime(texts: pa.Array, format: str) -> pa.Array:
+    moments = pc.strptime(texts, format, "us", error_is_null=True)
+    if _ROLLS_OVER and "%d" in format and "%z" not in format:
+        day_as_second = format.replace("%S", "%M").replace("%d", "%S")
+        days = pc.second(pc.strptime(texts, day_as_second, "us", error_is_null=True))
+        return pc.if_else(pc.equal(days, pc.day(moments)), moments, None)
+    return moments
+
+
+def _with_fraction(text: str, format: str) -> dt.datetime | None:
     try:
         return dt.datetime.strptime(text, format)
     except (ValueError, re.error):
@@ -215,7 +226,7 @@ def _apply(spelling: _Spelling, texts: pa.Array) -> tuple[np.ndarray, np.ndarray
                 HOUR if name == "H" else 10 ** (6 - kept)
             )
         texts = pc.utf8_replace_slice(texts, start, stop, "")
-    moments = pc.strptime(texts, spelling.format, "us", error_is_null=True)
+    moments = _strptime(texts, spelling.format)
     micros = moments.to_numpy(zero_copy_only=False).view(np.int64)
     # Null is the least integer, and strptime takes 24 for a year of four digits.
     return micros + extra, fits & (micros >= _YEAR_1000)
