@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from helpers import read_arrow, refusal, scores, sensor_log, write_arrow
-from logs_helpers import rows_in
+from logs_helpers import rows_in, written
 
 from streamlwr.adapters import TextOptions, iter_arrow, replay
 
@@ -33,8 +33,7 @@ def as_csv(delimiter=",", date="%Y-%m-%d %H:%M:%S", decimal=".", header=("time",
 
 
 def rows_of(tmp_path, content, name="log.csv", **text):
-    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return rows_in(tmp_path / name, **text)
+    return rows_in(written(tmp_path, content, name), **text)
 
 
 def test_formats_are_known_by_their_first_bytes(tmp_path):

@@ -11,8 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from helpers import sensor_log, write_arrow
+from typer.testing import CliRunner
 
 from streamlwr.adapters import TextOptions
+from streamlwr.adapters.cli.commands import app
 from streamlwr.adapters.logs import follow, lines, pipe
 from streamlwr.adapters.logs.roles import Roles, RowReader
 
@@ -170,8 +172,6 @@ def test_what_would_make_every_line_bad_stops_a_feed(monkeypatch):
 
 @pytest.mark.parametrize("format", FEEDS)
 def test_the_command_reads_text_from_a_pipe(format):
-    from helpers import CliRunner, app
-
     flags = ["replay", "-", "--target", "y", "--json"]
     result = CliRunner().invoke(app, flags, input="".join(FEEDS[format]))
     assert json.loads(result.stdout)["rows"] == 2

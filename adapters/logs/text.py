@@ -16,8 +16,6 @@ from .findings import Ambiguous, BadCell, Findings
 from .names import Roles, fold, is_unnamed, listed
 from .options import TextOptions
 
-__all__ = ["TextOptions", "TextReader"]
-
 TEXT = "text"  # Whatever it looks like
 LONG_COUNT = (
     10**11
@@ -43,9 +41,9 @@ class TextReader:
         """The order that the log's own dates have settled, if any."""
         return next((order for order in self._orders.values() if order in ("dmy", "mdy")), None)
 
-    def begin_file(self, mark: str | None = None) -> None:
+    def begin_file(self) -> None:
         self._rows = 0
-        self._mark: str | None = mark or self.options.decimal
+        self._mark: str | None = self.options.decimal
 
     def tables(self, file: str, block: Block) -> Iterator[pa.Table]:
         """The block with its types. Of a live feed's, all but the bad lines."""
