@@ -9,7 +9,7 @@ from runs_helpers import in_pieces, whole, write_csv
 
 from streamlwr import BayesianLWR
 from streamlwr.adapters import replay
-from streamlwr.adapters.logs import sources
+from streamlwr.adapters.logs import formats
 from streamlwr.inputs.batch import Action
 
 LOG = sensor_log(300, keys=["p", "q"])
@@ -232,7 +232,7 @@ def test_a_forecast_has_earlier_inputs_and_the_known_ones(steps, horizon):
 @pytest.mark.parametrize("key", [None, "station"])
 @pytest.mark.parametrize("delay", [None, "2h"])
 def test_no_later_value_can_leak_into_a_forecast(tmp_path, monkeypatch, key, delay):
-    monkeypatch.setattr(sources, "BATCH_ROWS", 64)
+    monkeypatch.setattr(formats, "BATCH_ROWS", 64)
 
     def forecasts(table):
         out = tmp_path / "out.arrow"

@@ -26,7 +26,7 @@ from river import evaluate, metrics
 
 from streamlwr import BayesianLWR
 from streamlwr.adapters import TextOptions, iter_arrow, replay
-from streamlwr.adapters.logs import sources
+from streamlwr.adapters.logs import formats
 from streamlwr.inputs.batch import Action
 from streamlwr.inputs.frames import batch_of
 
@@ -41,7 +41,7 @@ def log(tmp_path):
 @pytest.mark.parametrize("options", [{}, {"neighbors": 40}])
 @pytest.mark.parametrize("delay", [0, 24, dt.timedelta(hours=5.5)])
 def test_equals_the_row_by_row_interface(tmp_path, monkeypatch, options, delay):
-    monkeypatch.setattr(sources, "BATCH_ROWS", 300)
+    monkeypatch.setattr(formats, "BATCH_ROWS", 300)
     table, out = read_arrow(EWR)[:1500], tmp_path / "out.arrow"
     trained = BayesianLWR(**options)
     summary = replay(table, trained, "pressure", delay=delay, out=out)
