@@ -136,3 +136,11 @@ def test_a_workbook_is_read_as_text_is(tmp_path):
             )
     written(tmp_path, "notes", "README.txt")
     assert column(reader_of(tmp_path), "x:load") == [2.185, 3.81, 1.21, 3.03, 6.72, 1.06]
+
+
+def test_offsets_that_point_outside_the_file_are_refused(tmp_path):
+    path = write_arrow(tmp_path / "log", pa.table({"note": ["abc", "defg"], "y": [1, 2]}))
+    sound, wild = (np.array([0, 3, end], "<i4").tobytes() for end in (7, 2**30))
+    path.write_bytes(path.read_bytes().replace(sound, wild))
+    with pytest.raises(ValueError, match=r"cannot read.*offsets"):
+        list(reader_of(path))

@@ -44,6 +44,7 @@ def read_parquet(path: Path, rows: int, columnar: "Columnar") -> Batches:
         names = None if len(wanted) == len(schema) else list(wanted)
         for batch in parquet.iter_batches(rows, columns=names):
             done += len(batch)
+            batch.validate()
             if names is not None:
                 found, blank = dict(zip(batch.schema.names, batch.columns)), pa.nulls(len(batch))
                 columns = [found.get(name, blank) for name in schema.names]
@@ -120,6 +121,7 @@ class Columnar:
 
     def checked(self, batch: Any) -> pa.Table:
         """With the columns in use validated and the others null, so that those stop nothing."""
+        batch.validate()  # Its lengths, since even making a table of it trusts them
         table, columns = pa.table(batch), []
         for column, use in zip(table.columns, self.uses(table.schema)):
             try:
@@ -130,9 +132,7 @@ class Columnar:
                     raise
                 use = None
             columns.append(column if use else pa.nulls(len(table)))
-        table = pa.table(columns, names=table.column_names, metadata=table.schema.metadata)
-        table.validate()
-        return table
+        return pa.table(columns, names=table.column_names, metadata=table.schema.metadata)
 
     def as_told(self, file: str, table: pa.Table) -> pa.Table:
         """Apply the user's word on categories, missing values and the time."""
