@@ -5,19 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...kdtree.clock import decay
 from ...kdtree.heap import pop, push
-from ...kdtree.moments import Moments, absorb, copy_moments, covariance, recentre, summarise
+from ...kdtree.moments import Moments, absorb, covariance, summarise
 from ...kdtree.tree import (
     LEAF_ROWS,
     MAX_DEPTH,
     NONE,
     Tree,
     box_distance,
-    decay,
     mean_distance,
     row_distances,
 )
 from ...numeric.jit import Floats, Ints, compiled
+from .whole import LANES, Queue, gather, lean, new_queue, pool
 
 KERNELS = ("gaussian", "tricube", "epanechnikov", "uniform")
 GAUSSIAN, TRICUBE, EPANECHNIKOV, UNIFORM = range(4)
@@ -35,7 +36,7 @@ class Walk(NamedTuple):
     spare: Moments
     block: Floats  # [term, row]
     weights: Floats  # [row]
-    gain: Floats  # [term]
+    queue: Queue
     stack: Ints
     heap_keys: Floats  # [neighbour]
     heap_items: Ints
@@ -92,49 +93,29 @@ def kth_distance(tree: Tree, query: Floats, k: int, walk: Walk) -> float:
 
 
 @compiled
-def lean(sums: Moments, query: Floats, metric: Floats, steepness: float, walk: Walk) -> float:
-    """Weigh the PART by exp(-steepness · distance² / 2), as if its rows were Gaussian.
-
-    This is a Kalman update along each axis in turn, so every linear relation among the terms is
-    kept exactly. Returns the mean weight.
-    """
-    mean, cov, gain, before = sums.mean[PART], sums.cov[PART], walk.gain, walk.spare.mean[0]
-    for c in range(len(query)):
-        before[c] = mean[c]
-    exponent, volume = 0.0, 1.0
-    for c in range(1, len(query)):
-        ratio = 1 + steepness * metric[c] * max(cov[c, c], 0.0)
-        precision, gap = steepness * metric[c] / ratio, query[c] - mean[c]
-        exponent, volume = exponent + precision * gap * gap, volume * ratio
-        for a in range(len(mean)):
-            gain[a] = covariance(cov, a, c)
-        for a in range(len(mean)):
-            mean[a] += gain[a] * precision * gap
-            for b in range(a + 1):
-                cov[a, b] -= gain[a] * precision * gain[b]
-    recentre(sums, PART, before, mean)
-    return math.exp(-0.5 * exponent) / math.sqrt(volume)
+def radius_of(moments: Moments, node: int, metric: Floats) -> float:
+    """The mean squared distance of a node's rows from their mean."""
+    total = 0.0
+    for c in range(1, len(metric)):
+        total += metric[c] * moments.cov[node, c, c]
+    return total
 
 
 @compiled
-def take_whole(
-    tree: Tree, node: int, query: Floats, shape: int, inverse: float, walk: Walk
-) -> float:
-    """Copy a node to the PART, weighed by the kernel. Returns the mean weight."""
-    copy_moments(walk.sums, PART, tree.moments, node)
-    squared = mean_distance(tree.moments, node, query, tree.metric) * inverse
-    radius = mean_distance(tree.moments, node, tree.moments.mean[node], tree.metric) * inverse
+def as_gaussian(
+    tree: Tree, node: int, query: Floats, shape: int, inverse: float, radius: float
+) -> tuple[float, float, bool]:
+    """A kernel over one node as a Gaussian: a weight, then as in `Queue`, in squared widths."""
     if shape == GAUSSIAN or (radius > 0.25 and farthest(tree, node, query) * inverse > 1):
         # A cell wider than a compact kernel gets the Gaussian of like spread, or it would be lost.
-        return lean(
-            walk.sums, query, tree.metric, inverse * min(5 if shape else 1, 1e8 / radius), walk
-        )
+        return 1.0, min(5 if shape else 1, 1e8 / max(radius, 0.0)), True
+    squared = mean_distance(tree.moments, node, query, tree.metric) * inverse
     weight = kernel_weight(shape, squared)
-    if shape == UNIFORM or weight <= 0 or radius == 0:
-        return weight
+    if shape == UNIFORM or weight <= 0 or radius <= 0:
+        return weight, 0.0, False
     steepness = 2 / weight
     if shape == TRICUBE:
-        mean, cov, metric = walk.sums.mean[PART], walk.sums.cov[PART], tree.metric
+        mean, cov, metric = tree.moments.mean[node], tree.moments.cov[node], tree.metric
         along = 0.0  # A quarter of the variance of the squared distance
         for a in range(1, len(query)):
             for b in range(1, len(query)):
@@ -143,8 +124,7 @@ def take_whole(
         u = math.sqrt(squared)
         steepness, inside = 9 * u / (1 - u**3), 1 - u**3
         weight += along * (27 * squared * inside - 4.5 * inside**2 / u)
-    lean(walk.sums, query, tree.metric, inverse * min(steepness, 1 / radius), walk)
-    return weight
+    return max(weight, 0.0), min(steepness, 1 / radius), False
 
 
 @compiled
@@ -193,7 +173,15 @@ def accumulate(
     edge_reach = min(reach, EDGE_REACH[shape] * allowed) if tolerance else 0.0
     negligible = 1e-3 * share**4 * allowed * support
     sums.weight[TOTAL], depth = 0.0, stack_roots(tree.roots, stack)
-    while depth:
+    queue, queued = walk.queue, 0
+    while depth or queued:
+        if queued == LANES or not depth:
+            gather(queue, queued, moments, sums, PART)
+            lean(queue, queued, query, metric)
+            pool(queue, queued, sums, PART)
+            absorb(sums, TOTAL, sums, PART, sums.weight[PART], walk.spare)
+            queued = 0
+            continue
         depth -= 1
         node = stack[depth]
         here = nodes[node]
@@ -202,18 +190,20 @@ def accumulate(
         most = weight * kernel_weight(shape, nearest)
         if most <= negligible:
             continue
-        radius = mean_distance(moments, node, moments.mean[node], metric) * inverse
+        radius = radius_of(moments, node, metric) * inverse
         # A node that can add little to the total may be larger.
         importance = min(most / (support + 1e-300), 1.0)
         on_edge = edge_reach < reach and farthest(tree, node, query) > width
         size = radius * (1 + importance * nearest) * (0.3 + 0.7 * importance)
         small = size < (edge_reach if on_edge else reach)
         if radius == 0.0 or (small and here.count > 8) or here.left == here.bucket == NONE:
-            weight *= take_whole(tree, node, query, shape, inverse, walk)
+            height, steepness, is_kernel = as_gaussian(tree, node, query, shape, inverse, radius)
+            queue.nodes[queued], queue.weights[queued] = node, weight * height
+            queue.steepness[queued], queue.is_kernel[queued] = steepness * inverse, is_kernel
+            queued += height > 0.0
         elif here.left != NONE:
             stack[depth], stack[depth + 1] = here.left, here.right
             depth += 2
-            continue
         else:
             bucket, weights = here.bucket, walk.weights
             row_distances(tree.rows[bucket], LEAF_ROWS, query, metric, weights)
@@ -223,8 +213,7 @@ def accumulate(
                 for c in range(len(query)):
                     walk.block[c, i] = tree.rows[bucket, c, i]
             summarise(sums, PART, walk.block, weights, here.size)
-            weight = sums.weight[PART]
-        absorb(sums, TOTAL, sums, PART, weight, walk.spare)
+            absorb(sums, TOTAL, sums, PART, sums.weight[PART], walk.spare)
 
 
 def new_walk(sums: Moments, spare: Moments, neighbors: int) -> Walk:
@@ -234,7 +223,7 @@ def new_walk(sums: Moments, spare: Moments, neighbors: int) -> Walk:
         spare,
         block=np.zeros((terms, LEAF_ROWS)),
         weights=np.zeros(LEAF_ROWS),
-        gain=np.zeros(terms),
+        queue=new_queue(sums),
         stack=np.zeros(MAX_DEPTH + 3, np.int64),
         heap_keys=np.zeros(neighbors),
         heap_items=np.zeros(neighbors, np.int64),
