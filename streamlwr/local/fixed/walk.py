@@ -28,6 +28,10 @@ GAUSSIAN, TRICUBE, EPANECHNIKOV, UNIFORM = range(4)
 SMOOTH_REACH = (2.4, 0.03, 0.12, np.inf)
 EDGE_REACH = (np.inf, np.inf, 0.07, 0.003)
 QUADRATIC_SHARE = 0.45
+# A node that can add little may be up to this many times larger. Most of a Gaussian's nodes are in
+# its tail, and no other kernel is weighed so exactly.
+GAUSSIAN_SLACK, COMPACT_SLACK = 10.0, 3.3
+NEGLIGIBLE = 0.02  # A node is passed over if its weight is under this share of the error allowed.
 TOTAL, PART = 0, 1
 
 
@@ -93,12 +97,17 @@ def kth_distance(tree: Tree, query: Floats, k: int, walk: Walk) -> float:
 
 
 @compiled
-def radius_of(moments: Moments, node: int, metric: Floats) -> float:
-    """The mean squared distance of a node's rows from their mean."""
-    total = 0.0
-    for c in range(1, len(metric)):
-        total += metric[c] * moments.cov[node, c, c]
-    return total
+def measure(tree: Tree, node: int, query: Floats) -> tuple[float, float]:
+    """The squared distance to a node's box, and the mean squared distance of its rows from their
+    mean. In so few dimensions, one plain loop is quicker than two vectorised ones."""
+    low, high, cov = tree.low[node], tree.high[node], tree.moments.cov[node]
+    nearest = radius = 0.0
+    for c in range(1, len(query)):
+        below, above = low[c] - query[c], query[c] - high[c]
+        gap = below if below > above else above
+        nearest += tree.metric[c] * gap * (gap if gap > 0.0 else 0.0)
+        radius += tree.metric[c] * cov[c, c]
+    return nearest, radius
 
 
 @compiled
@@ -145,8 +154,10 @@ def rough_support(tree: Tree, query: Floats, shape: int, inverse: float, now: fl
     for node in tree.roots:
         while node != NONE:
             here = nodes[node]
-            squared = mean_distance(tree.moments, node, query, tree.metric) * inverse
             weight = tree.moments.weight[node] * decay(here.stamp, now)
+            if weight <= support:
+                break
+            squared = mean_distance(tree.moments, node, query, tree.metric) * inverse
             support = max(support, weight * kernel_weight(shape, squared))
             node = here.left if here.left == NONE or query[here.axis] < here.cut else here.right
     return support
@@ -171,7 +182,8 @@ def accumulate(
     share = QUADRATIC_SHARE if len(moments.pairs) else 1.0
     reach = share * SMOOTH_REACH[shape] * math.sqrt(allowed) if tolerance else 0.0
     edge_reach = min(reach, EDGE_REACH[shape] * allowed) if tolerance else 0.0
-    negligible = 1e-3 * share**4 * allowed * support
+    least = 1 / (GAUSSIAN_SLACK if shape == GAUSSIAN else COMPACT_SLACK)
+    negligible = NEGLIGIBLE * share**4 * allowed * support
     sums.weight[TOTAL], depth = 0.0, stack_roots(tree.roots, stack)
     queue, queued = walk.queue, 0
     while depth or queued:
@@ -186,15 +198,15 @@ def accumulate(
         node = stack[depth]
         here = nodes[node]
         weight = moments.weight[node] * decay(here.stamp, now)
-        nearest = box_distance(tree.low, tree.high, node, query, metric) / width
+        nearest, radius = measure(tree, node, query)
+        nearest, radius = nearest / width, radius * inverse
         most = weight * kernel_weight(shape, nearest)
         if most <= negligible:
             continue
-        radius = radius_of(moments, node, metric) * inverse
-        # A node that can add little to the total may be larger.
         importance = min(most / (support + 1e-300), 1.0)
         on_edge = edge_reach < reach and farthest(tree, node, query) > width
-        size = radius * (1 + importance * nearest) * (0.3 + 0.7 * importance)
+        rising = math.sqrt(importance) if shape == GAUSSIAN else importance
+        size = radius * (1 + importance * nearest) * (least + (1 - least) * rising)
         small = size < (edge_reach if on_edge else reach)
         if radius == 0.0 or (small and here.count > 8) or here.left == here.bucket == NONE:
             height, steepness, is_kernel = as_gaussian(tree, node, query, shape, inverse, radius)
