@@ -17,7 +17,7 @@ from ...kdtree.tree import (
     mean_distance,
     row_distances,
 )
-from ...numeric.jit import Floats, Ints, compiled
+from ...numeric.jit import Floats, Ints, Records, compiled
 from .whole import LANES, Queue, gather, lean, new_queue, pool
 
 KERNELS = ("gaussian", "tricube", "epanechnikov", "uniform")
@@ -33,6 +33,10 @@ QUADRATIC_SHARE = 0.45
 GAUSSIAN_SLACK, COMPACT_SLACK = 10.0, 3.3
 NEGLIGIBLE = 0.02  # A node is passed over if its weight is under this share of the error allowed.
 TOTAL, PART = 0, 1
+GROUP = 8  # Nodes are judged this many at a time, so that the processor overlaps their work.
+
+
+JUDGED = np.dtype([("node", "i8"), ("weight", "f8"), ("radius", "f8"), ("is_small", "i8")])
 
 
 class Walk(NamedTuple):
@@ -42,6 +46,7 @@ class Walk(NamedTuple):
     weights: Floats  # [row]
     queue: Queue
     stack: Ints
+    group: Records  # [GROUP]
     heap_keys: Floats  # [neighbour]
     heap_items: Ints
 
@@ -164,17 +169,27 @@ def rough_support(tree: Tree, query: Floats, shape: int, inverse: float, now: fl
 
 
 @compiled
+def sum_rows(
+    tree: Tree, leaf: Records, query: Floats, shape: int, width: float, now: float, walk: Walk
+) -> None:
+    """Set the PART to a leaf's rows, each weighed exactly."""
+    bucket, weights = leaf.bucket, walk.weights
+    row_distances(tree.rows[bucket], LEAF_ROWS, query, tree.metric, weights)
+    for i in range(leaf.size):
+        own = tree.weights[bucket, i] * decay(tree.stamps[bucket, i], now)
+        weights[i] = own * kernel_weight(shape, weights[i] / width)
+        for c in range(len(query)):
+            walk.block[c, i] = tree.rows[bucket, c, i]
+    summarise(walk.sums, PART, walk.block, weights, leaf.size)
+
+
+@compiled
 def accumulate(
     tree: Tree, query: Floats, shape: int, width: float, tolerance: float, now: float, walk: Walk
 ) -> None:
     """Set the TOTAL to the kernel-weighted statistics. `width` is squared."""
-    nodes, metric, moments, stack, sums = (
-        tree.nodes,
-        tree.metric,
-        tree.moments,
-        walk.stack,
-        walk.sums,
-    )
+    nodes, metric, moments = tree.nodes, tree.metric, tree.moments
+    stack, sums = walk.stack, walk.sums
     inverse = 1 / width
     support = rough_support(tree, query, shape, inverse, now) if tolerance else 0.0
     # The posterior narrows with the support, and the error allowed narrows with it.
@@ -186,46 +201,44 @@ def accumulate(
     negligible = NEGLIGIBLE * share**4 * allowed * support
     sums.weight[TOTAL], depth = 0.0, stack_roots(tree.roots, stack)
     queue, queued = walk.queue, 0
-    while depth or queued:
-        if queued == LANES or not depth:
+    while depth:
+        n = min(depth, GROUP)
+        depth -= n
+        for i in range(n):
+            judged, node = walk.group[i], stack[depth + i]
+            weight = moments.weight[node] * decay(nodes[node].stamp, now)
+            nearest, radius = measure(tree, node, query)
+            nearest, radius = nearest / width, radius * inverse
+            most = weight * kernel_weight(shape, nearest)
+            importance = min(most / (support + 1e-300), 1.0)
+            on_edge = edge_reach < reach and farthest(tree, node, query) > width
+            rising = math.sqrt(importance) if shape == GAUSSIAN else importance
+            size = radius * (1 + importance * nearest) * (least + (1 - least) * rising)
+            judged.node, judged.radius, judged.weight = node, radius, weight * (most > negligible)
+            judged.is_small = size < (edge_reach if on_edge else reach)
+        for i in range(n):
+            judged = walk.group[i]
+            node, radius, here = judged.node, judged.radius, nodes[judged.node]
+            if not judged.weight:
+                continue
+            is_cell = here.left == here.bucket == NONE
+            if radius == 0.0 or (judged.is_small and here.count > 8) or is_cell:
+                height, steepness, exact = as_gaussian(tree, node, query, shape, inverse, radius)
+                queue.nodes[queued], queue.weights[queued] = node, judged.weight * height
+                queue.steepness[queued], queue.is_kernel[queued] = steepness * inverse, exact
+                queued += height > 0.0
+            elif here.left != NONE:
+                stack[depth], stack[depth + 1] = here.left, here.right
+                depth += 2
+            else:
+                sum_rows(tree, here, query, shape, width, now, walk)
+                absorb(sums, TOTAL, sums, PART, sums.weight[PART], walk.spare)
+        if queued > LANES - GROUP or (queued and not depth):
             gather(queue, queued, moments, sums, PART)
             lean(queue, queued, query, metric)
             pool(queue, queued, sums, PART)
             absorb(sums, TOTAL, sums, PART, sums.weight[PART], walk.spare)
             queued = 0
-            continue
-        depth -= 1
-        node = stack[depth]
-        here = nodes[node]
-        weight = moments.weight[node] * decay(here.stamp, now)
-        nearest, radius = measure(tree, node, query)
-        nearest, radius = nearest / width, radius * inverse
-        most = weight * kernel_weight(shape, nearest)
-        if most <= negligible:
-            continue
-        importance = min(most / (support + 1e-300), 1.0)
-        on_edge = edge_reach < reach and farthest(tree, node, query) > width
-        rising = math.sqrt(importance) if shape == GAUSSIAN else importance
-        size = radius * (1 + importance * nearest) * (least + (1 - least) * rising)
-        small = size < (edge_reach if on_edge else reach)
-        if radius == 0.0 or (small and here.count > 8) or here.left == here.bucket == NONE:
-            height, steepness, is_kernel = as_gaussian(tree, node, query, shape, inverse, radius)
-            queue.nodes[queued], queue.weights[queued] = node, weight * height
-            queue.steepness[queued], queue.is_kernel[queued] = steepness * inverse, is_kernel
-            queued += height > 0.0
-        elif here.left != NONE:
-            stack[depth], stack[depth + 1] = here.left, here.right
-            depth += 2
-        else:
-            bucket, weights = here.bucket, walk.weights
-            row_distances(tree.rows[bucket], LEAF_ROWS, query, metric, weights)
-            for i in range(here.size):
-                own = tree.weights[bucket, i] * decay(tree.stamps[bucket, i], now)
-                weights[i] = own * kernel_weight(shape, weights[i] / width)
-                for c in range(len(query)):
-                    walk.block[c, i] = tree.rows[bucket, c, i]
-            summarise(sums, PART, walk.block, weights, here.size)
-            absorb(sums, TOTAL, sums, PART, sums.weight[PART], walk.spare)
 
 
 def new_walk(sums: Moments, spare: Moments, neighbors: int) -> Walk:
@@ -236,7 +249,8 @@ def new_walk(sums: Moments, spare: Moments, neighbors: int) -> Walk:
         block=np.zeros((terms, LEAF_ROWS)),
         weights=np.zeros(LEAF_ROWS),
         queue=new_queue(sums),
-        stack=np.zeros(MAX_DEPTH + 3, np.int64),
+        stack=np.zeros(GROUP * (MAX_DEPTH + 3), np.int64),
+        group=np.zeros(GROUP, JUDGED),
         heap_keys=np.zeros(neighbors),
         heap_items=np.zeros(neighbors, np.int64),
     )

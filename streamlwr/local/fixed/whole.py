@@ -11,7 +11,7 @@ import numpy as np
 from ...kdtree.moments import Moments, copy_moments, dot, recentre, summarise
 from ...numeric.jit import Floats, Ints, compiled, vectorised
 
-LANES = 32
+LANES = 64
 
 
 class Queue(NamedTuple):
