@@ -28,10 +28,10 @@ def trained(X, y, **parameters):
     return model
 
 
-def seconds(work, *arguments):
-    began = time.perf_counter()
+def seconds(work, *arguments, clock=time.perf_counter):
+    began = clock()
     work(*arguments)
-    return time.perf_counter() - began
+    return clock() - began
 
 
 def test_then_train(model, xs, ys):

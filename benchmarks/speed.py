@@ -9,10 +9,10 @@ from collections import Counter
 
 import numpy as np
 from common import frame, run_chosen, seconds, surface, test_then_train, trained
-from river import forest, neighbors, preprocessing
+from river import forest, linear_model, neighbors, preprocessing
 from scipy.spatial import cKDTree
 
-from streamlwr import BayesianLWR
+from streamlwr import BasisRegression, BayesianLWR, NormalGamma, PolynomialBasis
 
 
 def in_turns(models, X, y):
@@ -40,25 +40,40 @@ def rivals():
 
 
 def cached():
-    """predict_one on a million rows, Gaussian bandwidth 0.03, against an exact cKDTree fit"""
-    for noise in (0.1, 0.0):
-        X, y = surface(1_000_000, 2, noise=noise)
-        model, tree, queries = trained(X, y, bandwidth=0.03), cKDTree(X), surface(300, 2, seed=1)[0]
+    """predict_one on a million rows, Gaussian kernel, against an exact cKDTree fit, in CPU time"""
+    for features, bandwidth, noise in ((2, 0.03, 0.1), (2, 0.03, 0.0), (4, 0.12, 0.1)):
+        X, y = surface(1_000_000, features, noise=noise)
+        model, tree = trained(X, y, bandwidth=bandwidth), cKDTree(X)
 
-        def exact(query, X=X, y=y, tree=tree):
-            near = np.array(tree.query_ball_point(query, 5 * 0.03))
+        def exact(query, X=X, y=y, tree=tree, bandwidth=bandwidth):
+            near = np.array(tree.query_ball_point(query, 5 * bandwidth, return_sorted=False))
             z = X[near] - query
             design = np.column_stack([np.ones(len(z)), z])
-            weighted = design.T * np.exp(-0.5 * (z * z).sum(axis=1) / 0.03**2)
+            weighted = design.T * np.exp(-0.5 * (z * z).sum(axis=1) / bandwidth**2)
             return np.linalg.solve(weighted @ design, weighted @ y[near])[0]
 
-        xs, truth = frame(queries).to_pylist(), []
-        theirs = seconds(truth.extend, map(exact, queries))
-        ours = np.median([seconds(list, map(model.predict_one, xs)) for _ in range(9)])
-        means = [model.posterior(x).mean for x in xs]
+        # Each query is timed once, or the processor's cache would answer it.
+        queries, truth = surface(3000, features, seed=1)[0], []
+        xs = frame(queries).to_pylist()
+        ours = seconds(list, map(model.predict_one, xs), clock=time.process_time) / len(xs)
+        theirs = seconds(truth.extend, map(exact, queries[:100]), clock=time.process_time) / 100
+        means = [model.posterior(x).mean for x in xs[:100]]
         error = np.sqrt(np.mean([((m.mu - t) / m.sigma) ** 2 for m, t in zip(means, truth)]))
-        speed = f"{ours / 300 * 1e6:.1f} µs, {theirs / ours:.0f}x"
-        print(f"  noise {noise}: {speed}, error {error:.2f} sd")
+        speed = f"{ours * 1e6:.1f} µs, {theirs / ours:.0f}x"
+        print(f"  {features} features, noise {noise}: {speed}, error {error:.2f} sd", flush=True)
+
+
+def basis():
+    """BasisRegression's predict_one + learn_one, against River's Bayesian linear model"""
+    for features in (4, 10, 50):
+        line = PolynomialBasis([f"x{i}" for i in range(features)])
+        models = {
+            "streamlwr": BasisRegression(line, NormalGamma()),
+            "River": linear_model.BayesianLinearRegression(),
+        }
+        in_turns(models, *surface(10, features))
+        ours, theirs = in_turns(models, *surface(10_000, features)).values()
+        print(f"  {features} features: {ours:.1f} µs, {theirs / ours:.1f}x", flush=True)
 
 
 def scaling():
@@ -120,16 +135,15 @@ def wide():
 
 def questions():
     """posterior and its questions, with 4 features and degree 2"""
-    x, region = {f"x{i}": 0.5 for i in range(4)}, {f"x{i}": (0, 1) for i in range(4)}
-    model = trained(*surface(20_000, 4), degree=2)
-    posterior = model.posterior(x)
+    region = {f"x{i}": (0, 1) for i in range(4)}
+    model, xs = trained(*surface(20_000, 4), degree=2), frame(surface(50, 4, 1)[0]).to_pylist()
+    print(f"  posterior: {1e3 * np.median([seconds(model.posterior, x) for x in xs]):.2f} ms")
     for name, ask in {
-        "posterior": lambda: model.posterior(x),
-        "slope": lambda: posterior.slope(x).cdf(0),
-        "prob_gradient_within": lambda: posterior.prob_gradient_within(x, 0.5),
-        "prob_optimum": lambda: posterior.prob_optimum(region),
+        "slope": lambda posterior: posterior.slope(xs[0]).cdf(0),
+        "prob_gradient_within": lambda posterior: posterior.prob_gradient_within(xs[0], 0.5),
+        "prob_optimum": lambda posterior: posterior.prob_optimum(region),
     }.items():
-        print(f"  {name}: {1e3 * np.median([seconds(ask) for _ in range(50)]):.2f} ms")
+        print(f"  {name}: {1e3 * np.median([seconds(ask, model.posterior(x)) for x in xs]):.2f} ms")
 
 
 def startup():
@@ -146,4 +160,6 @@ def startup():
 
 if __name__ == "__main__":
     BayesianLWR().predict_one({})
-    run_chosen([rivals, cached, scaling, stalls, cores, wide, questions, startup], sys.argv[1:])
+    run_chosen(
+        [rivals, cached, basis, scaling, stalls, cores, wide, questions, startup], sys.argv[1:]
+    )

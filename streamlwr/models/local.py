@@ -21,7 +21,7 @@ from ..local.adaptive.engine import TunedEngine
 from ..local.batches import Predictions, play
 from ..local.engine import Engine
 from ..local.fixed.engine import TextbookEngine
-from ..local.fixed.walk import KERNELS
+from ..local.fixed.kernels import KERNELS
 from ..local.rows import RowPort
 from ..numeric.jit import Ints
 from ..saving.values import decode_parameters, encode_parameters

@@ -15,8 +15,9 @@ from ...inputs.schema import Schema
 from ...numeric.jit import Floats
 from ...numeric.pinning import Pinned
 from ..engine import Engine
+from .kernels import KERNELS
 from .run import MODEL, Scratch, new_scratch, run
-from .walk import KERNELS, TOTAL
+from .walk import TOTAL
 
 
 class TextbookEngine(Engine):

@@ -16,7 +16,8 @@ from ...numeric.jit import Floats, Ints, Records, compiled, entry_point
 from ...numeric.linalg import factorise, rotate_in
 from ...numeric.pinning import Layout
 from ..steps import EMPTY_SCALE, Model, unpin_steps
-from .walk import PART, TOTAL, Walk, accumulate, kernel_weight, kth_distance, new_walk
+from .kernels import kernel_weight
+from .walk import PART, TOTAL, Walk, accumulate, kth_distance, new_walk
 
 WEAK, WEAK_SHAPE = 1e-3, 1.5  # The default prior is worth this many rows.
 OPTIONS = np.dtype(

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...kdtree.clock import decay
 from ...kdtree.heap import pop, push
-from ...kdtree.moments import Moments, absorb, covariance, summarise
+from ...kdtree.moments import Moments, absorb, summarise
 from ...kdtree.tree import (
     LEAF_ROWS,
     MAX_DEPTH,
@@ -18,20 +18,20 @@ from ...kdtree.tree import (
     row_distances,
 )
 from ...numeric.jit import Floats, Ints, Records, compiled
+from .kernels import GAUSSIAN, as_gaussian, farthest, kernel_weight
 from .whole import LANES, Queue, gather, lean, new_queue, pool
 
-KERNELS = ("gaussian", "tricube", "epanechnikov", "uniform")
-GAUSSIAN, TRICUBE, EPANECHNIKOV, UNIFORM = range(4)
 # A node is taken whole if its mean squared radius, in squared widths, is under a reach that
 # shrinks with the error allowed: as its root where the kernel is smooth, and in step with it across
 # a kernel's edge. These factors were set on noise-free data, where the posterior is narrowest.
 SMOOTH_REACH = (2.4, 0.03, 0.12, np.inf)
 EDGE_REACH = (np.inf, np.inf, 0.07, 0.003)
 QUADRATIC_SHARE = 0.45
-# A node that can add little may be up to this many times larger. Most of a Gaussian's nodes are in
-# its tail, and no other kernel is weighed so exactly.
-GAUSSIAN_SLACK, COMPACT_SLACK = 10.0, 3.3
-NEGLIGIBLE = 0.02  # A node is passed over if its weight is under this share of the error allowed.
+# A node that can add little to the total counts as smaller, down to the first of these shares of
+# its size. Under the second share of the error allowed, it is passed over. In a large store most of
+# the time would go on a Gaussian kernel's tail, where the bolder pair adds little error.
+CAREFUL, BOLD = (0.3, 0.001), (0.1, 0.02)
+LARGE_STORE = 50_000  # Rows
 TOTAL, PART = 0, 1
 GROUP = 8  # Nodes are judged this many at a time, so that the processor overlaps their work.
 
@@ -49,18 +49,6 @@ class Walk(NamedTuple):
     group: Records  # [GROUP]
     heap_keys: Floats  # [neighbour]
     heap_items: Ints
-
-
-@compiled
-def kernel_weight(shape: int, squared: float) -> float:
-    """At a squared distance in widths."""
-    if shape == GAUSSIAN:
-        return math.exp(-0.5 * squared)
-    if squared > 1.0:
-        return 0.0
-    if shape == TRICUBE:
-        return (1 - squared * math.sqrt(squared)) ** 3
-    return 1 - squared if shape == EPANECHNIKOV else 1.0
 
 
 @compiled
@@ -116,43 +104,6 @@ def measure(tree: Tree, node: int, query: Floats) -> tuple[float, float]:
 
 
 @compiled
-def as_gaussian(
-    tree: Tree, node: int, query: Floats, shape: int, inverse: float, radius: float
-) -> tuple[float, float, bool]:
-    """A kernel over one node as a Gaussian: a weight, then as in `Queue`, in squared widths."""
-    if shape == GAUSSIAN or (radius > 0.25 and farthest(tree, node, query) * inverse > 1):
-        # A cell wider than a compact kernel gets the Gaussian of like spread, or it would be lost.
-        return 1.0, min(5 if shape else 1, 1e8 / max(radius, 0.0)), True
-    squared = mean_distance(tree.moments, node, query, tree.metric) * inverse
-    weight = kernel_weight(shape, squared)
-    if shape == UNIFORM or weight <= 0 or radius <= 0:
-        return weight, 0.0, False
-    steepness = 2 / weight
-    if shape == TRICUBE:
-        mean, cov, metric = tree.moments.mean[node], tree.moments.cov[node], tree.metric
-        along = 0.0  # A quarter of the variance of the squared distance
-        for a in range(1, len(query)):
-            for b in range(1, len(query)):
-                offsets = metric[a] * (mean[a] - query[a]) * metric[b] * (mean[b] - query[b])
-                along += covariance(cov, a, b) * offsets * inverse**2
-        u = math.sqrt(squared)
-        steepness, inside = 9 * u / (1 - u**3), 1 - u**3
-        weight += along * (27 * squared * inside - 4.5 * inside**2 / u)
-    return max(weight, 0.0), min(steepness, 1 / radius), False
-
-
-@compiled
-def farthest(tree: Tree, node: int, query: Floats) -> float:
-    """The squared distance to the far corner of a node's box."""
-    total = 0.0
-    for c in range(1, len(query)):
-        total += (
-            tree.metric[c] * max(query[c] - tree.low[node, c], tree.high[node, c] - query[c]) ** 2
-        )
-    return total
-
-
-@compiled
 def rough_support(tree: Tree, query: Floats, shape: int, inverse: float, now: float) -> float:
     """A low estimate of the total kernel weight, from the nodes on the way down to the query."""
     nodes, support = tree.nodes, 0.0
@@ -197,8 +148,9 @@ def accumulate(
     share = QUADRATIC_SHARE if len(moments.pairs) else 1.0
     reach = share * SMOOTH_REACH[shape] * math.sqrt(allowed) if tolerance else 0.0
     edge_reach = min(reach, EDGE_REACH[shape] * allowed) if tolerance else 0.0
-    least = 1 / (GAUSSIAN_SLACK if shape == GAUSSIAN else COMPACT_SLACK)
-    negligible = NEGLIGIBLE * share**4 * allowed * support
+    is_bold = shape == GAUSSIAN and tree.header[0].arrivals > LARGE_STORE
+    least, passed_over = BOLD if is_bold else CAREFUL
+    negligible = passed_over * share**4 * allowed * support
     sums.weight[TOTAL], depth = 0.0, stack_roots(tree.roots, stack)
     queue, queued = walk.queue, 0
     while depth:
@@ -212,7 +164,7 @@ def accumulate(
             most = weight * kernel_weight(shape, nearest)
             importance = min(most / (support + 1e-300), 1.0)
             on_edge = edge_reach < reach and farthest(tree, node, query) > width
-            rising = math.sqrt(importance) if shape == GAUSSIAN else importance
+            rising = math.sqrt(importance) if is_bold else importance
             size = radius * (1 + importance * nearest) * (least + (1 - least) * rising)
             judged.node, judged.radius, judged.weight = node, radius, weight * (most > negligible)
             judged.is_small = size < (edge_reach if on_edge else reach)

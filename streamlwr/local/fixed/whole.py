@@ -29,11 +29,15 @@ class Queue(NamedTuple):
 
 def new_queue(sums: Moments) -> Queue:
     terms = sums.mean.shape[1]
-    rows = (terms, terms * (terms + 1) // 2, terms, 4)
     return Queue(
-        np.zeros(LANES, np.int64),
-        *np.zeros((3, LANES)),
-        *(np.zeros((n, LANES)) for n in rows),
+        nodes=np.zeros(LANES, np.int64),
+        weights=np.zeros(LANES),
+        steepness=np.zeros(LANES),
+        is_kernel=np.zeros(LANES),
+        mean=np.zeros((terms, LANES)),
+        cov=np.zeros((terms * (terms + 1) // 2, LANES)),
+        gain=np.zeros((terms, LANES)),
+        work=np.zeros((4, LANES)),
         centre=np.zeros(terms - len(sums.pairs)),
         plain=sums._replace(pairs=sums.pairs[:0]),
     )
