@@ -18,6 +18,7 @@ test-bounds: .venv/installed-dev
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy --strict streamlwr adapters
 
 figures: .venv/installed-dev
