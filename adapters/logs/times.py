@@ -59,7 +59,9 @@ _PACKED_CLOCK = r"(?P<H>[01]\d|2[0-4])(?::?(?P<M>[0-5]\d)(?::?(?P<S>[0-5]\d)\.?(
 _PERIOD_END = r"(?:(?:/|--| [-–] | to )(?P<end>P[\dT].*|\d.*\d[-:./]\d.*))?"
 _TIME_OF_DAY = re.compile(
     rf"(?P<H>\d{{1,5}}(?=:)|(?:[01]?\d|2[0-4])(?=\.\d\d\.\d\d\b))[:.](?P<M>[0-5]\d)"
-    rf"(?:[:.]{_SECONDS})?{_ZONE}{_PERIOD_END}",
+    rf"(?:[:.]{_SECONDS})?"
+    # With no date, 08:00-09:00 is a period and not a zone.
+    rf"(?:(?!-){_ZONE})?(?:(?:/| ?[-–] ?| to )(?P<end>\d\d?[:.]\d\d.*))?",
     re.IGNORECASE,
 )
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+(Z|[-+]\d\d:?\d\d)?)?")
