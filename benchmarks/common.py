@@ -5,9 +5,16 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
 
 from streamlwr import BayesianLWR
-from streamlwr.adapters.replaying.formats import WRITERS
+
+WRITERS = {
+    ".arrow": pa.ipc.new_file,
+    ".parquet": pyarrow.parquet.ParquetWriter,
+    ".csv": pyarrow.csv.CSVWriter,
+}
 
 
 def surface(rows, features, seed=0, noise=0.1):

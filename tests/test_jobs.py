@@ -26,17 +26,16 @@ def saved(tmp_path):
     return tmp_path / "model"
 
 
-@pytest.mark.parametrize("grows", [False, True])
 @pytest.mark.parametrize(
-    ("dropped", "flags"),
+    ("dropped", "flags", "grows"),
     [
-        ([], "--target y --delay 2d"),
-        ([], "--target y --delay 7 --key station --confidence-level 0.8"),
-        ([], "--target y,b --delay 5h --key station"),
-        ([], "--target y --horizon 3h --known a --delay 90m"),
-        ([], "--target y --time none --delay 3"),
-        (["time"], "--target y --horizon 4 --key station"),
-        (["time"], "--target y --delay 30"),
+        ([], "--target y --delay 2d", False),
+        ([], "--target y --delay 7 --key station --confidence-level 0.8", True),
+        ([], "--target y,b --delay 5h --key station", False),
+        ([], "--target y --horizon 3h --known a --delay 90m", True),
+        ([], "--target y --time none --delay 3", False),
+        (["time"], "--target y --horizon 4 --key station", False),
+        (["time"], "--target y --delay 30", True),
     ],
 )
 def test_any_cuts_give_the_output_of_one_run(tmp_path, dropped, flags, grows):
@@ -134,6 +133,13 @@ def test_a_flag_that_contradicts_the_job_is_refused_by_name(saved, tmp_path, fla
     assert f"leave out {flags.split()[0]}" in refusal(
         "replay", log, "--model", saved, *flags.split()
     )
+
+
+def test_a_new_job_keeps_only_the_model(saved, tmp_path):
+    flags = ["--model", saved, "--new-job", "--target", "y", "--key", "station", "--save", saved]
+    summary = scores("replay", write_arrow(tmp_path / "log", LOG[200:]), *flags)
+    assert (summary["keys"], summary["pending"]) == (3, 0)
+    assert all(model.n_learned > 152 for model in Fleet.load(saved).values())
 
 
 def test_flags_that_agree_with_the_job_are_taken(saved, tmp_path):

@@ -1,5 +1,7 @@
 """Labels in a file of their own, long exports and forecasts."""
 
+from itertools import pairwise
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -106,10 +108,7 @@ def test_labels_go_on_day_by_day(tmp_path, key):
     flags = ["--target", "y", "--labels", labels, "--arrived", "arrived", *key]
     expected, summary = whole(tmp_path, log, *flags)
     output, summaries = in_pieces(tmp_path, log, [11, 60, 61, 200], *flags)
-    assert output.drop_columns(["y", "surprise", "left_out"]) == expected.drop_columns(
-        ["y", "surprise", "left_out"]
-    )
-    assert key or output == expected
+    assert output == expected
     assert sum(one["learned"] for one in summaries) == summary["learned"] > 30
 
 
@@ -246,3 +245,32 @@ def test_no_later_value_can_leak_into_a_forecast(tmp_path, monkeypatch, key, del
         changed = changed.set_column(at, name, pc.if_else(later, other[name], LOG[name]))
     ours, theirs = forecasts(LOG), forecasts(changed)
     assert ours[:207] == theirs[:207] and ours[207:215] != theirs[207:215]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("seed", range(12))
+def test_any_joins_of_an_untidy_log_may_be_cut_anywhere(tmp_path, seed):
+    rng, n, options = np.random.default_rng(seed), 150, {}
+    times = np.datetime64("2024-01-01", "s") + np.cumsum(rng.choice([0, 1, 60, 60, 4000], n))
+    times[rng.integers(n)] += rng.choice([0, 10**7, -(10**7)]) * SECOND
+    keys, values = rng.choice(list("pqr"), n), pa.array(rng.random(n), mask=rng.random(n) < 0.1)
+    log = pa.table({"time": pa.array(times, mask=rng.random(n) < 0.02), "k": keys, "y": values})
+    log = log.append_column("tag", [rng.choice(list("aaabby"), n)])
+    if seed % 2:
+        options = {"long": "tag,y"} | ({"every": "2m"} if seed % 4 == 1 else {})
+    sampled = rng.choice(n, 30)
+    lab = {
+        "time": times[sampled] + rng.choice([0, 17], 30),
+        "k": keys[sampled],
+        "y": rng.random(30),
+    }
+    labels = write_arrow(tmp_path / "lab.arrow", pa.table(lab))
+    for name, value in {"key": "k", "horizon": "5m", "delay": "20m", "labels": labels}.items():
+        options |= {name: value} if rng.random() < 0.5 else {}
+    files = {"out": tmp_path / "out.arrow", "save": tmp_path / "model"}
+    replay(log, target="y", **options, **files)
+    expected, outputs = read_arrow(files["out"]), []
+    for start, stop in pairwise([0, *sorted(rng.choice(np.arange(1, n), 3, replace=False)), n]):
+        replay(log[start:stop], files["save"] if start else None, "y", **options, **files)
+        outputs.append(read_arrow(files["out"]))
+    assert pa.concat_tables(outputs).to_pylist() == expected.to_pylist(), options

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 from helpers import (
     COMMAND,
+    ROOT,
     WEATHER,
     command,
     read_arrow,
@@ -30,7 +31,7 @@ from streamlwr.adapters.logs import formats
 from streamlwr.inputs.batch import Action
 from streamlwr.inputs.frames import batch_of
 
-EWR = WEATHER / "EWR.arrow"
+EWR, RUNS = WEATHER / "EWR.arrow", ROOT / "tests" / "data" / "runs"
 
 
 @pytest.fixture
@@ -101,9 +102,10 @@ def test_iter_arrow_feeds_river(log):
 
 
 def test_rows_before_the_first_label_have_no_prediction_and_no_score(tmp_path):
-    table, out = sensor_log(200), tmp_path / "out.arrow"
-    high = table.set_column(3, "y", [table["y"].to_numpy() + 1000])
-    summary = replay(high, target="y", delay=4, out=out)
+    assert replay(RUNS / "high_offset.csv", target="y").rmse < 0.1
+    summary = replay(
+        RUNS / "high_offset.csv", target="y", delay=4, out=(out := tmp_path / "o.arrow")
+    )
     assert read_arrow(out)["prediction"].is_null().to_pylist() == [True] * 5 + [False] * 195
     assert max(summary.rmse, *(errors["rmse"] for errors in summary.baselines.values())) < 1.5
 

@@ -23,6 +23,7 @@ from .flags import (
     LearningFlags,
     Logs,
     ModelFlags,
+    NewJob,
     RunFlags,
     TextFlags,
     option,
@@ -57,6 +58,7 @@ def replay_command(
     parameters: ModelFlags,
     text: TextFlags,
     model: Annotated[Path | None, option("Start from a saved model.", "FILE", FILES)] = None,
+    new_job: NewJob = False,
     as_json: Json = False,
 ) -> None:
     """Predict each row of a log, then learn it, and print the scores."""
@@ -65,7 +67,7 @@ def replay_command(
         # A service's first start has no model yet.
         is_first = model and learning.save_every and not model.exists()
         if model and not (is_first and learning.save and same_file(model, learning.save)):
-            start = load(model, run.out, run.report, learning.checkpoint)
+            start = _load(model, new_job, run.out, run.report, learning.checkpoint)
             check_parameters(start, given)
         else:
             start = Saved([BayesianLWR(**given)])
@@ -79,11 +81,12 @@ def predict_command(
     model: Annotated[Path, option("A saved model or fleet.", "FILE")],
     run: RunFlags,
     text: TextFlags,
+    new_job: NewJob = False,
     as_json: Json = False,
 ) -> None:
     """Predict a log with a saved model, without learning."""
     with notes_and_errors(resumable=False):
-        start = load(model, run.out, run.report)
+        start = _load(model, new_job, run.out, run.report)
         if not (run.target or run.out or run.report or start.job):
             raise ValueError("give --out for the predictions, or --target to score them")
         _run(logs, start, as_json, learn=False, text=text.options(), **vars(run))
@@ -105,6 +108,13 @@ def compile_command() -> None:
     """Compile and cache all machine code now, so that no later run has to wait."""
     with notes_and_errors(resumable=False):
         compile_all()
+
+
+def _load(path: Path, new_job: bool, *outputs: str | Path | None) -> Saved:
+    saved = load(path, *outputs)
+    if new_job and len(saved.models) > 1:
+        raise ValueError("only its job says which of this file's models is for which target")
+    return Saved(saved.models) if new_job else saved
 
 
 def _run(logs: list[str], start: Saved, as_json: bool, **options: Any) -> None:

@@ -56,6 +56,9 @@ Logs = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")]
+NewJob = Annotated[
+    bool, option("Forget the saved model's flags, and what it has read.", None, FILES, "--new-job")
+]
 
 
 @dataclass

@@ -32,6 +32,12 @@ class ByKey(NamedTuple):
         """[row] its place."""
         return np.argsort(self.order)
 
+    def running_minimum(self, values: Floats) -> Floats:
+        """[place] the least of its key's values so far."""
+        distinct, ranks = np.unique(values, return_inverse=True)
+        drop = self.start * len(distinct)  # Puts each key below all those before it
+        return np.asarray(distinct[np.minimum.accumulate(ranks - drop) + drop])
+
 
 def key_codes(*tables: pa.Table) -> tuple[Ints, list[str | None]]:
     """A number for the key of each row of these tables, and the keys as text."""

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from .joins import ByKey, State, key_codes, last_by, stacked
+from .names import fold
 from .roles import FEATURE
 
 
@@ -14,7 +15,7 @@ class Horizon:
     """Replaces a row's features by its key's as they stood `length` earlier, but for the known."""
 
     def __init__(self, length: float | dt.timedelta, known: Sequence[str], state: State) -> None:
-        self._length, self._known = length, {FEATURE + name for name in known}
+        self._length, self._known = length, {fold(FEATURE + name) for name in known}
         self._recent = state.get("horizon")
 
     def state(self) -> State:
@@ -38,5 +39,7 @@ class Horizon:
 
         new = keys.places()[len(both) - len(rows) :]
         earlier = both.take(pa.array(keys.order[source[new]], mask=~found[new]))
-        shifted = {n for n in rows.column_names if n.startswith(FEATURE)} - self._known
+        shifted = {
+            n for n in rows.column_names if n.startswith(FEATURE) and fold(n) not in self._known
+        }
         return pa.table({n: (earlier if n in shifted else rows)[n] for n in rows.column_names})

@@ -23,6 +23,9 @@ from .joins import (
 
 READ_AHEAD = 100_000  # Labels, so that a file of up to this many may be in any order
 RECENT_BYTES = 2**24  # Of the log's latest rows, kept for results that turn up after their time
+# The next row is expected a key's shortest step later, if its last two steps were under STEADY
+# times that. If not, only the UNSTEADY share of that step is counted on.
+STEADY, UNSTEADY = 1.5, 0.1
 LEAP = 1000  # A step this many times the one before may be a wrong date, and passes no sample.
 
 
@@ -30,7 +33,7 @@ class Labels:
     """Puts a row for each label among the log's rows, at its sample's time.
 
     That row has the features of its key's last row by then, and is scored and learned but not
-    `shown`. The log's row that it was joined to shows the label instead.
+    `shown`. One of the log's rows shows the label instead.
 
     `more()` gives the next table of labels, with the columns row, t, key, arrives and one for each
     target; or None if there are none for now.
@@ -40,7 +43,7 @@ class Labels:
         self._more, self.targets = more, list[str]()  # The columns that labels have filled
         self.lost: Counter[str] = Counter()  # Labels that could not be joined, by cause
         self._held: pa.Table | None = None  # Labels whose time the log has not reached
-        self._last = state.get("labels last")  # Each key's last row, and its `step`
+        self._last = state.get("labels last")  # Each key's last row, with its pace
         self._recent = deque([state["labels recent"]] if "labels recent" in state else [])
         self._bytes = sum(table.nbytes for table in self._recent)
         self._earliest, self._latest = np.inf, -np.inf
@@ -60,7 +63,7 @@ class Labels:
         while self.waiting < READ_AHEAD or self._latest <= until:
             if (labels := self._more()) is None:
                 return
-            self._hold(with_column(labels, "seen", np.zeros(len(labels), bool)))
+            self._hold(labels)
 
     def _hold(self, labels: pa.Table) -> None:
         self.targets = [name for name in labels.column_names if name.startswith(TARGET)]
@@ -75,24 +78,46 @@ class Labels:
         rows = with_column(rows, "shown", marked(rows, "shown"))
         if not len(rows) or self._held is None:
             return rows
-        both = stacked(self._last, with_column(rows, "step", np.full(len(rows), np.nan)))
+        both = stacked(self._last, rows)
         old, keys = len(both) - len(rows), ByKey.of(key_codes(both)[0])
-        t, place = both["t"].to_numpy()[keys.order], np.arange(len(both))
-        is_first = place == keys.start
-        step = np.where(is_first, both["step"].to_numpy()[keys.order], np.diff(t, prepend=0))
-        leaps = ~is_first & (step > LEAP * np.abs(np.roll(step, 1))) & (np.roll(step, 1) != 0)
-        clock = np.where(leaps | (keys.order < old), np.nan, t)
-        ends = place == keys.stop - 1
-        self._last = with_column(both.take(keys.order[ends]), "step", step[ends])
+        t, clock, reach = self._advance(both, keys, old)
+        joined, both = rows, both.select(rows.column_names)
+        if self._earliest <= (until := np.fmax.reduce(reach)):
+            joined = self._insert(rows, both, keys, (t, clock, reach), until)
         self._remember(rows)
-        # At a key's last row, its last step stands for the one to come.
-        reach = np.where(ends, clock + np.fmax(step, 0), clock)
-        if not self._earliest <= (until := np.fmax.reduce(reach)):
-            return rows
-        return self._insert(rows, both, keys, np.array([t, clock, reach]), until)
+        return joined
+
+    def _advance(self, both: pa.Table, keys: ByKey, old: int) -> tuple[Floats, Floats, Floats]:
+        """By place: the time; the time that it has passed; and how far it shows labels.
+
+        A row shows those that should come before its key's next row, which is not yet known.
+        """
+        t, step, least, reach = (
+            both[name].to_numpy()[keys.order]
+            if name in both.column_names
+            else np.full(len(both), np.nan)
+            for name in ("t", "step", "least step", "reach")
+        )
+        is_first, is_new = np.arange(len(t)) == keys.start, keys.order >= old
+        step = np.where(is_first, step, np.diff(t, prepend=0))
+        least = keys.running_minimum(np.fmin(least, np.where(step > 0, step, np.inf)))
+        usual = np.roll(np.fmax(np.abs(step), least), 1)
+        clock = np.where(is_new & (is_first | ~(step > LEAP * usual)), t, np.nan)
+        ahead = np.where(np.maximum(step, usual) < STEADY * least, least - 1e-6, UNSTEADY * least)
+        reach = np.where(is_new, clock + np.where(least < np.inf, ahead, 0), reach)
+        ends = keys.stop[is_first] - 1
+        self._last = both.take(keys.order[ends])
+        furthest = np.fmax.reduceat(reach, keys.start[is_first])
+        for name, values in (
+            ("step", step[ends]),
+            ("least step", least[ends]),
+            ("reach", furthest),
+        ):
+            self._last = with_column(self._last, name, values)
+        return t, clock, reach
 
     def _insert(
-        self, rows: pa.Table, both: pa.Table, keys: ByKey, times: Floats, until: float
+        self, rows: pa.Table, both: pa.Table, keys: ByKey, times: tuple[Floats, ...], until: float
     ) -> pa.Table:
         assert self._held is not None
         (t, clock, reach), old = times, len(both) - len(rows)
@@ -106,24 +131,23 @@ class Labels:
         source = last_by(t, s, passing + 1)
         is_here = source >= start
 
-        seen = self._held["seen"].to_numpy().copy()
-        to_show = (
-            is_here & (keys.order[source] >= old) & ~seen[near] & (passed | (s < reach[source]))
-        )
-        seen[near[to_show]] = True
+        showing = first_reaching(reach, s, start)
+        is_shown, showing = showing < stop, np.minimum(showing, stop - 1)
+        is_shown &= (keys.order[showing] >= old) & ((showing > start) | (t[showing] <= s))
         for name in self.targets:
-            shown = np.full(len(rows), np.nan)
-            shown[keys.order[source[to_show]] - old] = labels[name].to_numpy()[to_show]
+            values, shown = labels[name].to_numpy(), np.full(len(rows), np.nan)
+            has_value = is_shown & ~np.isnan(values)
+            shown[keys.order[showing[has_value]] - old] = values[has_value]
             rows = with_column(rows, name, shown)
-        held = with_column(self._held, "seen", seen)
-        self._held = held.filter(~np.isin(np.arange(len(held)), near[passed]))
+        self._held = self._held.filter(~np.isin(np.arange(len(sampled)), near[passed]))
         self._earliest = self._held["t"].to_numpy().min(initial=np.inf)
 
         own = np.flatnonzero(passed & is_here)
-        inputs = both.take(keys.order[source[own]]).drop_columns("step")
+        inputs = both.take(keys.order[source[own]])
         if len(late := np.flatnonzero(passed & ~is_here)):
-            found, earlier = self._inputs_before(labels.take(late))
-            own, inputs = np.append(own, late[found]), stacked(inputs, earlier)
+            found, earlier = self._inputs_before(labels.take(late), rows[:0])
+            own = np.append(late[found], own)
+            inputs = stacked(earlier, inputs)
         for name in [column for column in inputs.column_names if column.startswith(TARGET)]:
             inputs = with_column(inputs, name, np.full(len(own), np.nan))
         for name in {"row", "t", "arrives", *self.targets} & {*labels.column_names}:
@@ -134,8 +158,8 @@ class Labels:
         order = np.lexsort((np.append(np.zeros(len(rows)), s[own]), [*range(len(rows)), *turns]))
         return pa.concat_tables([rows, inputs], promote_options="default").take(order)
 
-    def _inputs_before(self, labels: pa.Table) -> tuple[np.ndarray, pa.Table]:
-        recent = self._recent_rows()
+    def _inputs_before(self, labels: pa.Table, none: pa.Table) -> tuple[np.ndarray, pa.Table]:
+        recent = self._recent_rows() if self._recent else none
         keys = ByKey.of(key_codes(recent)[0])
         start, stop = _spans(recent, labels, keys)
         source = last_by(recent["t"].to_numpy()[keys.order], labels["t"].to_numpy(), stop)

@@ -17,6 +17,7 @@ import pyarrow as pa
 from streamlwr.saving import container
 
 from . import checkpoint_format1
+from .columns import ByColumn, columns_of
 from .fleet import Fleet
 from .job import NO_CLOCK, Job
 from .journal import Journal, journal_path, table_to_bytes
@@ -49,16 +50,16 @@ class Checkpoint:
             self.save(self.tallies)
         self._due = time.monotonic() + INTERVAL
 
-    def earlier_results(self) -> Iterator[list[pa.Table]]:
+    def earlier_results(self) -> Iterator[list[ByColumn]]:
         """For each table of rows that was played, the results of each target."""
-        tables = map(checkpoint_format1.results_today, self._journal.tables())
+        tables = map(checkpoint_format1.results_today, map(columns_of, self._journal.tables()))
         while results := list(itertools.islice(tables, len(self._run.models))):
             yield results
 
-    def record(self, results: Iterable[list[pa.Table]], tallies: list[Counter[str]]) -> None:
+    def record(self, results: Iterable[list[ByColumn]], tallies: list[Counter[str]]) -> None:
         """Note the results of everything that was played since the last call."""
-        for table in itertools.chain.from_iterable(results):
-            self._journal.append(table)
+        for columns in itertools.chain.from_iterable(results):
+            self._journal.append(pa.table(columns))
         if time.monotonic() >= self._due:
             self.save(tallies)
 

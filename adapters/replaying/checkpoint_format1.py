@@ -13,6 +13,7 @@ from streamlwr.saving import container
 
 from ..logs.names import listed
 from ..logs.options import TextOptions
+from .columns import ByColumn, columns_of
 from .fleet import Fleet
 from .job import Job, options_set
 from .models import model_from_bytes, parameters_of
@@ -57,20 +58,20 @@ def migrate(
     return held, [name for name, agrees in alike.items() if not agrees], tally
 
 
-def results_today(results: pa.Table) -> pa.Table:
+def results_today(results: ByColumn) -> ByColumn:
     """Format 1 scored every row that had a target."""
-    if "scored" in results.column_names:
+    if "scored" in results:
         return results
-    scored = ~np.isnan(results["y"].to_numpy())
-    return results.append_column("scored", [1.0 * scored]).append_column("left_out", [0.0 * scored])
+    scored = ~np.isnan(results["y"])
+    return results | {"scored": 1.0 * scored, "left_out": 0.0 * scored}
 
 
 def _progress(data: bytes, by_time: bool) -> Progress:
     header, parts = container.from_bytes(data, "progress")
     (clock, labels, total, last), waiting = header["counts"], None
     for _, part in parts:
-        waiting = pa.ipc.open_stream(part.tobytes()).read_all()
-        waiting = waiting.append_column("left_out", [np.zeros(len(waiting))])
+        table = pa.ipc.open_stream(part.tobytes()).read_all()
+        waiting = columns_of(table) | {"left_out": np.zeros(len(table))}
     rows, time = (0, clock) if by_time else (int(max(clock, 0)), -math.inf)
     return Progress(rows, time, labels, total, last if labels else math.nan, waiting)
 

@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from ..logs.joins import TARGET, State, marked
+from ..logs.joins import TARGET, State
 from ..logs.joins_horizon import Horizon
 from ..logs.joins_labels import Labels
 from ..logs.joins_long import Long, Pivot
 from ..logs.names import Columns, fold, listed
 from ..logs.roles import FEATURE
 from ..logs.sources import Source
+from .columns import ByColumn
 from .job import Job
 from .label_file import LabelFile
 from .reading import JobReader, Need
@@ -29,6 +30,10 @@ class Feed:
     def __init__(
         self, source: Source, job: Job, need: Need, state: State, idle: Callable[[], None]
     ) -> None:
+        if not need.learns:  # It has the latest inputs to go on from, and owes nothing.
+            state = {
+                n: table for n, table in state.items() if not n.startswith(("labels", "long open"))
+            }
         self.job, self._need, self._state = job, need, state
         self._lab = None
         if job.labels:
@@ -101,18 +106,18 @@ class Feed:
             self.is_settled = following is None
             yield rows
 
-    def of_target(self, rows: pa.Table, target: str | None) -> pa.Table:
+    def of_target(self, rows: ByColumn, target: str | None) -> ByColumn:
         """The rows as one target's model takes them, with that target as y."""
         own = f"{TARGET}{target}"
         columns = {
             name: column
-            for name, column in zip(rows.column_names, rows.columns)
+            for name, column in rows.items()
             if not name.startswith(TARGET) and name != f"{FEATURE}{target}"
         }
-        columns["y"] = rows[own] if own in rows.column_names else np.full(len(rows), np.nan)
+        columns["y"] = rows[own] if own in rows else np.full(len(rows["row"]), np.nan)
         if self._labels and own in self._labels.targets:  # The log's rows only show such labels.
-            columns["counts"] = ~marked(rows, "shown")
-        return pa.table(columns)
+            columns["counts"] = ~rows["shown"]
+        return columns
 
     def state(self) -> State:
         state = State()

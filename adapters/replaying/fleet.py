@@ -74,16 +74,13 @@ class Fleet(Mapping[Key, Model]):
             fleet.store(key, next(parts))
         return fleet
 
-    def copy(self) -> "Fleet":
+    def __deepcopy__(self, memo: Any) -> "Fleet":
         """A fleet with a file of its own, made without unpacking a model."""
         other = Fleet(self.template)
         with self._lock:
             self._shelf.backup(other._shelf)
             other._numbers = self._numbers.copy()
         return other
-
-    def __deepcopy__(self, memo: Any) -> "Fleet":
-        return self.copy()
 
     def take_over(self, other: "Fleet") -> None:
         """Take a copy of each of its models."""

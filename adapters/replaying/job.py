@@ -74,7 +74,7 @@ class Job:
                 clashes.append((name, saved, value))
         if clashes:
             told = (f"{_flag(n, was)}, so leave out {_flag(n, now)}" for n, was, now in clashes)
-            raise ValueError(f"the model was saved with {'; and with '.join(told)}")
+            raise ValueError(f"the model was saved with {'; and with '.join(told)}. See --new-job")
         return dataclasses.replace(self, **changes)
 
     def check(self) -> None:

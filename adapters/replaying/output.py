@@ -7,29 +7,32 @@ import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO
+from typing import Any, TextIO
 
 import pyarrow as pa
 
 from streamlwr.saving.container import StrPath, atomically
 
 from ..logs.sources import Log
-from .formats import PIPE_WRITERS, TEXT_WRITERS, WRITERS
+from .columns import ByColumn, table_of
+from .formats import PIPE_WRITERS, TEXT_WRITERS, WRITERS, Opener, Writer
 from .journal import Journal, journal_path
 from .paths import replacing
 
+JOINED_ROWS = 256  # To an entry of a journal
 Mark = dict[str, Any]  # How far an output file had come when the model was saved
 
 
 class Output:
     """Takes tables of predictions. Closing it completes the output, and `abandon` does not."""
 
-    def __init__(self, file: Any, writer: Any) -> None:
-        self._file, self._make_writer, self._writer = file, writer, None
+    def __init__(self, file: Any, opener: Opener) -> None:
+        self._file, self._opener = file, opener
+        self._writer: Writer | None = None
 
-    def write(self, table: pa.Table) -> None:
-        self._writer = self._writer or self._make_writer(self._file, table.schema)
-        self._writer.write_table(table)
+    def write(self, columns: ByColumn) -> None:
+        self._writer = self._writer or self._opener(self._file)
+        self._writer.write(columns)
         self._file.flush()
 
     def mark(self) -> Mark | None:
@@ -72,14 +75,13 @@ class GrowingFile(Output):
         self._path, self._size = Path(path), 0
         if mark and self._path.exists() and self._path.stat().st_size >= mark["size"]:
             self._size = mark["size"]
-        writer = TEXT_WRITERS[_suffix(path)]
-        super().__init__(None, lambda file, schema: writer(file, schema, self._size > 0))
+        super().__init__(None, TEXT_WRITERS[_suffix(path)])
 
-    def write(self, table: pa.Table) -> None:
+    def write(self, columns: ByColumn) -> None:
         if self._file is None:  # Not before, so that a run which cannot start changes nothing.
             self._file = open(self._path, "ab")  # noqa: SIM115
-            self._file.truncate(self._size)
-        super().write(table)
+            self._file.seek(self._file.truncate(self._size))
+        super().write(columns)
 
     def mark(self) -> Mark:
         if self._file is not None and not self._file.closed:
@@ -106,8 +108,8 @@ class JournalledFile(Output):
             self._journal = Journal(journal)
         self._small: list[pa.Table] = []  # Live rows, which would each cost a schema
 
-    def write(self, table: pa.Table) -> None:
-        self._small.append(table)
+    def write(self, columns: ByColumn) -> None:
+        self._small.append(table := table_of(columns))
         if len(table) >= JOINED_ROWS or len(self._small) >= JOINED_ROWS:
             self._append()
 
@@ -119,18 +121,13 @@ class JournalledFile(Output):
     def close(self) -> None:
         self._append()
         with closing(WholeFile(self._path, "resumable", self._failures), False) as whole:
-            schema = None
             for table in self._journal.tables():
-                schema = schema or table.schema
-                whole.write(table.cast(schema))
+                whole.write(dict(zip(table.column_names, table.columns)))
 
     def _append(self) -> None:
         if self._small:
             self._journal.append(pa.concat_tables(self._small).combine_chunks())
             self._small = []
-
-
-JOINED_ROWS = 256
 
 
 def check_output(out: StrPath | None, format: str | None) -> None:
@@ -190,7 +187,7 @@ class _Pipe(io.RawIOBase):
         return len(data)
 
 
-def disconnect(stream: TextIO | BinaryIO) -> None:
+def disconnect(stream: TextIO) -> None:
     os.dup2(os.open(os.devnull, os.O_RDWR), stream.fileno())
 
 

@@ -5,21 +5,23 @@ from collections import Counter
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from streamlwr.inputs.batch import Action, BadRow, Batch, Text
 from streamlwr.inputs.frames import feature_of
 from streamlwr.inputs.limits import LARGEST
 from streamlwr.numeric.jit import Floats, Ints
 
-from ..logs.joins import first_reaching, marked, with_column
+from ..logs.joins import first_reaching
 from ..logs.roles import FEATURE
+from .columns import ByColumn, appended, mask_of, taken
 from .lengths import is_time
 from .models import Model
 
 Results = dict[str, Floats]  # By column, each with a value for every row
 RENAMED = {"mu": "prediction", "suspect": "left_out"}  # The model's other answers keep their names.
 BASELINES = ("running mean", "last target")
+_IN_TURN = np.array([Action.LEARN, Action.PREDICT, Action.OBSERVE])  # At each row
+_LEARN, _PREDICT = _IN_TURN[:2]  # NumPy is slow to compare with an enum.
 
 
 class Schedule(NamedTuple):
@@ -40,7 +42,11 @@ class Progress(NamedTuple):
     labels: int = 0  # That the baselines have had, with their total and the last of them
     total: float = 0.0
     last: float = math.nan
-    waiting: pa.Table | None = None  # Rows whose labels are not yet `due`
+    waiting: ByColumn | None = None  # Rows whose labels are not yet `due`
+
+    @property
+    def pending(self) -> int:
+        return len(self.waiting["due"]) if self.waiting else 0
 
 
 class Player:
@@ -51,21 +57,21 @@ class Player:
         self.tally: Counter[str] = Counter()  # How far the model's counts have moved
         self.faults: list[BadRow] = []  # The rows that were passed over
 
-    def play(self, rows: pa.Table) -> Results:
+    def play(self, rows: ByColumn) -> Results:
         """Takes the columns row, y, t and the features; joins add shown, counts and arrives."""
-        n, before, waiting = len(rows), self.progress, self.progress.waiting
-        shown, counts = marked(rows, "shown"), marked(rows, "counts")
-        numbers, t = before.rows + np.cumsum(shown), rows["t"].to_numpy()
+        n, before, waiting = len(rows["row"]), self.progress, self.progress.waiting
+        shown, counts = mask_of(rows, "shown"), mask_of(rows, "counts")
+        numbers, t = before.rows + np.cumsum(shown), rows["t"]
         clock, due = self._clock(rows, numbers)
         if self.schedule.clock != "time":
             t = numbers - 1.0 if self.schedule.clock == "rows" else np.full(n, np.nan)
         own = {"row": rows["row"], "y": rows["y"], "t": t, "due": due, "left_out": np.zeros(n)}
-        table = pa.table(own | {c: rows[c] for c in rows.column_names if c.startswith(FEATURE)})
+        table = own | {name: rows[name] for name in rows if name.startswith(FEATURE)}
         if waiting is not None:
-            table = pa.concat_tables([waiting, table], promote_options="default")
-        first, due = len(table) - n, table["due"].to_numpy()
+            table = appended(waiting, table)
+        first, due = before.pending, table["due"]
 
-        is_labelled = ~np.isnan(table["y"].to_numpy()) & self.schedule.learns
+        is_labelled = ~np.isnan(table["y"]) & self.schedule.learns
         is_labelled[first:] &= counts
         labelled = np.flatnonzero(is_labelled)
         labelled = labelled[np.argsort(due[labelled], kind="stable")]
@@ -76,7 +82,7 @@ class Player:
         turns = np.concatenate([3 * ahead[ready], 3 * np.arange(n) + 1, 3 * observed + 2])
         order = np.argsort(turns, kind="stable")
         steps = np.concatenate([labelled[ready], first + np.arange(n), first + observed])[order]
-        actions = np.array([Action.LEARN, Action.PREDICT, Action.OBSERVE])[turns[order] % 3]
+        actions = _IN_TURN[turns[order] % 3]
 
         results = self._run(table, steps, actions, np.sort(labelled[~ready]))
         time = float(clock[-1]) if n and self.schedule.by_time else before.time
@@ -91,65 +97,60 @@ class Player:
     def finish(self) -> None:
         """No run will follow, so the labels still on their way arrive."""
         if (table := self.progress.waiting) is not None:
-            steps = np.argsort(table["due"].to_numpy(), kind="stable")
+            steps = np.argsort(table["due"], kind="stable")
             self._run(table, steps, np.full(len(steps), Action.LEARN), steps[:0])
 
-    def _clock(self, rows: pa.Table, numbers: Ints) -> tuple[Floats, Floats]:
+    def _clock(self, rows: ByColumn, numbers: Ints) -> tuple[Floats, Floats]:
         """The clock at each row, and the reading at which its label is due."""
         delay, lead = self.schedule.delay, self.schedule.lead
         if not self.schedule.by_time:
             clock = numbers.astype(float)
             return clock, clock + (delay + lead + 1 if delay or lead else -np.inf)
-        times = np.append(self.progress.time, rows["t"].to_numpy())
+        times = np.append(self.progress.time, rows["t"])
         latest = np.maximum.accumulate(np.where(np.isnan(times), 0, np.arange(len(times))))
         clock = times[latest[1:]]  # A row without a time stands at the one before.
-        arrives = rows["arrives"].to_numpy() if "arrives" in rows.column_names else np.nan
+        arrives = rows.get("arrives", np.nan)
         return clock, np.where(np.isnan(arrives), clock + delay, np.fmax(arrives, clock)) + lead
 
-    def _run(self, table: pa.Table, steps: Ints, actions: Ints, later: Ints) -> Results:
+    def _run(self, table: ByColumn, steps: Ints, actions: Ints, later: Ints) -> Results:
         """Take the steps, and leave the rows `later` waiting."""
         features: dict[Any, Any] = {
-            name.removeprefix(FEATURE): feature_of(column, name)
-            for name, column in zip(table.column_names, table.columns)
+            name.removeprefix(FEATURE): values
+            if isinstance(values, np.ndarray)
+            else feature_of(values, name)
+            for name, values in table.items()
             if name.startswith(FEATURE)
         }
-        targets = table["y"].to_numpy().copy()
-        batch = Batch(features, targets, np.ones(len(table)), table["t"].to_numpy())
-        asked, before = steps[actions == Action.PREDICT], self._counts()
-        is_sound = np.ones(len(table), bool)
+        targets = table["y"].copy()
+        batch = Batch(features, targets, np.ones(len(targets)), table["t"])
+        asked, before = steps[actions == _PREDICT], self._counts()
+        is_sound = np.ones(len(targets), bool)
         while True:
-            is_taken = is_sound[steps] & ~(np.isnan(targets[steps]) & (actions == Action.LEARN))
-            steps, actions, later = (
-                steps[is_taken],
-                actions[is_taken],
-                later[~np.isnan(targets[later])],
-            )
             try:
-                self._try_out(batch, later)
+                self._try_out(batch, later[later >= self.progress.pending])
                 answers = self.model.prequential(batch, steps, actions, self.schedule.level)
                 break
             except BadRow as bad:
-                batch = self._pass_over(bad, batch, is_sound, table["row"][bad.row].as_py())
+                batch = self._pass_over(bad, batch, is_sound, int(table["row"][bad.row]))
+                is_kept = is_sound[steps] & ~(np.isnan(targets[steps]) & (actions == _LEARN))
+                steps, actions = steps[is_kept], actions[is_kept]
+                later = later[~np.isnan(targets[later])]
         self.tally.update({name: count - before[name] for name, count in self._counts().items()})
 
         # Until the model has had a label, what it says means nothing.
-        answered, taught = actions == Action.PREDICT, actions == Action.LEARN
+        answered, taught = actions == _PREDICT, actions == _LEARN
         informed = np.cumsum(taught)[answered] + before["learned"] + before["distrusted"] > 0
         found = {RENAMED.get(name, name): values for name, values in answers._asdict().items()}
-        columns = np.full((len(found) + len(BASELINES), len(table)), np.nan)
+        columns = np.full((len(found) + len(BASELINES), len(targets)), np.nan)
         columns[: len(found), steps[answered]] = np.where(informed, list(found.values()), np.nan)
         results = dict(zip([*found, *BASELINES], columns))
-        left_out = (table["left_out"].to_numpy() == 1) | (results["left_out"] == 1)
+        left_out = (table["left_out"] == 1) | (results["left_out"] == 1)
         results |= {"y": targets, "left_out": (left_out & ~np.isnan(targets)).astype(float)}
         taught &= ~left_out[steps]
         columns[len(found) :, steps[answered]] = self._baselines(
             targets[steps[taught]], np.cumsum(taught)[answered]
         )
-        waiting = None
-        if len(later):
-            waiting = (
-                with_column(table, "left_out", results["left_out"]).take(later).combine_chunks()
-            )
+        waiting = taken(table | {"left_out": results["left_out"]}, later) if len(later) else None
         self.progress = self.progress._replace(waiting=waiting)
         return {name: values[asked] for name, values in results.items()}
 

@@ -117,7 +117,8 @@ class JobReader(RowReader):
             if not need.has_job:  # A job keeps its own spelling.
                 targets = [self._find(columns, name) or name for name in targets]
                 features = features and [self._find(columns, name) or name for name in features]
-            if need.features and not any(name in columns for name in need.features):
+            has_features = not need.features or any(name in columns for name in need.features)
+            if not has_features and self.log.format != "jsonl":  # Whose later lines may have them
                 listing = ", ".join(need.features)
                 raise ValueError(f"the log has none of the model's features: {listing:.2000}")
             if len(targets) == 1 and fold(targets[0]) in map(fold, features or ()):

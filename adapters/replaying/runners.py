@@ -1,6 +1,6 @@
 """Running tables of rows through one model, or through a fleet."""
 
-from collections import Counter, OrderedDict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from streamlwr.numeric.jit import Ints
 
 from ..logs.joins import key_codes
 from .cluster import Executor
+from .columns import ByColumn, columns_of, taken
 from .fleet import Fleet, Key
 from .models import Model, model_from_bytes, model_to_bytes
 from .prequential import Player, Progress, Results, Schedule
@@ -33,7 +34,7 @@ class Runner:
         self.tally: Counter[str] = Counter()
         self.faults: list[BadRow] = []
 
-    def play(self, tables: Sequence[pa.Table]) -> Results:
+    def play(self, tables: Sequence[ByColumn]) -> Results:
         raise NotImplementedError
 
     def finish(self) -> None:
@@ -48,7 +49,7 @@ class Runner:
         self.tally.update(player.tally)
         self.faults += player.faults
 
-    def _play(self, key: Key, model: Model, rows: pa.Table) -> Results:
+    def _play(self, key: Key, model: Model, rows: ByColumn) -> Results:
         player = Player(model, self.schedule, self.progress.get(key))
         results = player.play(rows)
         self._collect(key, player)
@@ -60,7 +61,7 @@ class SingleRunner(Runner):
         super().__init__(schedule, progress)
         self.model = model
 
-    def play(self, tables: Sequence[pa.Table]) -> Results:
+    def play(self, tables: Sequence[ByColumn]) -> Results:
         return _joined([self._play(None, self.model, rows) for rows in tables])
 
     def finish(self) -> None:
@@ -94,8 +95,8 @@ class FleetRunner(Runner):
         super().__init__(schedule, progress)
         self.fleet, self.executor = fleet, executor
 
-    def play(self, tables: Sequence[pa.Table]) -> Results:
-        rows = pa.concat_tables(tables, promote_options="default")
+    def play(self, tables: Sequence[ByColumn]) -> Results:
+        rows = pa.concat_tables(map(pa.table, tables), promote_options="default")
         codes, keys = key_codes(rows)
         rows = rows.drop_columns([c for c in ("key", "time") if c in rows.column_names])
         rows = rows.append_column("key", [codes]).append_column("at", [np.arange(len(rows))])
@@ -117,7 +118,7 @@ class FleetRunner(Runner):
 
     def finish(self) -> None:
         self.flush()
-        keys = [key for key, progress in self.progress.items() if progress.waiting is not None]
+        keys = [key for key, progress in self.progress.items() if progress.pending]
         size = max(len(keys) // self.executor.tasks, 1)
         deque(self._run((keys[at : at + size], []) for at in range(0, len(keys), size)), maxlen=0)
 
@@ -144,15 +145,18 @@ class LiveFleetRunner(FleetRunner):
         super().__init__(fleet, schedule, progress, Executor())
         self._open: OrderedDict[Key, Model] = OrderedDict()
 
-    def play(self, tables: Sequence[pa.Table]) -> Results:
-        rows = pa.concat_tables(tables, promote_options="default")
-        codes, keys = key_codes(rows)
-        places = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-        parts = [
-            (at, self._play(key, self._opened(key), rows if len(keys) == 1 else rows.take(at)))
-            for key, at in zip(keys, places)
-        ]
-        return _in_order(parts, len(rows))
+    def play(self, tables: Sequence[ByColumn]) -> Results:
+        return _joined(list(map(self._play_keys, tables)))
+
+    def _play_keys(self, rows: ByColumn) -> Results:
+        places = defaultdict(list)
+        for at, key in enumerate(rows["key"].cast(pa.string()).to_pylist()):
+            places[key].append(at)
+        parts = []
+        for key, own in places.items():
+            picked = taken(rows, np.array(own)) if len(places) > 1 else rows
+            parts.append((np.array(own), self._play(key, self._opened(key), picked)))
+        return _in_order(parts, len(rows["row"])) if len(parts) > 1 else parts[0][1]
 
     def flush(self) -> None:
         for key, model in self._open.items():
@@ -199,18 +203,18 @@ def play_group(template: Model, group: Group, *pieces: pa.Table) -> tuple[list[P
     """Play each key's rows, in log order. With no rows, let the last labels arrive."""
     played, results, fresh = [], [], model_to_bytes(template)
     if pieces:
-        rows = pa.concat_tables(pieces).sort_by([("key", "ascending"), ("at", "ascending")])
-        rows = rows.combine_chunks()
-        _, starts, counts = np.unique(rows["key"].to_numpy(), return_index=True, return_counts=True)
+        table = pa.concat_tables(pieces).sort_by([("key", "ascending"), ("at", "ascending")])
+        rows, starts = columns_of(table), np.unique(table["key"].to_numpy(), return_index=True)[1]
+        spans = [slice(*ends) for ends in pairwise([*starts, len(table)])]
     for at, (key, model, progress) in enumerate(group.players):
         player = Player(model_from_bytes(model or fresh, template), group.schedule, progress)
         if pieces:
-            results.append(player.play(rows.slice(starts[at], counts[at])))
+            results.append(player.play(taken(rows, spans[at])))
         else:
             player.finish()
         packed = model_to_bytes(player.model)
         played.append(Played(key, packed, player.progress, player.tally, player.faults))
-    return played, [(rows["at"].to_numpy(), _joined(results))] if pieces else []
+    return played, [(rows["at"], _joined(results))] if pieces else []
 
 
 def _joined(parts: list[Results]) -> Results:

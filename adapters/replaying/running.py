@@ -13,9 +13,9 @@ import pyarrow as pa
 
 from streamlwr.inputs.batch import BadRow
 
-from ..logs.joins import marked
 from .checkpoint import Checkpoint
 from .cluster import Executor
+from .columns import ByColumn, columns_of, mask_of, taken
 from .feed import Feed
 from .fleet import Fleet
 from .formats import ANSWERS
@@ -60,7 +60,7 @@ class Running:
         self.on_rows: Callable[[pa.Table], None] = lambda rows: None  # Told of the log's rows
         self.on_round: Callable[[], None] = lambda: None  # Called between rounds
 
-    def __iter__(self) -> Iterator[list[pa.Table]]:
+    def __iter__(self) -> Iterator[list[ByColumn]]:
         most = 1 if self.feed.log.is_live else self.runners[0].round_rows
         if self._checkpoint:
             most = min(most, CHECKPOINTED_ROUND_ROWS)
@@ -70,7 +70,10 @@ class Running:
                 self.is_settled = False
                 is_large = len(self.runners) > 1 and sum(map(len, group)) >= THREADED_ROWS
                 each = (pool.map if is_large else map)(
-                    self._play, self.targets, self.runners, itertools.repeat(group)
+                    self._play,
+                    self.targets,
+                    self.runners,
+                    itertools.repeat([*map(columns_of, group)]),
                 )
                 results = [list(targets) for targets in zip(*each)]
                 self._report_faults()
@@ -98,29 +101,26 @@ class Running:
 
     def _resumed(
         self, tables: Iterator[pa.Table]
-    ) -> Generator[list[pa.Table], None, Iterator[pa.Table]]:
+    ) -> Generator[list[ByColumn], None, Iterator[pa.Table]]:
         """Yield the checkpoint's results, and return the tables of the rows after them."""
         spare: list[pa.Table] = []
         for results in self._checkpoint.earlier_results() if self._checkpoint else ():
-            wanted = len(results[0])
+            wanted = len(results[0]["row"])
             while wanted:
                 rows = spare.pop() if spare else next(tables)
                 spare, wanted = [rows[wanted:]] * (len(rows) > wanted), max(wanted - len(rows), 0)
-            self.resumed_from += int(marked(results[0], "shown").sum())
+            self.resumed_from += int(mask_of(results[0], "shown").sum())
             yield results
         return itertools.chain(spare, tables)
 
-    def _play(self, target: str | None, runner: Runner, group: list[pa.Table]) -> list[pa.Table]:
-        own = [self.feed.of_target(rows, target) for rows in group if len(rows)]
+    def _play(self, target: str | None, runner: Runner, group: list[ByColumn]) -> list[ByColumn]:
+        own = [self.feed.of_target(rows, target) for rows in group if len(rows["row"])]
         with self._located(target):
             results = runner.play(own) if own else NO_RESULTS
-        stops = list(itertools.accumulate(map(len, group)))
+        edges = itertools.accumulate((len(rows["row"]) for rows in group), initial=0)
         return [
-            pa.table(
-                {name: rows[name] for name in CARRIED if name in rows.column_names}
-                | {name: values[stop - len(rows) : stop] for name, values in results.items()}
-            )
-            for rows, stop in zip(group, stops)
+            {name: rows[name] for name in CARRIED if name in rows} | taken(results, slice(*ends))
+            for rows, ends in zip(group, itertools.pairwise(edges))
         ]
 
     def _tallies(self) -> list[Counter[str]]:

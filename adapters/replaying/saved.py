@@ -17,6 +17,7 @@ from streamlwr.saving import container
 
 from ..logs.joins import State
 from . import fleet
+from .columns import columns_of, table_of
 from .fleet import Fleet, Key
 from .job import Job
 from .models import KINDS, Model, model_from_contents
@@ -79,7 +80,7 @@ def template_of(model: Model | Fleet) -> Model:
 
 
 def pending_in(progress: dict[Key, Progress]) -> int:
-    return sum(len(one.waiting) for one in progress.values() if one.waiting is not None)
+    return sum(one.pending for one in progress.values())
 
 
 def _unpack(header: Any, parts: Iterable[tuple[str, Any]], like: Model | None) -> Model | Fleet:
@@ -99,9 +100,9 @@ def _without_ours(parts: Iterable[tuple[str, Any]], ours: State) -> Iterator[tup
 
 def _progress_tables(progress: dict[Key, Progress], target: int) -> State:
     """A row for each key, and the labels that they wait for, one key after another."""
-    waiting = [one.waiting for one in progress.values() if one.waiting is not None]
+    waiting = [table_of(one.waiting) for one in progress.values() if one.waiting]
     counts = {name: [getattr(one, name) for one in progress.values()] for name in _COUNTS}
-    counts["pending"] = [len(one.waiting or ()) for one in progress.values()]
+    counts["pending"] = [one.pending for one in progress.values()]
     tables = {f"progress {target}": pa.table({"key": pa.array(progress, pa.string())} | counts)}
     if waiting:
         pending = pa.concat_tables(waiting, promote_options="default")
@@ -114,6 +115,6 @@ def _progress_in(tables: State, target: int) -> dict[Key, Progress]:
     progress, start = {}, 0
     for row in [] if counts is None else counts.to_pylist():
         key, size = row.pop("key"), row.pop("pending")
-        waiting = pending.slice(start, size) if pending is not None and size else None
+        waiting = columns_of(pending.slice(start, size)) if pending is not None and size else None
         progress[key], start = Progress(**row, waiting=waiting), start + size
     return progress

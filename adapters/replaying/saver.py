@@ -1,6 +1,6 @@
 """Saving a run's models and job, at its end and as it goes."""
 
-import dataclasses
+import copy
 import logging
 import time
 from collections.abc import Callable
@@ -8,7 +8,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from streamlwr.saving import container
 
-from .fleet import Fleet
 from .lengths import Length, is_time, size_of
 from .paths import replacing
 from .saved import Saved
@@ -31,9 +30,8 @@ class Saver:
             return
         self._wait()
         saved = self._standing()
-        models = [model.copy() if isinstance(model, Fleet) else model for model in saved.models]
-        contents = dataclasses.replace(saved, models=models).contents()
-        self._writing.append(self._pool.submit(self._write, contents))
+        saved.models, saved.progress = copy.deepcopy(saved.models), [*map(dict, saved.progress)]
+        self._writing.append(self._pool.submit(self._write, saved))
         self._rows, self._time = rows, time.monotonic()
 
     def save(self, failures: list[str]) -> None:
@@ -41,9 +39,9 @@ class Saver:
         with replacing(self._path, failures) as spare:
             container.write(spare, self._standing().contents(), self._tag)
 
-    def _write(self, contents: container.Contents) -> None:
+    def _write(self, saved: Saved) -> None:
         try:
-            container.write(self._path, contents, self._tag)
+            container.write(self._path, saved.contents(), self._tag)
         except OSError as error:
             self._rows = -1  # So that it is tried again, even if no row comes.
             message = "Could not save to %s, and will try again: %s."

@@ -5,11 +5,10 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from streamlwr.numeric.jit import Floats
 
-from ..logs.joins import marked
+from .columns import ByColumn, mask_of
 from .fleet import Fleet
 from .models import Model
 from .prequential import BASELINES
@@ -72,14 +71,14 @@ class Summary:
         return replace(next(iter(targets.values())), **counts, baselines={}, targets=targets)
 
 
-def row_scores(results: pa.Table) -> Floats:
+def row_scores(results: ByColumn) -> Floats:
     """[score, row]: what each row adds to the totals."""
-    y, scored = results["y"].to_numpy(), results["scored"].to_numpy() == 1
-    covered = scored & (results["lower"].to_numpy() <= y) & (y <= results["upper"].to_numpy())
-    errors = np.abs(y - np.array([results[name].to_numpy() for name in PREDICTORS]))
+    y, scored = results["y"], results["scored"] == 1
+    covered = scored & (results["lower"] <= y) & (y <= results["upper"])
+    errors = np.abs(y - np.array([results[name] for name in PREDICTORS]))
     counted = scored & ~np.isnan(errors)
     errors = np.where(counted, np.minimum(errors, 1e140), 0.0)  # So that their squares add up
-    return np.array([marked(results, "shown"), scored, covered, *errors**2, *errors, counted[-1]])
+    return np.array([mask_of(results, "shown"), scored, covered, *errors**2, *errors, counted[-1]])
 
 
 def errors_of(totals: Floats) -> dict[str, dict[str, float | None]]:

@@ -137,11 +137,8 @@ class _Earlier:
         while done < len(prints):
             rest, rare = prints[done:], np.flatnonzero(counts[done:] == 1)
             starts = self._edges[:-1][self._openers == rest[0]][-16:]
-            tries = [
-                *starts,
-                *(self.places[entries[done + rare[:1]]] - rare[:1]),
-                *filter(None, [at]),
-            ]
+            offsets, votes = np.unique(self.places[entries[done + rare]] - rare, return_counts=True)
+            tries = [*starts, *offsets[np.argsort(votes)[-1:]], *filter(None, [at])]
             length, start = max([(0, 0), *((self._repeat(rest, s, rare, at), s) for s in tries)])
             if not length:
                 return np.arange(len(prints)) < done, None, False
@@ -155,12 +152,13 @@ class _Earlier:
         after = np.searchsorted(self._edges, start, "right")
         length = int(min(len(prints), self._edges[after] - start))
         span = slice(*np.searchsorted(self.places, [start, start + length]))
-        if (prints[self.places[span] - start] != self.prints[span]).any():
+        rows = self.places[span] - start
+        if (prints[rows] != self.prints[span]).any():
             return 0
         is_whole = start + length == self._edges[after]
         from_start = start == self._edges[after - 1] and (is_whole or length >= LONG_MATCH)
         goes_on = start == expected and start != self._edges[after - 1]
-        return length if from_start or goes_on or (rare < length).sum() >= RARE_ROWS else 0
+        return length if from_start or goes_on or np.isin(rows, rare).sum() >= RARE_ROWS else 0
 
 
 _SIDES: tuple[Literal["left"], Literal["right"]] = ("left", "right")

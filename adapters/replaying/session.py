@@ -19,6 +19,7 @@ from ..logs.sources import Source
 from . import output, setup
 from .checkpoint import Checkpoint
 from .cluster import open_executor
+from .columns import ByColumn, columns_of
 from .feed import Feed
 from .fleet import Fleet
 from .formats import named
@@ -165,18 +166,18 @@ class Session:
 
     def _show_rows(self, rows: pa.Table) -> None:
         for page, target in zip(self._pages, self._running.targets):
-            own = self._feed.of_target(rows, target)
+            own = pa.table(self._feed.of_target(columns_of(rows), target))
             page.add_rows(own.filter(own["shown"]) if "shown" in own.column_names else own)
 
-    def _take(self, results: list[pa.Table]) -> None:
+    def _take(self, results: list[ByColumn]) -> None:
         if self._output:  # First, since someone may be waiting for it.
             by_target = dict(zip(self._running.targets, results))
             roles = self._feed.reader.roles
             self._output.write(named(by_target, roles.time, roles.key))
         self._totals += [row_scores(own).sum(axis=1) for own in results]
         self._rows = int(self._totals[0, ROWS])
-        for page, own in zip(self._pages, results if len(results[0]) else ()):
-            page.add_results(own)
+        for page, own in zip(self._pages, results if len(results[0]["row"]) else ()):
+            page.add_results(pa.table(own))
 
     def _between_rounds(self) -> None:
         if self._stop.is_set():

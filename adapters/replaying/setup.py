@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
-import pyarrow as pa
+import numpy as np
 
 from streamlwr.models.local import BayesianLWR
 from streamlwr.saving.container import StrPath
@@ -186,5 +186,5 @@ def _is_trained(model: Model | Fleet) -> bool:
 
 def warm_up(template: Model) -> None:
     """Load or compile the machine code now, so that workers and the first answer are spared it."""
-    row = pa.table({"row": [0], "y": [0.0], "t": [0.0]})
+    row = {"row": np.zeros(1, int), "y": np.zeros(1), "t": np.zeros(1)}
     Player(template.clone(), Job().schedule(0.5, learns=False, is_live=False)).play(row)

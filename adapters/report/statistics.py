@@ -11,6 +11,7 @@ from streamlwr.numeric.jit import Floats
 
 from ..logs.joins import marked
 from ..logs.roles import FEATURE
+from ..replaying.columns import columns_of
 from ..replaying.scores import SCORED, SCORES, row_scores
 
 BUCKETS = 400
@@ -81,7 +82,7 @@ class Digest:
         names, codes, scores = (
             coded.dictionary.to_pylist(),
             coded.indices.to_numpy(),
-            row_scores(results),
+            row_scores(columns_of(results)),
         )
         self.errors.add(scores)
         self.labelled += int(np.sum(marked(results, "shown") & ~np.isnan(results["y"].to_numpy())))
