@@ -112,8 +112,8 @@ def replay(
     >>> import pyarrow as pa
     >>> log = pa.table({"load": [i % 7 for i in range(50)], "y": [2 * (i % 7) for i in range(50)]})
     >>> summary = replay(log, target="y", delay=3)
-    >>> summary.rows, summary.scored, summary.learned
-    (50, 46, 50)
+    >>> summary.rows, summary.scored + summary.left_out, summary.pending
+    (50, 46, 0)
     """
     job = Job.of(
         text,
