@@ -140,8 +140,9 @@ class StudentT(Distribution):
         return scipy.special.stdtr(self.dof, (v - self.mu) / self.scale)
 
     def _quantile(self, p: Floats) -> Any:
-        z = np.copysign(scipy.special.stdtrit(self.dof, p), p - 0.5)  # SciPy has +inf at 0.
-        return self.mu + self.scale * z
+        # At 0 and 1, SciPy gives +inf or NaN, depending on its version.
+        z = np.where((p == 0) | (p == 1), np.inf, scipy.special.stdtrit(self.dof, p))
+        return self.mu + self.scale * np.copysign(z, p - 0.5)
 
 
 class NormalMixture(Distribution):
