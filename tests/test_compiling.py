@@ -23,7 +23,7 @@ def outer(x): return inner(x) + 1
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
+def run(tmp_path, monkeypatch, caplog):
     """Runs a source as a new process would, and returns its answer and whether it was cached."""
     monkeypatch.setattr(numba.config, "CACHE_DIR", "")
     monkeypatch.setattr(cache, "_PACKAGE", tmp_path / "install")
@@ -32,7 +32,9 @@ def run(tmp_path, monkeypatch):
 
     def run(source=SOURCE):
         exec(source, module := {"__name__": __name__})
-        return module["outer"](10), bool(module["outer"].stats.cache_hits)
+        caplog.clear()
+        with caplog.at_level("INFO", "streamlwr"):
+            return module["outer"](10), "Compiling" not in caplog.text
 
     return run
 
@@ -83,6 +85,28 @@ def test_a_warm_cache_in_a_read_only_install_is_used(run, tmp_path, monkeypatch,
 def test_the_key_follows_what_is_compiled_and_nothing_else(run, old, new, expected):
     run()
     assert run(SOURCE.replace(old, new)) == expected
+
+
+def test_an_entry_point_shares_no_machine_code(run):
+    """Or its rounding would depend on what else the process had compiled."""
+    run(), run()
+    libraries = [next(iter(entry.overloads.values())).library for entry in jit.ENTRY_POINTS]
+    shared = jit.ENTRY_POINTS[0].targetctx.codegen()
+    assert len({id(shared), *(id(library.codegen) for library in libraries)}) == 3
+
+
+def test_an_inner_function_is_compiled_once_and_runs_in_python_too(run):
+    @jit.compiled
+    def double(n):
+        return 2 * n
+
+    @jit.vectorised
+    def twice(values):
+        return double(values[0]) + double(2)
+
+    outer = jit.entry_point(lambda values: twice(values) + double(len(values)) + double(3))
+    assert outer(np.ones(1, np.int32)) == double(7)
+    assert len(double.dispatcher.signatures) == 1
 
 
 def test_the_key_follows_a_pinned_layout():

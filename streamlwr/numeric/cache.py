@@ -28,46 +28,56 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 class DiskCache(caching.NullCache):  # type: ignore[misc]
     """One file for each entry point and key: a checksum, then what Numba would have cached."""
 
-    def __init__(self, function: Any) -> None:
-        self._function = function
+    def __init__(self, builder: Any) -> None:
+        self._builder = builder  # A dispatcher that compiles the function, and is never called
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
         name = self._file_name(signature, context.codegen())
-        for folder in _folders():
-            with contextlib.suppress(OSError):
-                data = (folder / name).read_bytes()
-                digest, payload = data[:_DIGEST_BYTES], data[_DIGEST_BYTES:]
-                if hashlib.sha256(payload).digest() == digest:
-                    return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
-        logging.getLogger("streamlwr").info("Compiling, once per install: up to a minute.")
-        return None
+        payload = _read(name) or self._build(signature, name)
+        # Numba's shared engine would bind the code to any callee of the same name that it holds.
+        # That copy may sum in another order, and a first run would round unlike later ones.
+        alone = context.subtarget(_internal_codegen=type(context.codegen())(name))
+        return compiler.CompileResult._rebuild(alone, *pickle.loads(payload))
 
-    def save_overload(self, signature: Any, result: Any) -> None:
-        if result.library.has_dynamic_globals:  # It holds addresses in this process.
-            return
-        name, payload = (
-            self._file_name(signature, result.codegen),
-            serialize.dumps(result._reduce()),
-        )
-        for folder in _folders():
-            draft = folder / f"{uuid.uuid4().hex}.tmp"
-            try:
-                draft.write_bytes(hashlib.sha256(payload).digest() + payload)
-                draft.replace(folder / name)
-                return
-            except OSError:
-                with contextlib.suppress(OSError):
-                    draft.unlink()
-        logging.getLogger("streamlwr").warning(
-            "Compiled code could not be cached. Set NUMBA_CACHE_DIR to a folder that is writable."
-        )
+    def _build(self, signature: Any, name: str) -> bytes:
+        logging.getLogger("streamlwr").info("Compiling, once per install: up to a minute.")
+        self._builder.compile(signature)
+        result = self._builder.overloads[signature]
+        payload: bytes = serialize.dumps(result._reduce())
+        if not result.library.has_dynamic_globals:  # Which are addresses in this process
+            _write(name, payload)
+        return payload
 
     def _file_name(self, signature: Any, codegen: Any) -> str:
         tools = sys.implementation.cache_tag, numba.__version__, np.__version__
         target = codegen.magic_tuple(), numba.config.BOUNDSCHECK, int(numba.config.OPT)
-        key = repr((tools, target, str(signature), fingerprint(self._function)))
-        return f"{self._function.__name__}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.nbc"
+        key = repr((tools, target, str(signature), fingerprint(self._builder)))
+        return f"{self._builder.__name__}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.nbc"
+
+
+def _read(name: str) -> bytes | None:
+    for folder in _folders():
+        with contextlib.suppress(OSError):
+            data = (folder / name).read_bytes()
+            if hashlib.sha256(data[_DIGEST_BYTES:]).digest() == data[:_DIGEST_BYTES]:
+                return data[_DIGEST_BYTES:]
+    return None
+
+
+def _write(name: str, payload: bytes) -> None:
+    for folder in _folders():
+        draft = folder / f"{uuid.uuid4().hex}.tmp"
+        try:
+            draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+            draft.replace(folder / name)
+            return
+        except OSError:
+            with contextlib.suppress(OSError):
+                draft.unlink()
+    logging.getLogger("streamlwr").warning(
+        "Compiled code could not be cached. Set NUMBA_CACHE_DIR to a folder that is writable."
+    )
 
 
 def _folders() -> list[Path]:

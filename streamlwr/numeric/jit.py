@@ -5,7 +5,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from numba.extending import models, register_model
 from numpy.typing import NDArray
 
 from .cache import DiskCache
@@ -22,9 +22,29 @@ ENTRY_POINTS: list[Any] = []
 _OPTIONS = {"error_model": "numpy", "fastmath": False, "_nrt": False, "no_cfunc_wrapper": True}
 
 
+class _Callee(numba.types.Dispatcher):  # type: ignore[misc]
+    """Numba would compile a copy for each constant and integer width that a caller passes."""
+
+    def get_call_type(self, context: Any, kinds: Any, keywords: Any) -> Any:
+        integer, unliteral = numba.types.Integer, numba.types.unliteral
+        plain = [
+            numba.int64 if isinstance(k, integer) and k.signed else unliteral(k) for k in kinds
+        ]
+        return super().get_call_type(context, plain, keywords)
+
+
+register_model(_Callee)(models.OpaqueModel)
+
+
 def _inner(function: Function, **options: Any) -> Function:
-    vars(function)["cache_key"] = lambda: _OPTIONS | options
-    return cast(Function, register_jitable(**_OPTIONS | options)(function))
+    """Only Numba sees the dispatcher. Having no wrapper, it would crash if Python called it."""
+    dispatcher = numba.njit(**_OPTIONS | options, no_cpython_wrapper=True)(function)
+    vars(function).update(
+        _numba_type_=_Callee(dispatcher),
+        dispatcher=dispatcher,
+        cache_key=lambda: _OPTIONS | options,
+    )
+    return function
 
 
 def compiled(function: Function) -> Function:
@@ -45,7 +65,8 @@ def allocating(function: Function) -> Function:
 def entry_point(function: Function) -> Function:
     """Compile, on first use, a function that Python calls, and keep the result on disk."""
     vars(function)["cache_key"] = lambda: _OPTIONS
-    dispatcher = numba.njit(**_OPTIONS, nogil=True)(function)
-    dispatcher._cache = DiskCache(function)
+    jit = numba.njit(**_OPTIONS, nogil=True)
+    dispatcher = jit(function)
+    dispatcher._cache = DiskCache(jit(function))
     ENTRY_POINTS.append(dispatcher)
     return cast(Function, dispatcher)

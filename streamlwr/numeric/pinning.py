@@ -32,14 +32,15 @@ class _Reference(numba.types.Type):  # type: ignore[misc]
     """To compiled code, a pinned named tuple is one address."""
 
     def __init__(self, nest: Any) -> None:
-        self.nest = nest
-        # The name goes into every symbol, where a long one slows compiling.
-        digest = hashlib.sha256(str(nest).encode()).hexdigest()[:8]
+        self.fields, self.words = {}, 0  # Each field's type and place; the size of them all
+        for name, part in zip(getattr(nest, "fields", range(len(nest))), nest):
+            kind = part if isinstance(part, numba.types.Array) else _Reference(part)
+            self.fields[name] = kind, self.words
+            self.words += kind.words if isinstance(kind, _Reference) else 5 + 2 * kind.ndim
+        # Numba hashes the name at every turn and puts it in every symbol, so it must be short.
+        spelled = [(name, kind.name) for name, (kind, _) in self.fields.items()]
+        digest = hashlib.sha256(repr(spelled).encode()).hexdigest()[:16]
         super().__init__(f"{getattr(nest, 'instance_class', tuple).__name__}_{digest}")
-
-    @property
-    def key(self) -> Any:
-        return self.nest
 
 
 @register_model(_Reference)
@@ -53,19 +54,13 @@ class _ReferenceFields(templates.AttributeTemplate):  # type: ignore[misc]
     key = _Reference
 
     def generic_resolve(self, kind: _Reference, name: str) -> Any:
-        field = kind.nest[kind.nest.fields.index(name)]
-        return field if isinstance(field, numba.types.Array) else _Reference(field)
-
-
-def _words(kind: Any) -> int:
-    return 5 + 2 * int(kind.ndim) if isinstance(kind, numba.types.Array) else sum(map(_words, kind))
+        return kind.fields[name][0] if name in kind.fields else None
 
 
 @lower_getattr_generic(_Reference)  # type: ignore[untyped-decorator]
 def _read_field(context: Any, builder: Any, kind: _Reference, address: Any, name: str) -> Any:
-    at = kind.nest.fields.index(name)
-    field, start = kind.nest[at], sum(map(_words, kind.nest.types[:at]))
-    if not isinstance(field, numba.types.Array):
+    field, start = kind.fields[name]
+    if isinstance(field, _Reference):
         return builder.gep(address, [cgutils.intp_t(start)])
     shape = context.get_value_type(field)
 
