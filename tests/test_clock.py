@@ -9,6 +9,8 @@ import pytest
 from helpers import row
 
 from streamlwr import BayesianLWR, NormalGamma
+from streamlwr.kdtree.capacity import new_tree
+from streamlwr.kdtree.clock import RESET_ROWS, stamp_of_row
 from streamlwr.saving import container
 
 PRIOR, HALF_LIFE, START = NormalGamma(0.0, 0.1, 2.0, 1.0), 3600.0, 1.7e9
@@ -62,6 +64,17 @@ def test_a_real_gap_ages_the_rows_before_it(rng, gap, options):
         if i >= 95:
             for t in (times[i] + 60, None) if gap < 1000 or i > 95 else (times[i] + 60,):
                 assert_exact(model, X[: i + 1], y[: i + 1], times[: i + 1], t)
+
+
+def test_a_store_that_drops_old_rows_follows_a_clock_that_was_set_back():
+    header = new_tree(None, HALF_LIFE, True, memory=12.0).header.view(np.recarray)[0]
+    times = START + 60.0 * np.arange(200) - 3e7 * (np.arange(200) >= 100)
+    stamps = []
+    for time in times:
+        stamps.append(stamp_of_row(header, time))
+        header.arrivals += 1
+    assert stamps[99 + RESET_ROWS] == pytest.approx(stamps[99])
+    assert np.diff(stamps[99 + RESET_ROWS :]) == pytest.approx(60 / HALF_LIFE)
 
 
 @pytest.mark.parametrize("order", ["shuffled", "reversed", "sparse"])
