@@ -38,7 +38,8 @@ register_model(_Callee)(models.OpaqueModel)
 
 def _inner(function: Function, **options: Any) -> Function:
     """Only Numba sees the dispatcher. Having no wrapper, it would crash if Python called it."""
-    dispatcher = numba.njit(**_OPTIONS | options, no_cpython_wrapper=True)(function)
+    inner = {"forceinline": False, "no_cpython_wrapper": True}
+    dispatcher = numba.njit(**inner | _OPTIONS | options)(function)
     vars(function).update(
         _numba_type_=_Callee(dispatcher),
         dispatcher=dispatcher,
@@ -55,6 +56,11 @@ def compiled(function: Function) -> Function:
 def vectorised(function: Function) -> Function:
     """As `compiled`, but sums may be reordered so that they vectorise. NaN keeps its meaning."""
     return _inner(function, fastmath={"reassoc", "contract", "nsz"})
+
+
+def inlined(function: Function) -> Function:
+    """As `compiled`, for a small function in a hot loop, which LLVM would leave as a call."""
+    return _inner(function, forceinline=True)
 
 
 def allocating(function: Function) -> Function:

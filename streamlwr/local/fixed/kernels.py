@@ -8,6 +8,7 @@ from ...numeric.jit import Floats, compiled
 
 KERNELS = ("gaussian", "tricube", "epanechnikov", "uniform")
 GAUSSIAN, TRICUBE, EPANECHNIKOV, UNIFORM = range(4)
+WIDEST = 1e8  # Squared widths. Leaning a wider node in full would round its spread away.
 
 
 @compiled
@@ -29,7 +30,7 @@ def as_gaussian(
     """A kernel over one node as a Gaussian: a weight, then as in `Queue`, in squared widths."""
     if shape == GAUSSIAN or (radius > 0.25 and farthest(tree, node, query) * inverse > 1):
         # A cell wider than a compact kernel gets the Gaussian of like spread, or it would be lost.
-        return 1.0, min(5 if shape else 1, 1e8 / max(radius, 0.0)), True
+        return 1.0, min(5 if shape else 1, WIDEST / max(radius, 0.0)), True
     squared = mean_distance(tree.moments, node, query, tree.metric) * inverse
     weight = kernel_weight(shape, squared)
     if shape == UNIFORM or weight <= 0 or radius <= 0:

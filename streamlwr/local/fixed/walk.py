@@ -17,8 +17,8 @@ from ...kdtree.tree import (
     mean_distance,
     row_distances,
 )
-from ...numeric.jit import Floats, Ints, Records, compiled
-from .kernels import GAUSSIAN, as_gaussian, farthest, kernel_weight
+from ...numeric.jit import Floats, Ints, Records, compiled, inlined
+from .kernels import GAUSSIAN, WIDEST, as_gaussian, farthest, kernel_weight
 from .whole import LANES, Queue, gather, lean, new_queue, pool
 
 # A node is taken whole if its mean squared radius, in squared widths, is under a reach that
@@ -89,7 +89,7 @@ def kth_distance(tree: Tree, query: Floats, k: int, walk: Walk) -> float:
     return float(-keys[0] * (k / size) ** (2 / max(len(query) - 1, 1)))
 
 
-@compiled
+@inlined
 def measure(tree: Tree, node: int, query: Floats) -> tuple[float, float]:
     """The squared distance to a node's box, and the mean squared distance of its rows from their
     mean. In so few dimensions, one plain loop is quicker than two vectorised ones."""
@@ -175,7 +175,11 @@ def accumulate(
                 continue
             is_cell = here.left == here.bucket == NONE
             if radius == 0.0 or (judged.is_small and here.count > 8) or is_cell:
-                height, steepness, exact = as_gaussian(tree, node, query, shape, inverse, radius)
+                height, steepness, exact = 1.0, 1.0, True
+                if shape != GAUSSIAN or radius > WIDEST:
+                    height, steepness, exact = as_gaussian(
+                        tree, node, query, shape, inverse, radius
+                    )
                 queue.nodes[queued], queue.weights[queued] = node, judged.weight * height
                 queue.steepness[queued], queue.is_kernel[queued] = steepness * inverse, exact
                 queued += height > 0.0

@@ -54,18 +54,21 @@ def gather(queue: Queue, n: int, moments: Moments, sums: Moments, slot: int) -> 
     """Copy the queued nodes into their lanes, with all products about one centre."""
     for c in range(len(queue.centre)):
         queue.centre[c] = moments.mean[queue.nodes[0], c]
-    for lane in range(n):
-        source, node = moments, queue.nodes[lane]
-        if len(moments.pairs):
-            copy_moments(sums, slot, moments, node)
-            recentre(sums, slot, moments.mean[node], queue.centre)
-            source, node = sums, slot
-        mean, cov, at = source.mean[node], source.cov[node], 0
-        for a in range(len(mean)):
-            queue.mean[a, lane] = mean[a]
+    for a in range(len(queue.mean)):
+        for lane in range(n):
+            queue.mean[a, lane] = moments.mean[np.uint64(queue.nodes[lane]), a]
+        for b in range(a + 1):
+            cov = queue.cov[entry(a, b)]
+            for lane in range(n):
+                cov[lane] = moments.cov[np.uint64(queue.nodes[lane]), a, b]
+    for lane in range(n if len(moments.pairs) else 0):
+        node = queue.nodes[lane]
+        copy_moments(sums, slot, moments, node)
+        recentre(sums, slot, moments.mean[node], queue.centre)
+        for a in range(len(queue.centre), len(queue.mean)):  # Only the products have changed.
+            queue.mean[a, lane] = sums.mean[slot, a]
             for b in range(a + 1):
-                queue.cov[at + b, lane] = cov[a, b]
-            at += a + 1
+                queue.cov[entry(a, b), lane] = sums.cov[slot, a, b]
 
 
 @vectorised
