@@ -232,3 +232,25 @@ def test_a_followed_folder_takes_new_files_of_any_format(tmp_path):
 def test_a_stop_ends_following(tmp_path):
     (log := tmp_path / "log.csv").write_text("a,y\n1,1\n")
     assert played(log, [pipe.STOP.set, append(log, "2,2\n")])[0] == [[1], []]
+
+
+@pytest.mark.parametrize("word", ["ERR", "Bad Input", "unavailable", "#DIV/0!", "---"])
+@pytest.mark.parametrize("line", ["{},{}\n", '{{"a": "{}", "y": {}}}\n'])
+def test_an_error_word_at_the_start_does_not_make_a_column_text(send, line, word):
+    send("a,y\n" * line.startswith("{}") + line.format(word, 1))
+    seen, reader = played("-", [lambda y=y: send(line.format(0.5, y)) for y in (2, 3)])
+    assert [y for ys in seen for y in ys] == [1, 2, 3]
+    assert reader.text_features == {"a": False} and not reader.log.problems
+
+
+def test_a_feed_whose_words_turn_to_numbers_stops_and_names_the_flag(send):
+    send("a,y\nwarming,1\n")
+    with pytest.raises(ValueError, match=r"only words\. Name those with --missing"):
+        played("-", [lambda: send("0.5,2\n" * 30), bool, bool])
+
+
+def test_a_stray_number_among_words_is_passed_over(send):
+    send("a,y\non,1\n")
+    steps = [lambda line=line: send(line) for line in ["7,9\n", "off,2\n"] * 12]
+    seen, reader = played("-", [*steps, bool])
+    assert [y for ys in seen for y in ys] == [1] + [2] * 12 and reader.log.passed_over == 12

@@ -6,6 +6,8 @@ import pytest
 from helpers import command, scores
 from logs_helpers import CASES, column, reader_of, written
 
+from streamlwr.adapters.logs import delimited, files
+
 DATED = "when,a,y\n2024-03-01,1,10\n2024-03-02,2,20\n2024-03-03,4,40\n"
 NAMED = "pump,a,y\nP1,1,10\nP2,2,20\nP3,4,40\n"
 COUNTED = "n,a,y\n1,1,10\n2,2,20\n3,4,40\n"
@@ -55,8 +57,14 @@ def test_list_flags_reach_the_reader():
         NAMED + "Total,2.3,70\n",
         NAMED + "End of report\n",
         "n,pump,a,y\n0,P1,1,10\n1,P2,2,20\n2,P3,4,40\n3,Total,7,70\n",
+        NAMED + "Average,2.3,23.3\n",
+        COUNTED + "Keskiarvo,2.33,23.333333333333332\n",
+        DATED + ",2.33,23.33\n",
+        "a,y\n1,10\n2,20\n4,40\n7,70\n",
+        COUNTED.replace("y\n", "y\nTotal,7,70\n"),
+        DATED.replace("y\n", "y\nMin,1,10\nMax,4,40\n"),
     ],
-    ids=range(16),
+    ids=range(22),
 )
 def test_a_row_that_is_no_reading_is_left_out_and_named(tmp_path, content):
     reader = reader_of(written(tmp_path, content), features="a")
@@ -89,8 +97,10 @@ def test_a_row_that_is_no_reading_is_left_out_and_named(tmp_path, content):
         "a,x,x,y\n1,0,0,10\n2,0,0,20\n4,0,0,40\n",
         "made,seen,a,y\n01/02/2024,03/04/2024,1,10\nnever,32/01/2024,2,20\n,,4,40\n",
         '{"a": 1, "y": 10}\n\n{"y": "20", "a": 2.0, "z": [1]}\n{"a": 4, "y": 40, "z": {}}',
+        "| a | y |\n|---|---|\n| 1 | 10 |\n| 2 | 20 |\n| 4 | 40 |\n",
+        DATED.replace("y\n", "y\n,bar,kW\n,PT1,JT2\n,Avg,Avg\n"),
     ],
-    ids=range(21),
+    ids=range(23),
 )
 def test_every_reading_is_kept(tmp_path, content):
     [*tables] = reader = reader_of(written(tmp_path, content), features="a")
@@ -142,3 +152,28 @@ def test_a_wide_file(tmp_path, width):
 def test_input_past_a_limit_is_refused(tmp_path, content, limit):
     with pytest.raises(ValueError, match=f"{limit}.*the limit"):
         list(reader_of(written(tmp_path, content())))
+
+
+@pytest.mark.parametrize("start", ["{}", "P{}"])
+@pytest.mark.parametrize(
+    "odd",
+    [
+        *("", "\n", "n,a,y\n", "y,a,n\n", "#5,5,5\n", "Total,1,2\n", "--,--,--\n", "1,2\n"),
+        *('1, "2",3\n', '1,2,"3\n', '"1\n",2,3\n', '1,"2""",3\n', "1,2,3,\n", "1, 2 ,3\n"),
+    ],
+)
+def test_rows_split_in_bulk_are_those_split_one_by_one(tmp_path, monkeypatch, start, odd):
+    usual = "".join(f"{start.format(n % 3)},{n},{n % 7}\n" for n in range(300))
+    log = written(tmp_path, "n,a,y\n" + usual + odd + usual)
+    # The odd line ends the second chunk.
+    monkeypatch.setattr(files, "CHUNK_BYTES", (len("n,a,y\n" + usual + odd) + 1) // 2)
+
+    def result(bulk_lines):
+        monkeypatch.setattr(delimited, "BULK_LINES", bulk_lines)
+        try:
+            tables = list(reader := reader_of(log, features="a"))
+        except ValueError as error:
+            return str(error)
+        return column(tables, "y"), column(tables, "x:a"), reader.log.problems
+
+    assert result(1) == result(10**6)

@@ -1,6 +1,8 @@
 """Frames, Parquet, workbooks and folders, as other programs write them."""
 
+import cProfile
 import datetime as dt
+import pstats
 import uuid
 import zipfile
 from decimal import Decimal
@@ -144,3 +146,18 @@ def test_offsets_that_point_outside_the_file_are_refused(tmp_path):
     path.write_bytes(path.read_bytes().replace(sound, wild))
     with pytest.raises(ValueError, match=r"cannot read.*offsets"):
         list(reader_of(path))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_each_further_file_takes_the_same_work(tmp_path, suffix):
+    def calls(count):
+        for number in range(count):
+            (folder := tmp_path / f"{count}/line={number}").mkdir(parents=True)
+            frame = pd.DataFrame({"when": [dt.datetime(2024, 3, 1)], "k": ["a"], "y": [1.5]})
+            getattr(frame, f"to_{suffix}")(folder / f"log.{suffix}", index=False)
+        with cProfile.Profile() as profile:
+            assert sum(map(len, reader_of(tmp_path / str(count), key="k"))) == count
+        return pstats.Stats(profile).total_calls
+
+    _, few, more, many = map(calls, (1, 10, 50, 210))  # The first fills the caches.
+    assert (many - more) / 160 < 1.02 * (more - few) / 40

@@ -1,11 +1,12 @@
 """Times, however they are spelled or counted."""
 
 import datetime as dt
+import itertools
 
 import pandas as pd
 import pyarrow as pa
 import pytest
-from helpers import refusal, scores
+from helpers import read_arrow, refusal, scores
 from logs_helpers import CASES, column, reader_of, written
 
 START = dt.datetime(2023, 5, 14, 20)
@@ -95,7 +96,7 @@ def test_spellings_may_change_within_a_column(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["2023-02-30 10:00", "2023-05-14 24:30", "2023-05-14 20:00-21:00", "x"]
+    "text", ["2023-02-30 10:00", "2023-05-14 24:30", "2023-05-14 08:00-05:00", "x"]
 )
 def test_what_is_no_time_is_named(tmp_path, text):
     with pytest.raises(ValueError, match=rf"row 2, column 'when': '{text}' is not a date"):
@@ -182,3 +183,58 @@ def test_a_frames_strings_stay_text_if_their_dates_are_ambiguous(caplog):
     with caplog.at_level("INFO"):
         days = column(reader_of(pa.table({"day": ["01/03/2024"], "y": [1]})), "x:day")
     assert days == ["01/03/2024"] and "--date-order" in caplog.text
+
+
+@pytest.mark.parametrize("day", ["2023-05-14", "14.05.2023"])
+@pytest.mark.parametrize("period", ["{}:00-{}:00", "{}:00 - {}:00", "{}:00:00-{}:00:00"])
+def test_a_period_is_not_taken_for_a_zone(tmp_path, day, period):
+    texts = [f"{day} " + period.format(f"{hour:02}", f"{hour + 1:02}") for hour in (8, 9)]
+    assert [time.hour for time in column(reader_of(log_of(tmp_path, texts)), "time")] == [8, 9]
+
+
+def test_a_western_zone_is_not_taken_for_a_period(tmp_path):
+    for text in ("2023-05-14T08:00-09:00", "2023-05-14 08:00:00-09:00", "2023-05-14 08:00 -0900"):
+        assert column(reader_of(log_of(tmp_path, [text])), "time")[0].hour == 17
+    log = log_of(tmp_path, ["2023-05-14 08:00-05:00"])
+    with pytest.raises(ValueError, match="--time-format with %z"):
+        list(reader_of(log))
+    assert column(reader_of(log, time_format="%Y-%m-%d %H:%M%z"), "time")[0].hour == 13
+
+
+@pytest.mark.parametrize("text", ["May 14 20:00:01", "14. Mai 2023 20:00", "20:00:00 14/05/2023"])
+def test_an_unknown_spelling_becomes_no_category_unless_asked(tmp_path, text):
+    with pytest.raises(ValueError, match="--time-format"):
+        list(reader_of(log := log_of(tmp_path, [text])))
+    assert column(reader_of(log, categories="when"), "x:when") == [text]
+
+
+@pytest.mark.parametrize("name", [None, "elapsed"])
+def test_pandas_durations_are_times(tmp_path, name):
+    hours = [0, 23, 24, 48.000125]
+    index = pd.to_timedelta(hours, "h").round("ms").rename(name)
+    pd.DataFrame({"y": [1, 3, 2, 2]}, index).to_csv(log := tmp_path / "log.csv")
+    assert column(reader_of(log, time=name, timed=True), "t") == pytest.approx(
+        [3600 * hour for hour in hours]
+    )
+
+
+def test_a_day_is_joined_with_the_clock_beside_it(tmp_path):
+    log = written(tmp_path, "day,from,to,y\n2023-05-14,20:00,21:00,1\n")
+    assert column(reader_of(log), "time") == [START]
+
+
+@pytest.mark.parametrize("is_growing", [False, True])
+def test_a_lone_clock_goes_on_in_a_later_run(tmp_path, is_growing):
+    header, *rows = (CASES / "clock_only.csv").read_text().splitlines(keepends=True)
+    flags = ["--target", "y", "--time", "clock", "--delay", "30m", "--save", tmp_path / "model"]
+    out, parts = tmp_path / "out.arrow", []
+    scores("replay", CASES / "clock_only.csv", *flags, "--out", out)
+    whole = read_arrow(out).select(["clock", "prediction"]).to_pylist()
+    for start, stop in itertools.pairwise([0, 6, 20, 40, 60]):
+        log = written(tmp_path, header + "".join(rows[0 if is_growing else start : stop]))
+        model = ["--model", tmp_path / "model"] if start else []
+        scores("replay", log, *flags, *model, "--out", out)
+        parts += read_arrow(out).select(["clock", "prediction"]).to_pylist()
+    assert parts == whole
+    again = written(tmp_path, header + "".join(rows[20:]))
+    assert scores("replay", again, "--model", tmp_path / "model")["skipped"] == 40

@@ -12,8 +12,15 @@ from . import times
 from .findings import BadCell
 
 MISSING = ("", "na", "n/a", "nan", "-nan", "null", "none", "#n/a", "-", "--", "\\n")
-NUMBER, DATE, TIME_OF_DAY, WORDS = "number", "date", "time of day", "words"
-READINGS = (NUMBER, DATE, TIME_OF_DAY)
+NUMBER, WORDS = "number", "words"
+TIMES = DATE, TIME_OF_DAY, DURATION = "date", "time of day", "duration"
+READINGS = (NUMBER, *TIMES)
+# What sensors and historians send for a number. These do not show that a column is text.
+ERROR_WORD = re.compile(
+    r"(?i)([\w/]+[ _])?(err(or)?|fail(ed|ure)?|fault|bad|invalid|init|(over|under)(.?range|flow)?"
+    r"|no.?data|unavailable|unknown|undefined|offline|time.?out|not.?connected)(?![a-z]).*"
+    r"|[-#?*]+|#.*[!?]"
+)
 SAMPLED_CELLS = 32
 _LONGEST_READING = 100
 _SPACES = " \u00a0\u2009\u202f'’"
@@ -41,7 +48,7 @@ def _kind(cell: str) -> str | None:
     if times.is_date(cell):
         return DATE
     if times.is_time_of_day(cell):
-        return TIME_OF_DAY
+        return DURATION if "day" in cell.lower() else TIME_OF_DAY
     return NUMBER if _LIKE_NUMBER.fullmatch(cell) and not _VERSION.fullmatch(cell) else WORDS
 
 
@@ -60,7 +67,7 @@ def samples(column: pa.Array) -> list[list[str]]:
 def kind_of(sampled: list[list[str]]) -> str:
     """By most rows or most distinct values, so that error codes never make numbers into text."""
     counts = [Counter(map(kind, cells)) for cells in sampled]
-    for wanted in (DATE, NUMBER, TIME_OF_DAY):
+    for wanted in (DATE, NUMBER, DURATION, TIME_OF_DAY):
         if any(2 * count[wanted] >= max(count.total() - count[None], 1) for count in counts):
             return wanted
     return WORDS

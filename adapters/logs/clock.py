@@ -1,6 +1,7 @@
 """A log's time column in seconds: its unit, its midnights, and whether it runs forwards."""
 
 import re
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -56,10 +57,9 @@ class Clock:
             )
 
     def _unwound(self, times_of_day: Floats) -> Floats:
-        """A clock that goes back by more than summer time does has passed midnight."""
         steps = np.diff(times_of_day, prepend=self._last_of_day)
         steps[times_of_day > DAY] = 0  # These are hours that have elapsed.
-        days = self._days + np.cumsum((steps < -HOUR).astype(int) - (steps >= DAY - HOUR))
+        days = self._days + np.cumsum(_midnights(np.nan_to_num(steps)))
         self._last_of_day, self._days = times_of_day[-1], days[-1]
         return np.asarray(times_of_day + DAY * days)
 
@@ -79,6 +79,43 @@ class Clock:
                 f"{' (d for the dates of a spreadsheet)' * is_day}, or give --time-format"
             )
         return "s"
+
+
+class DaysSoFar:
+    """Carries a time that is only a clock on from the day on which an earlier run ended."""
+
+    def __init__(self, state: pa.Table | None) -> None:
+        self._last = np.nan if state is None else state["t"][0].as_py()
+        self.days: float | None = None  # To add, once there has been a time
+
+    def state(self) -> dict[str, pa.Table]:
+        return {} if np.isnan(self._last) else {"clock": pa.table({"t": [self._last]})}
+
+    def added(self, rows: pa.Table) -> pa.Table:
+        if not is_clock_only(rows):
+            return rows
+        t = rows["t"].to_numpy()
+        if not len(known := t[np.isfinite(t)]):
+            return rows
+        if self.days is None:
+            self.days = float(np.fmax(_midnights(known[0] - self._last), 0))
+        self._last = known[-1] + DAY * self.days
+        return rows.set_column(rows.column_names.index("t"), "t", pa.array(t + DAY * self.days))
+
+
+def is_clock_only(rows: pa.Table) -> bool:
+    return "time" in rows.column_names and bool(pa.types.is_time(rows["time"].type))
+
+
+def within_a_day(times_of_day: pa.Array) -> pa.Array:
+    micros = times_of_day.cast(pa.time64("us"), safe=False).view(pa.int64())
+    wrapped = micros.fill_null(0).to_numpy() % int(DAY * 10**6)
+    return pa.array(wrapped, mask=np.asarray(micros.is_null())).view(pa.time64("us"))
+
+
+def _midnights(steps: Any) -> Any:
+    """A clock that goes back by more than summer time does has passed one."""
+    return np.ceil((-HOUR - steps) / DAY)
 
 
 def _belies(name: str, unit: str, values: Floats) -> bool:

@@ -2,37 +2,29 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from . import cells
+from .block import MAX_COLUMNS, Block
 from .findings import Findings
 from .heading import SAMPLED_ROWS, Heading, find_heading, names_of, split
 from .names import fold
 from .options import TextOptions
 
 HEAD_LINES = 200
-MAX_COLUMNS = 20_000
+BULK_LINES = 100
 MAX_CELL_LINES = 1000
-_NUMBER_STARTS = frozenset("0123456789-+.")
 SUMMARY = re.compile(
     r"((grand|sub|daily|monthly)[- ]?)?(totals?|sum|summe|gesamt|somme|suma|totaal|totale|合计"
     r"|mean|average|avg|mittelwert|moyenne|median|min(imum)?|max(imum)?|count|st(d|dev|d dev))\b",
     re.IGNORECASE,
 )
+_USUAL_START = re.compile(r"^[-+.]*[0-9]")
 _SHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]|#N/A")
-
-
-class Block(NamedTuple):
-    """Rows of text cells, each as long as `names`."""
-
-    names: tuple[str, ...]
-    rows: list[list[str]]
-    lines: Sequence[int]  # Where each row starts in its file, counted from 1
-    delimiter: str = ""
-
-    def part(self, rows: slice) -> "Block":
-        return self._replace(rows=self.rows[rows], lines=self.lines[rows])
 
 
 class Delimited:
@@ -41,92 +33,95 @@ class Delimited:
     def __init__(self, file: str, options: TextOptions, wanted: set[str], findings: Findings):
         self.heading: Heading | None = None
         self.inherited: Heading | None = None  # For a rotated file, which may have none
+        self.held: list[str] = []  # Lines that cannot be judged until more have come
+        self._done = 0  # Lines before those
         self._file, self._wanted, self._findings = file, wanted, findings
         self._delimiter = options.delimiter
         self._missing = {word.lower() for word in options.missing_words()}
-        self._held: list[str] = []  # Lines that cannot be judged until more have come
-        self._done = 0  # Lines before those
-        self._lead: str | None = None  # What the first cells of readings hold
         self._labels: set[str] = set()  # Words that have started readings
-        self._last_line = 0  # Of the latest reading
-        self._gap_line = 0  # Of the first empty row after a reading
-        self._left_out, self._first_left_out = 0, ""
+        self._gap = 0  # The latest empty line, or the last of a footer that follows it
 
     def take(self, lines: list[str], is_last: bool) -> Iterator[Block]:
-        self._held += lines
-        if self.heading is None:
-            self._find_heading(is_last)
-        if self.heading is not None:
-            yield from self._blocks(self.heading, is_last)
-        if is_last and self._left_out:
-            count = "1 line that is" if self._left_out == 1 else f"{self._left_out} lines that are"
-            self._findings.problems.append(
-                f"left out of {self._file}: {count} no reading, from {self._first_left_out}"
-            )
-
-    def held_lines(self) -> list[str]:
-        return self._held
-
-    def _find_heading(self, is_last: bool) -> None:
-        lines = self._held[:HEAD_LINES]
-        is_all = is_last or len(lines) == HEAD_LINES
-        if not is_all and not self._findings.is_live:
+        """Under a header there is a block even without rows, to show the names."""
+        self.held += lines
+        if not (heading := self.heading or self._find_heading(is_last)):
             return
+        if block := self._in_bulk(heading):
+            self.held, self._done = [], block.lines[-1]
+            yield block
+        else:
+            yield from self._row_by_row(heading, is_last)
+
+    def _find_heading(self, is_last: bool) -> Heading | None:
+        """A live feed cannot wait for a long look, so it takes the first with readings under it."""
+        lines, is_live = self.held[:HEAD_LINES], self._findings.is_live
+        is_all = is_last or len(lines) == HEAD_LINES
+        if not is_all and not is_live:
+            return None
         heading = find_heading(lines, self._delimiter, self._wanted, self._missing)
         if heading is None:
-            if is_all and not self._findings.is_live:
-                raise ValueError(f"{self._file} has no header row")
-            return
+            if is_live:
+                return None
+            raise ValueError(f"{self._file} has no header row")
+        enough = 1 if heading.is_wanted or not self._wanted else SAMPLED_ROWS
         if self.inherited and not heading.is_wanted and cells.has_number(heading.names):
             heading = self.inherited._replace(lines=0)
-        elif not is_all and heading.readings < (
-            1 if heading.is_wanted or not self._wanted else SAMPLED_ROWS
-        ):
-            return
+        elif not is_all and heading.readings < enough:
+            return None
         if len(heading.names) > MAX_COLUMNS:
             raise ValueError(f"{self._file} has more than {MAX_COLUMNS:,} columns, the limit")
         if units := ", ".join(cell for row in heading.units for cell in row if cell):
             self._findings.note("units", f"Skipping the units in {self._file}: {units:.300}")
-        self.heading, self._done = heading, heading.lines
-        del self._held[: heading.lines]
+        self.heading, self._done, self.held = heading, heading.lines, self.held[heading.lines :]
+        return heading
 
-    def _blocks(self, heading: Heading, is_last: bool) -> Iterator[Block]:
-        """There is one even without rows, to show the names."""
-        rows: list[list[str]] = []
-        lines: list[int] = []
-        width, labels, header_start = len(heading.names), self._labels, heading.names[0]
-        is_cut = is_last and bool(self._held) and not self._held[-1].endswith("\n")
-        cut_line = self._done + len(self._held) if is_cut else 0
-        for line, row in self._records(heading, is_last):
-            is_usual = (
-                len(row) == width
-                and (row[0][:1] in _NUMBER_STARTS or row[0] in labels)
-                and row[0] != header_start
+    def _in_bulk(self, heading: Heading) -> Block | None:
+        """The lines as Arrow splits them, if there are many and each is a usual row."""
+        text, mark, n = "".join(self.held), heading.delimiter, len(self.held)
+        if n < BULK_LINES or mark == " " or not mark.isascii() or ' "' in text or text[-1] != "\n":
+            return None
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(text.encode()),
+                pyarrow.csv.ReadOptions(use_threads=False, column_names=heading.columns),
+                pyarrow.csv.ParseOptions(delimiter=mark, newlines_in_values=True),
+                pyarrow.csv.ConvertOptions(default_column_type=pa.string()),
             )
-            if not is_usual:
-                if lines:
-                    self._saw(lines[-1], rows[-1])
-                if changed := self._new_header(row, heading):
-                    yield _block(heading, rows, lines)
-                    self.heading = heading = heading._replace(names=changed)
-                    rows, lines, width, header_start = [], [], len(changed), changed[0]
-                    self._lead = None
-                    continue
-                if not self._is_reading(line, row, heading, line == cut_line):
-                    continue
-                row = (row + [""] * width)[:width] if len(row) != width else row
-            rows.append(row)
-            lines.append(line)
-        if lines:
-            self._saw(lines[-1], rows[-1])
-        yield _block(heading, rows, lines)
+        except pa.ArrowInvalid:
+            return None
+        firsts = table.column(0)
+        is_usual = pc.match_substring_regex(firsts, _USUAL_START.pattern)
+        if (
+            len(table) != n
+            or "\n" in table.column(-1)[-1].as_py()  # A quote is open.
+            or firsts.index(heading.names[0]).as_py() >= 0
+            or not self._labels.issuperset(firsts.filter(pc.invert(is_usual)).unique().to_pylist())
+        ):
+            return None
+        cells = pa.concat_arrays([chunk for column in table.columns for chunk in column.chunks])
+        return Block(heading.columns, cells, range(self._done + 1, self._done + n + 1), mark)
+
+    def _row_by_row(self, heading: Heading, is_last: bool) -> Iterator[Block]:
+        is_cut = is_last and self.held and not self.held[-1].endswith("\n")
+        cut_line = self._done + len(self.held) if is_cut else 0
+        rows: dict[int, Iterable[str]] = {}
+        for line, row in self._records(heading, is_last):
+            width = len(heading.names)
+            first = row[0] if len(row) == width and row[0] != heading.names[0] else ""
+            if _USUAL_START.match(first) or first in self._labels:
+                rows[line] = tuple(row)
+            elif names := self._new_header(row, heading):
+                yield Block.of(heading.columns, rows, heading.delimiter)
+                self._findings.note("header", f"A new header starts at {self._file}, line {line}")
+                self.heading = heading = heading._replace(names=names, leads_with_words=True)
+                rows = {}
+            elif self._is_reading(line, row, heading, line == cut_line):
+                rows[line] = (row + [""] * width)[:width]
+        yield Block.of(heading.columns, rows, heading.delimiter)
 
     def _records(self, heading: Heading, is_last: bool) -> Iterator[tuple[int, list[str]]]:
         """Each with its line. One whose quote is still open waits for more lines."""
-        lines, start = self._held, 0
-        if not any('"' in line for line in lines):
-            yield from enumerate(split(lines, heading.delimiter), self._done + 1)
-            start = len(lines)
+        lines, done, start = self.held, self._done, 0
         while start < len(lines):
             # An open quote takes in the empty line that is added.
             reader, first = split([*lines[start:], "\n"], heading.delimiter), start
@@ -139,19 +134,14 @@ class Delimited:
                         if is_last and start < len(lines):
                             raise csv.Error
                         break
-                    yield self._done + start + 1, row
+                    yield done + start + 1, row
                     start = stop
                 break
             except csv.Error:
                 cause = f"a stray quote takes in the rows after it: {lines[start].strip()!r:.80}"
-                self._findings.bad_line(f"{self._file}, line {self._done + start + 1}", cause)
+                self._findings.bad_line(f"{self._file}, line {done + start + 1}", cause)
                 start += 1
-        self._held, self._done = lines[start:], self._done + start
-
-    def _saw(self, line: int, reading: list[str]) -> None:
-        self._last_line = line
-        if self._lead not in cells.READINGS:
-            self._lead = cells.kind(reading[0]) or self._lead
+        self.held, self._done = lines[start:], done + start
 
     def _new_header(self, row: list[str], heading: Heading) -> list[str] | None:
         """A logger that restarts may write its columns in another order, or more of them."""
@@ -167,56 +157,35 @@ class Delimited:
         """Judge a row that is ragged, or starts as no reading has. Any other is reported."""
         filled = [text for cell in row if (text := cell.strip(" \t\0\x1a\ufeff"))]
         if not filled:
-            self._gap_line = self._gap_line or (line if self._last_line else 0)
+            self._gap = line
             return False
-        names, where = heading.names, f"{self._file}, line {line}"
+        names, label, has_number = heading.names, filled[0], cells.has_number(filled)
+        where, text = f"{self._file}, line {line}", heading.delimiter.join(row).strip("\0")
         fits = not any(map(str.strip, row[len(names) :])) and not any(names[len(row) :])
-        has_number, label = cells.has_number(filled), filled[0]
+        is_word = cells.kind(label) == cells.WORDS and label.lower() not in self._missing
+        is_misplaced = is_word and not heading.leads_with_words
+        is_set_apart = line == self._gap + 1 and not any(map(str.isdigit, label))
+        is_hashed = row[0].startswith("#") and not _SHEET_ERROR.fullmatch(label)
+        is_tag = heading.leads_with_words and fits and has_number  # As "# 2 pump" is
+        has_values = has_number or (len(filled) > 1 and len({*filled}) == 1)  # Or ERR throughout
+        is_footer = SUMMARY.match(label) or (row[0] and (is_set_apart or not has_values))
         if any(_repeats(filled, above) for above in (names, *heading.units)):
             self._findings.note("headers", f"Skipping repeated headers, as at {where}")
-            return False
-        if row[0].startswith("#") and not _SHEET_ERROR.fullmatch(label):
-            is_struck = cells.kind(label.lstrip("#")) == cells.DATE or self._lead in cells.READINGS
-            if is_struck or not fits or not has_number:
-                self._findings.note("comments", f"Skipping comments, as at {where}")
-                return False
-        is_word = cells.kind(label) == cells.WORDS and label.lower() not in self._missing
-        text = heading.delimiter.join(row).strip("\0")
-        if is_cut and not fits and not is_word:
-            self._findings.problems.append(
-                f"the last line of {self._file} is cut short, and was left out"
-            )
-        elif (not fits and not has_number) or (
-            is_word
-            and self._lead in cells.READINGS
-            and (
-                not fits
-                or SUMMARY.match(label)
-                or (row[0] and (not has_number or self._gap_line > self._last_line))
-            )
-        ):
-            self._left_out += not self._findings.is_live
-            self._first_left_out = self._first_left_out or f"line {line}, {text!r:.80}"
-            if self._findings.is_live:
-                self._findings.bad_line(where, f"{text!r:.80} is no reading")
+        elif (is_hashed and not is_tag) or not text.strip("-=_+: " + heading.delimiter):
+            self._findings.note("comments", f"Skipping comments and rules, as at {where}")
+        elif is_cut and not fits and not is_word:
+            self._findings.cut_short(self._file)
+        elif (is_misplaced and (is_footer or not fits)) or not (fits or has_number):
+            self._gap += is_set_apart
+            self._findings.no_reading(self._file, line, text)
         elif not fits:
-            self._findings.bad_line(
-                where,
-                f"{len(row)} values under a header of {len(names)}, "
-                f"split at {heading.delimiter!r}: {text!r:.80}",
-            )
+            cause = f"{len(row)} values under a header of {len(names)}"
+            self._findings.bad_line(where, f"{cause}, split at {heading.delimiter!r}: {text!r:.80}")
         else:
             if is_word and row[0] and has_number and len(self._labels) < MAX_COLUMNS:
                 self._labels.add(row[0])
             return True
         return False
-
-
-def _block(heading: Heading, rows: list[list[str]], lines: list[int]) -> Block:
-    taken = {*heading.names}
-    spares = ((f"Unnamed: {at}", name) for at, name in enumerate(heading.names))
-    names = tuple(name or spare + ".0" * (spare in taken) for spare, name in spares)
-    return Block(names, rows, lines, heading.delimiter)
 
 
 def _repeats(filled: list[str], above: list[str]) -> bool:

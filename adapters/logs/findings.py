@@ -21,7 +21,8 @@ class Findings:
         self.problems: list[str] = []  # For the summary
         self.passed_over = 0  # Bad lines of a live feed
         self._noted: set[str] = set()
-        self._count_at = 0
+        self._left_out: dict[str, tuple[str, int]] = {}  # By file: the first line, and how many
+        self._places: dict[str, int] = {}  # Of the problems that are kept up to date
 
     def note(self, subject: str, message: str) -> None:
         """Said once for each subject, however many files and batches bring it up."""
@@ -35,9 +36,21 @@ class Findings:
             raise ValueError(f"{where}: {cause}") from None
         if not self._is_quiet:
             logger.warning("Passed over %s: %s.", where, cause)
-        if not self.passed_over:
-            self._count_at = len(self.problems)
-            self.problems.append("")
         self.passed_over += 1
         count = "1 bad line was" if self.passed_over == 1 else f"{self.passed_over} bad lines were"
-        self.problems[self._count_at] = f"{count} passed over; the last was {where}: {cause}"
+        self._update("", f"{count} passed over; the last was {where}: {cause}")
+
+    def no_reading(self, file: str, line: int, text: str) -> None:
+        if self.is_live:
+            return self.bad_line(f"{file}, line {line}", f"{text!r:.80} is no reading")
+        first, count = self._left_out.get(file, (f"line {line}, {text!r:.80}", 0))
+        self._left_out[file] = first, count + 1
+        others = f" and {count} more" if count else ""
+        self._update(file, f"left out of {file} as no reading: {first}{others}")
+
+    def cut_short(self, file: str) -> None:
+        self.problems.append(f"the last line of {file} is cut short, and was left out")
+
+    def _update(self, subject: str, problem: str) -> None:
+        at = self._places.setdefault(subject, len(self.problems))
+        self.problems[at : at + 1] = [problem]

@@ -6,6 +6,7 @@ So a file is known by its number in the file system, and by the bytes that were 
 
 import contextlib
 import functools
+import itertools
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -60,7 +61,7 @@ class _Tail:
 
     def rows(self, data: bytes, is_last: bool = False) -> Iterator[Piece]:
         for block in self.parser.feed(data, is_last):
-            self.has_rows |= bool(block.rows)
+            self.has_rows |= bool(block.lines)
             for table in self._formats.of_block(str(self.path), self.parser, block):
                 yield self.path, table
 
@@ -118,14 +119,10 @@ class Follower:
     def _locate(self, tail: _Tail, contents: Callable[[Path], dict[Path, os.stat_result]]) -> bool:
         """Find where a file is now, if it was renamed, replaced, or copied and emptied."""
         now = _stat(tail.path)
-        if now and os.path.samestat(now, tail.seen):
-            is_as_it_was = (now.st_size, now.st_mtime_ns) == (
-                tail.seen.st_size,
-                tail.seen.st_mtime_ns,
-            )
-            if is_as_it_was or tail.is_in(tail.path):
-                tail.seen = now
-                return True
+        is_same = now and os.path.samestat(now, tail.seen)
+        if now and is_same and (_stamp(now) == _stamp(tail.seen) or tail.is_in(tail.path)):
+            tail.seen = now
+            return True
         self._rotated[tail.path] = tail
         siblings = contents(tail.path.parent)
         renamed = [path for path, stat in siblings.items() if os.path.samestat(stat, tail.seen)]
@@ -158,34 +155,31 @@ class Follower:
         elif path in self._wholes or is_compressed(path) or format_of(start_of(path)) != "text":
             yield from self._reread(path, stat, self._wholes.setdefault(path, _Whole()))
         elif shows_format(start_of(path)):
-            earlier = list(self._tails.values())
-            if path in self._at_start:
-                self._at_start.remove(path)
-                earlier = earlier[-1:]
-            elif any(tail.has_rows and tail.is_in(path) for tail in earlier):
+            is_new = path not in self._at_start
+            self._at_start.discard(path)
+            earlier = list(itertools.islice(reversed(self._tails.values()), None if is_new else 1))
+            if is_new and any(tail.has_rows and tail.is_in(path) for tail in earlier):
                 return  # A copy, which is followed if its original is emptied
-            for tail in earlier:  # Its writer has moved on, so its last line is whole.
+            for tail in reversed(earlier):  # Its writer has moved on, so its last line is whole.
                 if tail.parser.has_half_a_line and tail.seen.st_mtime_ns <= stat.st_mtime_ns:
                     yield from tail.rows(b"", is_last=True)
             tail = self._tails[path] = _Tail(path, self._formats)
-            if before := self._rotated.pop(path, None) or (earlier[-1] if earlier else None):
+            if before := self._rotated.pop(path, None) or (earlier[0] if earlier else None):
                 tail.parser.delimited.inherited = before.parser.delimited.heading
             yield from self._drain(tail)
 
     def _reread(self, path: Path, stat: os.stat_result, whole: _Whole) -> Iterator[Piece]:
-        if whole.stamp == (stamp := (stat.st_size, stat.st_mtime_ns)):
+        if whole.stamp == _stamp(stat):
             if whole.error and time.time() - stat.st_mtime > SETTLED_SECONDS:
                 self._findings.note(whole.error, f"Waiting for a change, as {whole.error}")
             return
-        whole.stamp, whole.error, rows = stamp, "", 0
+        whole.stamp, whole.error, rows = _stamp(stat), "", 0
         try:
             for table in filter(len, self._formats.of_file(path, format_of(start_of(path)), [])):
-                if (
-                    not rows
-                    and (first_row := str([c.to_string() for c in table[:1].columns]))
-                    != whole.first_row
-                ):
-                    whole.rows, whole.first_row = 0, first_row
+                if not rows:  # A file that starts otherwise is another.
+                    first_row = str([column.to_string() for column in table[:1].columns])
+                    whole.rows *= first_row == whole.first_row
+                    whole.first_row = first_row
                 rows += len(table)
                 if rows > whole.rows:
                     new, whole.rows = table.slice(max(len(table) - rows + whole.rows, 0)), rows
@@ -199,6 +193,10 @@ def _contents(folder: Path) -> dict[Path, os.stat_result]:
         return {path: stat for path in folder.iterdir() if (stat := _stat(path))}
     except OSError:
         return {}
+
+
+def _stamp(stat: os.stat_result) -> tuple[int, int]:
+    return stat.st_size, stat.st_mtime_ns
 
 
 def _stat(path: Path) -> os.stat_result | None:

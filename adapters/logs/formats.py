@@ -10,8 +10,8 @@ from typing import Any
 import pyarrow as pa
 
 from . import files
+from .block import Block
 from .columnar import Batches, Columnar, read_arrow, read_parquet
-from .delimited import Block
 from .findings import Findings
 from .heading import wanted_names
 from .ipc import read_stream

@@ -10,7 +10,7 @@ from . import cells
 from .names import fold, listed
 
 DELIMITERS = ",;\t| "
-MAX_UNIT_ROWS = 2
+MAX_UNIT_ROWS = 3
 SAMPLED_ROWS = 5
 
 
@@ -21,6 +21,14 @@ class Heading(NamedTuple):
     units: list[list[str]]  # [row, column]
     is_wanted: bool  # Whether it has a name that the user gave
     readings: int  # Rows below it, among the lines seen
+    leads_with_words: bool  # Whether those start with a label, and not a time or a number
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """With those that have no name called as pandas calls them."""
+        taken = {*self.names}
+        spares = ((f"Unnamed: {at}", name) for at, name in enumerate(self.names))
+        return tuple(name or spare + ".0" * (spare in taken) for spare, name in spares)
 
 
 def split(lines: Iterable[str], delimiter: str) -> Any:
@@ -69,10 +77,14 @@ def find_heading(
     if len(names) + 1 == width and full and _have_row_names(full, lines[rows[at][0] :], mark):
         names = ["", *names]
     units = _unit_rows(below, missing)
-    readings_below = sum(
-        any(cells.kind(c) in cells.READINGS for c in r) for r in below[len(units) :]
+    below = [
+        row for row in below[len(units) :] if any(cells.kind(c) in cells.READINGS for c in row)
+    ]
+    leads = [row[0] for row in below if len(row) == width][: cells.SAMPLED_CELLS]
+    has_words = cells.kind_of([leads, list({*leads})]) == cells.WORDS
+    return Heading(
+        mark, rows[at + len(units)][0], names, units, score[0] > 0, len(below), has_words
     )
-    return Heading(mark, rows[at + len(units)][0], names, units, score[0] > 0, readings_below)
 
 
 def wanted_names(values: Iterable[str | None]) -> set[str]:
@@ -110,8 +122,7 @@ def _unit_rows(rows: list[list[str]], missing: set[str]) -> list[list[str]]:
     count, words = 0, set[str]()
     for row, found in zip(rows[:MAX_UNIT_ROWS], kinds):
         over_numbers = {row[at] for at, k in enumerate(found) if k == cells.WORDS and at in numeric}
-        is_dashes = is_dated and {*row} <= {"", "-"}
-        if (cells.DATE if is_dated else cells.NUMBER) in found or not (over_numbers or is_dashes):
+        if (cells.DATE if is_dated else cells.NUMBER) in found or not over_numbers:
             break
         count, words = count + 1, words | over_numbers
     # With no date to go by, one bare word across the board may be an error code, to be reported.

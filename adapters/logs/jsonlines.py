@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from .delimited import MAX_COLUMNS, Block
+from .block import MAX_COLUMNS, Block
 from .findings import Findings
 
 BLOCK_CELLS = 2**20
@@ -17,60 +17,57 @@ class JsonLines:
 
     def __init__(self, file: str, findings: Findings) -> None:
         self._file, self._findings = file, findings
-        self._names: dict[str, str] = {}  # Each with an empty cell
+        self._blank: dict[str, str] = {}  # A row of empty cells
         self._done = 0
 
     def take(self, lines: list[str], is_last: bool) -> Iterator[Block]:
-        rows: list[dict[str, str]] = []
-        numbers: list[int] = []
-        for number, line in enumerate(lines, self._done + 1):
-            if (row := self._row(line, number)) is not None:
-                rows.append(row)
-                numbers.append(number)
-            if len(rows) * len(self._names) > BLOCK_CELLS:
-                yield self._block(rows, numbers)
-                rows, numbers = [], []
-        self._done += len(lines)
+        rows: dict[int, dict[str, str]] = {}  # By line
+        for line in lines:
+            self._done += 1
+            try:
+                if line.strip():
+                    rows[self._done] = self._row(line)
+            except (ValueError, RecursionError) as error:
+                self._report(line, getattr(error, "msg", error))
+            if len(rows) * len(self._blank) > BLOCK_CELLS:
+                yield self._block(rows)
+                rows = {}
         if rows:
-            yield self._block(rows, numbers)
+            yield self._block(rows)
 
-    def _block(self, rows: list[dict[str, str]], numbers: list[int]) -> Block:
-        return Block(tuple(self._names), [[*(self._names | row).values()] for row in rows], numbers)
+    def _block(self, rows: dict[int, dict[str, str]]) -> Block:
+        filled = {line: (self._blank | row).values() for line, row in rows.items()}
+        return Block.of(self._blank, filled, "")
 
-    def _row(self, line: str, number: int) -> dict[str, str] | None:
-        if not line.strip():
-            return None
-        try:
-            record = _DECODER.decode(line)
-            if not isinstance(record, dict):
-                raise ValueError("it is not an object")
-            row = self._flat(record, "", {})
-            if "\\u" in line:  # Half a surrogate pair is no text.
-                "".join([*row, *row.values()]).encode()
-            if not row.keys() <= self._names.keys():
-                if len(self._names | row) > MAX_COLUMNS:
-                    raise ValueError(f"it takes the log past {MAX_COLUMNS:,} fields, the limit")
-                self._names |= dict.fromkeys(row, "")
-            return row
-        except (ValueError, RecursionError) as error:
-            if line.endswith("\n") or number == 1:
-                cause = (
-                    f"{line.strip()!r:.80} is no row of JSON Lines ({getattr(error, 'msg', error)})"
-                )
-                self._findings.bad_line(f"{self._file}, line {number}", cause)
-            else:
-                cut = f"the last line of {self._file} is cut short, and was left out"
-                self._findings.problems.append(cut)
-            return None
+    def _row(self, line: str) -> dict[str, str]:
+        record = _DECODER.decode(line)
+        if not isinstance(record, dict):
+            raise ValueError("it is not an object")
+        row = self._flat(record, "")
+        if "\\u" in line:  # Half a surrogate pair is no text.
+            "".join([*row, *row.values()]).encode()
+        if not row.keys() <= self._blank.keys():
+            if len(self._blank | row) > MAX_COLUMNS:
+                raise ValueError(f"it takes the log past {MAX_COLUMNS:,} fields, the limit")
+            self._blank |= dict.fromkeys(row, "")
+        return row
 
-    def _flat(self, record: dict[str, Any], prefix: str, row: dict[str, str]) -> dict[str, str]:
+    def _flat(self, record: dict[str, Any], prefix: str) -> dict[str, str]:
+        row = {}
         for field, value in record.items():
             if isinstance(value, str):
                 row[prefix + field] = value
             elif isinstance(value, dict):
-                self._flat(value, f"{prefix}{field}.", row)
+                row |= self._flat(value, f"{prefix}{field}.")
             elif isinstance(value, list):
                 self._findings.note("lists", f"Leaving out lists, such as {prefix + field!r:.80}")
             else:
                 row[prefix + field] = "" if value is None else str(value).lower()
         return row
+
+    def _report(self, line: str, why: object) -> None:
+        if line.endswith("\n") or self._done == 1:
+            cause = f"{line.strip()!r:.80} is no row of JSON Lines ({why})"
+            self._findings.bad_line(f"{self._file}, line {self._done}", cause)
+        else:
+            self._findings.cut_short(self._file)

@@ -7,7 +7,8 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 
-from .delimited import Block, Delimited
+from .block import Block
+from .delimited import Delimited
 from .findings import Findings
 from .jsonlines import JsonLines
 from .options import TextOptions
@@ -83,7 +84,7 @@ class LineParser:
 
     def _choose_format(self, lines: list[str]) -> None:
         """By the first two lines, since a live feed may be joined in the middle of one."""
-        earlier = self.delimited.held_lines()
+        earlier = self.delimited.held
         first = list(itertools.islice(filter(str.strip, itertools.chain(earlier, lines)), 2))
         if _JSON_ARRAY.match("".join(first)):
             raise ValueError(f"{self._file} is one JSON array. Write it with one object a line")

@@ -54,12 +54,6 @@ class TextOptions:
         except LookupError:
             raise ValueError(f"there is no encoding {self.encoding!r}") from None
 
-    def __repr__(self) -> str:
-        """Checkpoints know a way of reading by this text, so unset time options stay out of it."""
-        shown = vars(self) | {n: tuple(listed(vars(self)[n])) for n in ("missing", "categories")}
-        kept = (f"{n}={v!r}" for n, v in shown.items() if v or not n.startswith("time_"))
-        return f"TextOptions({', '.join(kept)})"
-
     def missing_words(self) -> list[str]:
         """Those that mean the same under either decimal mark."""
         lists = [value for value in self.missing if not _COMMA_CODE.fullmatch(value)]

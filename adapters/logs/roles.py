@@ -8,13 +8,12 @@ import pyarrow as pa
 
 from streamlwr.inputs.frames import numbers_of, plain
 
-from .clock import Clock
+from .clock import Clock, within_a_day
 from .columnar import widest
 from .halves import Halves
 from .names import Columns, Roles, fold, is_unnamed, listed
 from .options import TextOptions
 from .sources import Log, Source
-from .times import within_a_day
 
 __all__ = ["FEATURE", "Roles", "RowReader"]
 
@@ -132,8 +131,9 @@ class RowReader:
     def _lone_time(self, schema: pa.Schema, taken: tuple[str | None, ...]) -> str | None:
         stamps = [f.name for f in schema if pa.types.is_timestamp(f.type) and f.name not in taken]
         index = (schema.metadata or {}).get(b"index", b"").decode()
-        if indexes := [name for name in stamps if is_unnamed(name) or name == index]:
-            self._note("time", f"Using {indexes[0]!r} as the time: it is an index of dates")
+        spans = [f.name for f in schema if pa.types.is_duration(f.type) and is_unnamed(f.name)]
+        if indexes := [name for name in stamps if is_unnamed(name) or name == index] + spans:
+            self._note("time", f"Using {indexes[0]!r} as the time: it is an index of times")
             return str(indexes[0])
         if len(stamps) == 1:
             self._note("time", f"Using {stamps[0]!r} as the time: it is the only timestamp column")

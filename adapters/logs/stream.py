@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from streamlwr.inputs.frames import numbers_of, plain
 
+from .clock import within_a_day
 from .options import TextOptions
 from .roles import Roles, RowReader
 from .sources import Source
-from .times import within_a_day
 
 
 class Row(dict[str, Any]):

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -10,16 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from . import cells, times
-from .cells import DATE, NUMBER, TIME_OF_DAY, WORDS
-from .delimited import Block
+from .block import Block
+from .cells import DATE, DURATION, NUMBER, TIME_OF_DAY, TIMES, WORDS
 from .findings import Ambiguous, BadCell, Findings
+from .halves import halves
 from .names import Roles, fold, is_unnamed, listed
 from .options import TextOptions
 
 TEXT = "text"  # Whatever it looks like
-LONG_COUNT = (
-    10**11
-)  # A float would print a count like this with an exponent, and round a longer one.
+LONG_COUNT = 10**11  # A float would print this with an exponent, and round a longer one.
+STRAY_NUMBERS = 10  # So many running, in a live column of words, show that it never was one.
 
 
 class TextReader:
@@ -28,10 +29,11 @@ class TextReader:
         self.look_ahead: Callable[[], Iterable[Block]] = tuple  # The whole log, if it can be had
         self._target, self._time = fold(roles.target or ""), roles.time and fold(roles.time)
         self._kinds = {fold(roles.key): TEXT} if roles.key else {}
-        self._orders: dict[str, str | None] = {}
+        self._orders: dict[str, str | None] = {}  # Of dates, as the log has shown them
+        self._formatted: set[str] = set()  # The columns that --time-format is for
+        self._strays: Counter[str] = Counter()
         self._has_rows = False
-        words = options.missing_words()
-        self._no_text = pa.array(["", *(word.lower() for word in words)])
+        self._no_text = pa.array(["", *(word.lower() for word in options.missing_words())])
         self._no_reading = pa.concat_arrays([self._no_text, pa.array(cells.MISSING)])
         self._names: tuple[str, ...] = ()
         self.begin_file()
@@ -39,7 +41,7 @@ class TextReader:
     @property
     def date_order(self) -> Any:
         """The order that the log's own dates have settled, if any."""
-        return next((order for order in self._orders.values() if order in ("dmy", "mdy")), None)
+        return next(iter(self._orders.values()), None)
 
     def begin_file(self) -> None:
         self._rows = 0
@@ -47,73 +49,59 @@ class TextReader:
 
     def tables(self, file: str, block: Block) -> Iterator[pa.Table]:
         """The block with its types. Of a live feed's, all but the bad lines."""
-        kinds = dict(self._kinds)
+        kinds, n = dict(self._kinds), len(block.lines)
         try:
             table = self._table(block)
         except BadCell as bad:
-            if not self.findings.is_live:
-                where = f"{file}, row {self._rows + bad.row + 1}, column {bad.column!r}"
+            is_live = self.findings.is_live
+            place = f"line {block.lines[bad.row]}" if is_live else f"row {self._rows + bad.row + 1}"
+            where = f"{file}, {place}, column {bad.column!r}"
+            is_lasting = self._strays[bad.column] >= STRAY_NUMBERS or (
+                isinstance(bad, Ambiguous) and not self._has_rows
+            )
+            if not is_live or is_lasting:  # Every line would be bad.
                 raise ValueError(f"{where}: {bad}") from None
-            where = f"{file}, line {block.lines[bad.row]}, column {bad.column!r}"
-            if isinstance(bad, Ambiguous) and not self._has_rows:  # Every line would be bad.
-                raise ValueError(f"{where}: {bad}") from None
-            if half := len(block.rows) // 2:
-                yield from self.tables(file, block.part(slice(half)))
-                yield from self.tables(file, block.part(slice(half, None)))
+            if n > 1:
+                yield from self.tables(file, block.part(0, n // 2))
+                yield from self.tables(file, block.part(n // 2, n))
             else:
                 self._kinds = kinds
                 self.findings.bad_line(where, str(bad))
             return
-        self._rows += len(table)
-        self._has_rows |= bool(len(table))
+        self._rows += n
+        self._has_rows |= n > 0
         yield table
 
     def as_time(self, name: str, column: pa.Array) -> pa.Array | None:
         """Times from another format's strings or digits, if that is what they are."""
         strings = cells.without(pc.utf8_trim_whitespace(column.cast(pa.string())), self._no_reading)
-        if strings.null_count == len(strings):
-            return (
-                pa.nulls(len(strings))
-                if self._kinds.get(fold(name)) in (DATE, TIME_OF_DAY)
-                else None
-            )
-        if fold(name) not in self._kinds:
-            self._kinds[fold(name)] = self._kind_of(fold(name), strings, None)
-        if self._kinds[fold(name)] in (DATE, TIME_OF_DAY):
+        kind = self._settled(fold(name), strings)
+        if kind in TIMES:
             return self._moments(name, strings)
-        is_count = self._kinds[fold(name)] == NUMBER and fold(name) == self._time
-        return self._counts(name, strings) if is_count and column.type == pa.string() else None
+        is_count = kind == NUMBER and fold(name) == self._time and column.type == pa.string()
+        return self._counts(name, strings) if is_count else None
 
     def _table(self, block: Block) -> pa.Table:
-        """Cells are handled as one array where they can be: a call costs more than a row."""
-        names, n = block.names, len(block.rows)
+        names, n = block.names, len(block.lines)
+        columns = [pa.nulls(n)] * len(names)
         if not n:
-            return pa.table([pa.nulls(0)] * len(names), names=list(names))
+            return pa.table(columns, names=list(names))
         if names != self._names:
             self._plan(names)
-        raw = pa.array(itertools.chain.from_iterable(block.rows), pa.string(), size=n * len(names))
-        if n > 1:
-            raw = raw.take(np.arange(len(raw)).reshape(n, -1).T.ravel())
-        raw = pc.utf8_trim_whitespace(raw)
+        raw = pc.utf8_trim_whitespace(block.cells)
         known = cells.without(raw, self._no_reading)
         strings = [known.slice(at * n, n) for at in range(len(names))]
         kinds: list[str | None] = []
         for name, column in zip(self._folded, strings):
-            if name not in self._kinds and column.null_count < n:
-                self._kinds[name] = self._kind_of(name, column, kinds[-1] if kinds else None)
-            kinds.append(self._kinds.get(name))
-        if (
-            self.findings.is_live
-            and self._time
-            and not block.delimiter
-            and self._time not in self._kinds
-        ):
+            kinds.append(self._settled(name, column, follows_date=kinds[-1:] == [DATE]))
+        lacks_time = self._time and not block.delimiter and self._time not in self._kinds
+        if lacks_time and self.findings.is_live:  # Since the first line's fields settle the roles
             raise BadCell(str(self.roles.time), 0, "it has no time")
 
-        columns, numeric = [pa.nulls(n)] * len(names), []
+        numeric = []
         for at in self._used(kinds):
             name = names[at]
-            if kinds[at] in (DATE, TIME_OF_DAY):
+            if kinds[at] in TIMES:
                 columns[at] = self._moments(name, strings[at])
             elif kinds[at] == NUMBER and self._folded[at] == self._time:
                 columns[at] = self._counts(name, strings[at], block.delimiter)
@@ -133,6 +121,7 @@ class TextReader:
     def _plan(self, names: tuple[str, ...]) -> None:
         self._names, self._folded = names, [fold(name) for name in names]
         self._kinds |= {fold(name): TEXT for name in listed(self.options.categories, names)}
+        self._time_at = self._folded.index(self._time) if self._time in self._folded else None
         named, takes_all = self.roles.named(names), self.roles.features is None
         self._in_use = [
             at
@@ -142,60 +131,64 @@ class TextReader:
 
     def _used(self, kinds: list[str | None]) -> list[int]:
         """The columns in use, with any that will be the time or a half of it."""
-        dates, clocks = (
-            [at for at, k in enumerate(kinds) if k == kind] for kind in (DATE, TIME_OF_DAY)
-        )
-        dates = [at for at in dates if is_unnamed(self._names[at])][:1] or dates
-        if self._time:
-            halves = dates + clocks if len(dates) == len(clocks) == 1 else []
-            is_halved = any(self._folded[at] == self._time for at in halves)
-            return sorted({*self._in_use, *(halves if is_halved else ())})
-        lone = dates + (clocks if len(clocks) == 1 else []) if len(dates) == 1 else []
-        return sorted({*self._in_use, *lone})
+        days, clocks, spans = ([at for at, k in enumerate(kinds) if k == kind] for kind in TIMES)
+        index = [at for at in (*days, *spans) if is_unnamed(self._names[at])][:1]
+        found = [self._time_at] if self._time else index or (days if len(days) == 1 else [])
+        pair = halves(days, clocks, found[0]) if found else ()
+        of_time = pair if {*pair} & {*found} else found
+        return sorted({*self._in_use, *(at for at in of_time if at is not None)})
 
-    def _kind_of(self, name: str, column: pa.Array, kind_before: str | None) -> str:
+    def _settled(self, name: str, column: pa.Array, follows_date: bool = False) -> str | None:
+        """What a column holds, once it has had a value that tells."""
+        is_new = name not in self._kinds and column.null_count < len(column)
+        if is_new and (kind := self._kind_of(name, column, follows_date)):
+            self._kinds[name] = kind
+        return self._kinds.get(name)
+
+    def _kind_of(self, name: str, column: pa.Array, follows_date: bool) -> str | None:
         sampled, format = cells.samples(column), self.options.time_format
+        kind, values = cells.kind_of(sampled), sampled[0]
         if format and self._time in (name, None):
-            read = times.by_format(pa.array(sampled[0]), format)
+            read = times.by_format(pa.array(values), format)
             if self._time or 2 * read.null_count < len(read):
-                self._orders[name] = format
+                self._formatted.add(name)
                 return DATE if pa.types.is_timestamp(read.type) else TIME_OF_DAY
-        kind = cells.kind_of(sampled)
-        if kind == DATE and all(map(times.is_time_of_day, sampled[0])):  # As 10.10.10 is both
-            is_no_date = any(cells.kind(cell) != DATE for cell in sampled[0])
-            return TIME_OF_DAY if kind_before == DATE or is_no_date else DATE
+        if kind == DATE and all(map(times.is_time_of_day, values)):  # As 10.10.10 is both
+            is_no_date = any(cells.kind(cell) != DATE for cell in values)
+            return TIME_OF_DAY if follows_date or is_no_date else DATE
         if name == self._time and not self.options.time_unit:
-            is_packed = all(times.is_date(cell, as_the_time=True) for cell in sampled[0])
+            is_packed = all(times.is_date(cell, as_the_time=True) for cell in values)
             return DATE if kind == WORDS or is_packed else kind
-        return NUMBER if name == self._target and self.findings.is_live else kind
+        if not self.findings.is_live:
+            return kind
+        if name == self._target:
+            return NUMBER
+        if all(map(cells.ERROR_WORD.fullmatch, sampled[1])):
+            self.findings.note(f"errors {name}", f"Taking {values[0]!r:.80} in {name!r} as unknown")
+            return None
+        return kind
 
     def _moments(self, name: str, column: pa.Array) -> pa.Array:
-        order = self._orders.get(fold(name), self.options.date_order)
-        if order and order == self.options.time_format:
-            read = times.by_format(column, order)
-            if read.null_count > column.null_count:
-                row = cells.first(pc.and_not(read.is_null(), column.is_null()))
-                raise BadCell(
-                    name, row, f"{column[row].as_py()!r:.80} does not fit --time-format {order}"
-                )
-            return read
-        if self._kinds[fold(name)] == TIME_OF_DAY:
-            return times.to_times_of_day(name, column)
+        key = fold(name)
+        if key in self._formatted:
+            return times.to_formatted(name, column, str(self.options.time_format))
+        if self._kinds[key] != DATE:
+            spans = times.to_durations(name, column)
+            return spans if self._kinds[key] == DURATION else spans.view(pa.time64("us"))
         try:
-            return times.to_dates(name, column, order)
+            return times.to_dates(name, column, self._orders.get(key, self.options.date_order))
         except Ambiguous:
             ahead = (
-                pa.array([row[at] for row in block.rows], pa.string())
+                block.column(at)
                 for block in self.look_ahead()
                 for at, found in enumerate(block.names)
-                if fold(found) == fold(name)
+                if fold(found) == key
             )
-            order = next(
-                filter(None, map(times.date_order, itertools.chain([column], ahead))), None
-            )
-            dates = times.to_dates(name, column, order)
-            self._orders[fold(name)] = order
-            return dates
+            orders = map(times.date_order, itertools.chain([column], ahead))
+            if not (order := next(filter(None, orders), None)):
+                raise
+        dates, self._orders[key] = times.to_dates(name, column, order), order
+        return dates
 
     def _counts(self, name: str, column: pa.Array, delimiter: str = "") -> pa.Array:
         with contextlib.suppress(pa.ArrowInvalid):
@@ -219,8 +212,21 @@ class TextReader:
         return numbers
 
     def _check_words(self, name: str, column: pa.Array) -> None:
-        if column.null_count < len(column) and cells.kind_of(cells.samples(column)) == NUMBER:
-            values = column.to_pylist()
-            row = next(at for at, cell in enumerate(values) if cell and cells.kind(cell) == NUMBER)
-            cause = f"{values[row]!r:.80} is a number, after rows that held only words"
-            raise BadCell(name, row, f"{cause}. Name those with --missing, or use --categories")
+        """Numbers and times would each become a category."""
+        sampled = cells.samples(column)
+        if cells.kind_of(sampled) == NUMBER:
+            self._strays[name] += len(column) == 1
+            value = next(cell for cell in sampled[0] + sampled[1] if cells.kind(cell) == NUMBER)
+            cause = f"{value!r:.80} is a number, after rows that held only words"
+            remedy = "Name those with --missing, or use --categories"
+            raise BadCell(name, column.index(value).as_py(), f"{cause}. {remedy}")
+        self._strays[name] = 0
+        values = sampled[0]
+        if (
+            not self._has_rows
+            and not column.null_count
+            and all(map(times.resembles_a_date, values))
+        ):
+            cause = f"{values[0]!r:.80} looks like a time, in a spelling that is not known"
+            remedy = "Give --time-format; or, if the column is text, --categories"
+            raise Ambiguous(name, 0, f"{cause}. {remedy}")

@@ -1,4 +1,4 @@
-"""Finding a spreadsheet's row of totals by its arithmetic, whatever it is labelled."""
+"""Finding a spreadsheet's row of totals or means by its arithmetic, whatever it is labelled."""
 
 import math
 from collections import defaultdict
@@ -7,70 +7,74 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from . import cells
-from .delimited import SUMMARY, Block
+from .block import Block
+from .cells import DATE, NUMBER, WORDS, kind
+from .delimited import SUMMARY
 from .names import fold
 from .text import TextReader
 
-LAST_ROWS = 6  # Averages and the like may follow the total.
+LAST_ROWS = 6  # Extremes and the like may follow.
 FEWEST_TERMS = 3
 ROUNDING = 1e-3
+ODD_STARTS = {(NUMBER, WORDS), (DATE, WORDS), (DATE, None)}  # Of the readings, and of the row
+
+Sums = dict[str, np.ndarray]  # By column: its sum, and how many values that has
 
 
 def without_totals(file: str, blocks: Iterator[Block], text: TextReader) -> Iterator[pa.Table]:
     """A whole file's tables. Each waits for the next, since only the last can end in a total."""
-    held: pa.Table | None = None
-    last_rows: list[list[str]] = []
-    sums: dict[str, float] = defaultdict(float)  # Of the tables before the one that is held
-    rows = 0
+    table = None
+    earlier: Sums = defaultdict(lambda: np.zeros(2))
     for block in blocks:
-        for table in text.tables(file, block) if block.rows or held is None else ():
-            if held is not None:
-                yield held
-                rows += len(held)
-                with np.errstate(all="ignore"):  # Infinite values are reported elsewhere.
-                    for name, values in _numbers(held).items():
-                        sums[name] += np.nansum(values)
-            held, last_rows = table, block.rows[-LAST_ROWS:] * (len(table) == len(block.rows))
-    if held is None:
+        if block.lines or table is None:
+            if table is not None:
+                yield table
+                for name, values in _numbers(table).items():
+                    earlier[name] += _sum(values)
+            [table], last = text.tables(file, block), block
+    if table is None:
         return
-    target = fold(text.roles.target or "")
-    for at, row in enumerate(last_rows, len(held) - len(last_rows)):
-        is_labelled = any(SUMMARY.match(cell) for cell in row)
-        if rows + at < FEWEST_TERMS or not (
-            is_labelled or cells.kind(row[0]) not in cells.READINGS
-        ):
-            continue
-        # With such a label, the other columns may well hold means.
-        numbers = {n: v for n, v in _numbers(held).items() if n == target or not is_labelled}
-        if _is_total(numbers, at, sums, target):
+    numbers, target = _numbers(table), fold(text.roles.target or "")
+    for at in range(len(table))[-LAST_ROWS:] if target in numbers else ():
+        if _sums_up(last, at, numbers, earlier, target):
+            row = last.delimiter.join(last.part(at, at + 1).cells.to_pylist())
             text.findings.problems.append(
-                f"left out of {file}: its end, from the row {row[0]!r:.80}, which holds the "
-                "totals of those above it"
+                f"left out of {file}: its end, from {row!r:.80}, which sums up the rows above it"
             )
-            held = held.slice(0, at)
+            table = table.slice(0, at)
             break
-    yield held
+    yield table
+
+
+@np.errstate(all="ignore")
+def _sums_up(block: Block, at: int, numbers: Sums, earlier: Sums, target: str) -> bool:
+    """With a label, the target's sum or mean shows it. Without, every number must be a sum."""
+
+    def is_sum(name: str) -> bool:
+        total, _ = earlier[name] + _sum(numbers[name][:at])
+        return math.isclose(numbers[name][at], total, rel_tol=ROUNDING)
+
+    y, above = numbers[target][at], numbers[target][:at]
+    total, count = earlier[target] + _sum(above)
+    is_total = is_sum(target) and not (abs(y) <= abs(above)).any() and y != 0
+    means = [float(f"{total / count:.{digits}f}") for digits in range(1, 10)]
+    is_mean = (y in means or math.isclose(y, total / count)) and y not in above[-1:]
+    if count < FEWEST_TERMS or not (is_total or is_mean):
+        return False
+    row, seen = (block.part(*rows).cells.to_pylist() for rows in ((at, at + 1), (0, at)))
+    starts = kind(block.cells[0].as_py()), kind(row[0])
+    if starts in ODD_STARTS or any(map(SUMMARY.match, {*row} - {*seen})):
+        return True
+    known = [name for name, values in numbers.items() if not np.isnan(values[at])]
+    could_be = kind(row[0]) in (WORDS, None) or (kind(row[0]) == NUMBER and len(known) > 1)
+    return is_total and could_be and all(map(is_sum, known))
 
 
 def _numbers(table: pa.Table) -> dict[str, np.ndarray]:
     columns = zip(table.column_names, table.columns)
-    return {
-        fold(name): column.to_numpy() for name, column in columns if column.type == pa.float64()
-    }
+    return {fold(name): c.to_numpy() for name, c in columns if c.type == pa.float64()}
 
 
-@np.errstate(all="ignore")
-def _is_total(
-    numbers: dict[str, np.ndarray], at: int, earlier: dict[str, float], target: str
-) -> bool:
-    """The target is its column's sum and more than any term, and any other number is a sum too."""
-    if target not in numbers or not abs(numbers[target][at]) > np.fmax.reduce(
-        abs(numbers[target][:at]), initial=0
-    ):
-        return False
-    return all(
-        np.isnan(values[at])
-        or math.isclose(values[at], earlier[name] + np.nansum(values[:at]), rel_tol=ROUNDING)
-        for name, values in numbers.items()
-    )
+@np.errstate(all="ignore")  # Infinite values are reported elsewhere.
+def _sum(values: np.ndarray) -> np.ndarray:
+    return np.array([np.nansum(values), np.count_nonzero(values == values)])

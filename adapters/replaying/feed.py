@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
+from ..logs.clock import DaysSoFar
 from ..logs.joins import TARGET, State
 from ..logs.joins_horizon import Horizon
 from ..logs.joins_labels import Labels
@@ -41,6 +42,7 @@ class Feed:
         self.reader = JobReader(source, job, need, self._lab.targets if self._lab else (), idle)
         self.log, self.problems = self.reader.log, self.reader.log.problems
         self._seen = Seen(state.get("read")) if need.remembers else None
+        self._days = DaysSoFar(state.get("clock"))
         self._long: Long | None = None
         self._horizon: Horizon | None = None
         self._labels = Labels(self._lab.more, state) if self._lab else None
@@ -85,6 +87,9 @@ class Feed:
             self.is_settled = False
             if self._seen:
                 rows = self._seen.new_rows(rows, self.reader.file, self.log.is_live)
+            rows = self._days.added(rows)
+            if self._lab and self._days.days:
+                raise ValueError("to go on in a later run, --labels needs times with dates")
             yield from self._joined(self._long.join(rows) if self._long else [rows])
         if self._long:
             yield from self._joined(self._long.close(self._need.may_go_on))
@@ -120,7 +125,7 @@ class Feed:
         return columns
 
     def state(self) -> State:
-        state = State()
+        state = self._days.state()
         for join in (self._long, self._horizon, self._labels):
             state |= join.state() if join else {}
         if self._lab:

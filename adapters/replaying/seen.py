@@ -13,7 +13,10 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
+from streamlwr.inputs.frames import numbers_of
 from streamlwr.numeric.jit import Ints
+
+from ..logs.clock import is_clock_only
 
 LATEST = SAMPLED = 2**15  # Rows remembered
 STRETCHES = 2**12  # The latest ones, whose ends are remembered too
@@ -167,6 +170,8 @@ _SIDES: tuple[Literal["left"], Literal["right"]] = ("left", "right")
 def fingerprints(rows: pa.Table) -> np.ndarray:
     """Of each row's known values, whatever the order of the columns or the format of the file."""
     cells, salts = [], []
+    if is_clock_only(rows):  # Its day depends on where the run began.
+        rows = rows.drop_columns("t").append_column("t", [numbers_of(rows["time"], "the time")])
     for name, column in zip(rows.column_names, rows.columns):
         if name in NOT_READINGS or pa.types.is_null(column.type):
             continue
