@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from streamlwr.inputs.frames import numbers_of, plain
 
 from . import cells
-from .findings import BadCell
+from .findings import BadCell, Findings
 from .ipc import read_stream
 from .names import fold, listed
 from .text import TextReader
@@ -24,10 +24,10 @@ NEEDED, POSSIBLE = "needed", "possible"
 _TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 _PANDAS_INDEX = re.compile(rb'"index_columns": \["([ -!#-~]*)"')
 
-Batches = Iterator[tuple[pa.Table, float]]  # Each with the share of its file that is done
 
-
-def read_parquet(path: Path, rows: int, columnar: "Columnar") -> Batches:
+def read_parquet(
+    path: Path, rows: int, columnar: "Columnar", findings: Findings
+) -> Iterator[pa.Table]:
     try:
         parquet = pq.ParquetFile(
             path, pre_buffer=False, buffer_size=2**20, page_checksum_verification=True
@@ -38,9 +38,9 @@ def read_parquet(path: Path, rows: int, columnar: "Columnar") -> Batches:
             "It was cut short, or its writer was never closed"
         ) from error
     with parquet:
-        schema, done = parquet.schema_arrow, 0
+        schema, done, total = parquet.schema_arrow, 0, parquet.metadata.num_rows
         wanted = {name for name, is_used in zip(schema.names, columnar.uses(schema)) if is_used}
-        yield columnar.checked(empty(schema)), 0.0
+        yield columnar.checked(pa.Table.from_batches([], schema))
         names = None if len(wanted) == len(schema) else list(wanted)
         for batch in parquet.iter_batches(rows, columns=names):
             done += len(batch)
@@ -49,36 +49,35 @@ def read_parquet(path: Path, rows: int, columnar: "Columnar") -> Batches:
                 found, blank = dict(zip(batch.schema.names, batch.columns)), pa.nulls(len(batch))
                 columns = [found.get(name, blank) for name in schema.names]
                 batch = pa.table(columns, names=schema.names, metadata=schema.metadata)
-            yield columnar.checked(batch), done / max(parquet.metadata.num_rows, 1)
-        if done != parquet.metadata.num_rows:
-            raise ValueError(
-                f"{path} is damaged: it gave {done} of its {parquet.metadata.num_rows} rows"
-            )
+            findings.share_done = done / max(total, 1)
+            yield columnar.checked(batch)
+        if done != total:
+            raise ValueError(f"{path} is damaged: it gave {done} of its {total} rows")
 
 
-def read_arrow(path: Path, problems: list[str], columnar: "Columnar") -> Batches:
+def read_arrow(path: Path, _: int, columnar: "Columnar", findings: Findings) -> Iterator[pa.Table]:
     with open(path, "rb") as file:
         size, is_file_format = path.stat().st_size, file.read(6) == b"ARROW1"
         try:
             reader = pa.ipc.open_file(file) if is_file_format else None
         except (pa.ArrowInvalid, OSError):
-            problems.append(
-                f"{path} has no footer: it was cut short, or its writer was never closed"
-            )
+            cause = "it was cut short, or its writer was never closed"
+            findings.problems.append(f"{path} has no footer: {cause}")
             reader = None
         if reader is None:  # After its first bytes, the file format is a stream.
             file.seek(0)
             file.seek(max(file.read(72).find(b"\xff" * 4), 0))
-            for table in read_stream(file, str(path), problems, columnar.checked):
-                yield table, file.tell() / size
+            for table in read_stream(file, str(path), findings.problems, columnar.checked):
+                findings.share_done = file.tell() / size
+                yield table
             return
-        yield columnar.checked(empty(reader.schema)), 0.0
+        yield columnar.checked(pa.Table.from_batches([], reader.schema))
         for index in range(reader.num_record_batches):
-            yield columnar.checked(reader.get_batch(index)), (index + 1) / reader.num_record_batches
+            findings.share_done = (index + 1) / reader.num_record_batches
+            yield columnar.checked(reader.get_batch(index))
 
 
-def empty(schema: pa.Schema) -> pa.Table:
-    return pa.Table.from_batches([], schema)
+READERS = {"arrow": read_arrow, "parquet": read_parquet}
 
 
 def widest(kind: pa.DataType, others: set[pa.DataType]) -> pa.DataType:

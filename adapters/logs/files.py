@@ -25,7 +25,6 @@ FIRST_BYTES = {
     b"PK\x03\x04": "excel",
     b"\xd0\xcf\x11\xe0": "excel",
 }
-TYPED = {"arrow", "parquet"}
 CHUNK_BYTES = 2**20
 
 
@@ -80,19 +79,16 @@ def start_of(path: Path) -> bytes:
         return file.read(max(map(len, FIRST_BYTES)))
 
 
-def text_chunks(path: Path, problems: list[str]) -> Iterator[tuple[bytes, float]]:
-    """A text file's bytes, each with the share that is done."""
-    size = _sound_size(path)
-    if size < path.stat().st_size:
-        problems.append(f"{path} ends in zeros: its writer did not finish, so rows may be lost")
+def text_chunks(path: Path, findings: Findings) -> Iterator[bytes]:
+    if (size := _sound_size(path)) < path.stat().st_size:
+        cause = "its writer did not finish, so rows may be lost"
+        findings.problems.append(f"{path} ends in zeros: {cause}")
     with open(path, "rb") as file:
-        if is_compressed(path):
-            with pa.input_stream(file, compression=COMPRESSIONS[path.suffix.lower()]) as stream:
-                while data := stream.read(CHUNK_BYTES):
-                    yield data, file.tell() / size
-        else:
-            while data := file.read(min(CHUNK_BYTES, size - file.tell())):
-                yield data, file.tell() / size
+        codec = COMPRESSIONS.get(path.suffix.lower())
+        stream = pa.input_stream(file, compression=codec) if codec else file
+        while data := stream.read(CHUNK_BYTES if codec else min(CHUNK_BYTES, size - file.tell())):
+            findings.share_done = file.tell() / size
+            yield data
 
 
 def _sound_size(path: Path) -> int:

@@ -1,4 +1,4 @@
-"""What reading has to tell the user: notes, problems, and lines that cannot be used."""
+"""What reading has to tell the user: notes, problems, bad lines, and how far it has come."""
 
 import logging
 
@@ -20,6 +20,7 @@ class Findings:
         self.is_live, self._is_quiet = is_live, is_quiet
         self.problems: list[str] = []  # For the summary
         self.passed_over = 0  # Bad lines of a live feed
+        self.share_done = 0.0  # Of the file that is being read
         self._noted: set[str] = set()
         self._left_out: dict[str, tuple[str, int]] = {}  # By file: the first line, and how many
         self._places: dict[str, int] = {}  # Of the problems that are kept up to date

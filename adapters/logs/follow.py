@@ -60,10 +60,9 @@ class _Tail:
         return self.rows(data)
 
     def rows(self, data: bytes, is_last: bool = False) -> Iterator[Piece]:
-        for block in self.parser.feed(data, is_last):
-            self.has_rows |= bool(block.lines)
-            for table in self._formats.of_block(str(self.path), self.parser, block):
-                yield self.path, table
+        for table in self._formats.of_blocks(str(self.path), self.parser.feed(data, is_last)):
+            self.has_rows |= len(table) > 0
+            yield self.path, table
 
 
 class _Whole:
@@ -175,7 +174,8 @@ class Follower:
             return
         whole.stamp, whole.error, rows = _stamp(stat), "", 0
         try:
-            for table in filter(len, self._formats.of_file(path, format_of(start_of(path)), [])):
+            tables = self._formats.of_file(path, format_of(start_of(path)), Findings())
+            for table in filter(len, tables):
                 if not rows:  # A file that starts otherwise is another.
                     first_row = str([column.to_string() for column in table[:1].columns])
                     whole.rows *= first_row == whole.first_row

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from . import cells
-from .names import fold, listed
+from .names import fold
 
 DELIMITERS = ",;\t| "
 MAX_UNIT_ROWS = 3
@@ -85,12 +85,6 @@ def find_heading(
     return Heading(
         mark, rows[at + len(units)][0], names, units, score[0] > 0, len(below), has_words
     )
-
-
-def wanted_names(values: Iterable[str | None]) -> set[str]:
-    """All that list flags could mean, before the columns are known."""
-    given = [value for value in values if value]
-    return {fold(name) for name in (*given, *listed(given))}
 
 
 def _have_row_names(rows: list[list[str]], lines: list[str], delimiter: str) -> bool:

@@ -34,10 +34,6 @@ class LineParser:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 
     @property
-    def format(self) -> str:
-        return "jsonl" if self._json else "csv"
-
-    @property
     def has_half_a_line(self) -> bool:
         return bool(self._half)
 

@@ -12,6 +12,7 @@ from .names import Roles, fold, listed
 from .options import TextOptions
 
 _UNKNOWN = "__HIVE_DEFAULT_PARTITION__"
+_WHOLE = re.compile(r"-?[0-9]{1,18}")
 
 
 class Partitions:
@@ -27,7 +28,7 @@ class Partitions:
         self._texts = {fold(name) for name in (*listed(options.categories), roles.key) if name}
         for file in files:
             values = self._values(file).items()
-            self._texts |= {fold(n) for n, v in values if v and not re.fullmatch(r"-?\d{1,18}", v)}
+            self._texts |= {fold(n) for n, v in values if v and not _WHOLE.fullmatch(v)}
 
     def added(self, file: Path, table: pa.Table) -> pa.Table:
         for name, value in self._values(file).items():
@@ -35,13 +36,11 @@ class Partitions:
                 continue
             column = pa.repeat(pa.scalar(value, pa.string()), len(table))
             if value and cells.kind(value) == cells.DATE and fold(name) not in self._named:
-                self._findings.note(
-                    f"partition {name}", f"Leaving out the partitions' dates, {name!r}"
-                )
-                continue
-            if fold(name) not in self._texts and re.fullmatch(r"-?\d{1,18}", value or "0"):
-                column = column.cast(pa.int64())
-            table = table.append_column(name, column)
+                self._findings.note(f"days {name}", f"Leaving out the partitions' dates, {name!r}")
+            elif fold(name) in self._texts or not _WHOLE.fullmatch(value or "0"):
+                table = table.append_column(name, column)
+            else:
+                table = table.append_column(name, column.cast(pa.int64()))
         return table
 
     def _values(self, file: Path) -> dict[str, str | None]:

@@ -9,6 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from . import files
+from .block import Block
+from .columnar import READERS
 from .findings import Findings
 from .follow import Follower
 from .formats import MEMORY, PIPE, Formats
@@ -62,17 +64,15 @@ class Log:
             self.files += found
         self._kinds = {file: files.format_of(files.start_of(file)) for file in self.files}
         self.text = TextReader(options, roles, self.findings)
-        self._formats = formats = Formats(self.text, known)
-        self.text.look_ahead = lambda: (
-            block for path, kind in self._kinds.items() for block in formats.preview(path, kind)
-        )
+        self._formats = Formats(self.text, known)
+        self.text.look_ahead = self._look_ahead
         self._partitions = Partitions(self.files, self.folders, roles, options, self.findings)
         self._starts, self._names = [0], [MEMORY]
 
     @property
     def format(self) -> str:
         """Of the latest table: "arrow", "csv" or "jsonl"."""
-        return self._formats.latest
+        return self.text.format
 
     @property
     def passed_over(self) -> int:
@@ -81,7 +81,7 @@ class Log:
 
     @property
     def has_text(self) -> bool:
-        return self.format != "arrow" or not {*self._kinds.values()} <= files.TYPED
+        return self.format != "arrow" or not {*self._kinds.values()} <= {*READERS}
 
     def locate(self, row: int) -> str:
         """In words, for a row numbered from 0 through the whole log."""
@@ -115,7 +115,10 @@ class Log:
                     if pipe.failure:
                         raise pipe.failure
         elif self._paths:
-            for path, table in self._followed() if self._follows else self._finished():
+            follower = self._follows and Follower(self._paths, self._formats, self.findings)
+            for path, table in (
+                follower.tables(self._keep_waiting) if follower else self._finished()
+            ):
                 yield str(path), self._partitions.added(path, table)
         else:
             batches = self._source if self.is_live else [self._source]
@@ -128,12 +131,15 @@ class Log:
                     raise ValueError(f"{path} is empty")
                 self.problems.append(f"{path} is empty")
                 continue
-            for table in self._formats.of_file(path, self._kinds[path], self.problems):
-                self.fraction = (index + min(self._formats.share_done, 1.0)) / len(self.files)
+            self.findings.share_done = 0.0
+            for table in self._formats.of_file(path, self._kinds[path], self.findings):
+                self.fraction = (index + min(self.findings.share_done, 1.0)) / len(self.files)
                 yield path, table
 
-    def _followed(self) -> Iterator[tuple[Path, pa.Table]]:
-        return Follower(self._paths, self._formats, self.findings).tables(self._keep_waiting)
+    def _look_ahead(self) -> Iterator[Block]:
+        for path, kind in self._kinds.items():
+            if kind not in READERS and path.exists():
+                yield from self._formats.blocks(path, kind, Findings(self.is_live, is_quiet=True))
 
     def _keep_waiting(self) -> bool:
         if self.on_idle:

@@ -27,6 +27,7 @@ class TextReader:
     def __init__(self, options: TextOptions, roles: Roles, findings: Findings) -> None:
         self.options, self.roles, self.findings = options, roles, findings
         self.look_ahead: Callable[[], Iterable[Block]] = tuple  # The whole log, if it can be had
+        self.format = "arrow"  # Of the latest rows. For text it is "csv" or "jsonl".
         self._target, self._time = fold(roles.target or ""), roles.time and fold(roles.time)
         self._kinds = {fold(roles.key): TEXT} if roles.key else {}
         self._orders: dict[str, str | None] = {}  # Of dates, as the log has shown them
@@ -50,6 +51,7 @@ class TextReader:
     def tables(self, file: str, block: Block) -> Iterator[pa.Table]:
         """The block with its types. Of a live feed's, all but the bad lines."""
         kinds, n = dict(self._kinds), len(block.lines)
+        self.format = "csv" if block.delimiter else "jsonl"
         try:
             table = self._table(block)
         except BadCell as bad:
@@ -94,7 +96,7 @@ class TextReader:
         kinds: list[str | None] = []
         for name, column in zip(self._folded, strings):
             kinds.append(self._settled(name, column, follows_date=kinds[-1:] == [DATE]))
-        lacks_time = self._time and not block.delimiter and self._time not in self._kinds
+        lacks_time = self._time and self.format == "jsonl" and self._time not in self._kinds
         if lacks_time and self.findings.is_live:  # Since the first line's fields settle the roles
             raise BadCell(str(self.roles.time), 0, "it has no time")
 

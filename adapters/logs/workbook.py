@@ -19,10 +19,8 @@ MAX_UNPACKED = 2**30  # Bytes. A sheet is read whole.
 CHUNK_ROWS = 8192
 
 
-def sheet_as_text(
-    path: Path, wanted: set[str], mark: str, findings: Findings
-) -> Iterator[tuple[bytes, float]]:
-    """The first sheet with a wanted name, in pieces, each with the share that is done."""
+def sheet_as_text(path: Path, wanted: set[str], mark: str, findings: Findings) -> Iterator[bytes]:
+    """The first sheet that has a wanted name, in pieces."""
     calamine = require("python_calamine", "excel")
     try:
         if zipfile.is_zipfile(path):
@@ -31,27 +29,20 @@ def sheet_as_text(
                     raise ValueError("it unpacks to more than 1 GB, the limit")
         with open(path, "rb") as file:  # So that its name does not matter
             book = calamine.CalamineWorkbook.from_filelike(file)
-        sheets = (
-            book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
-        )
+        sheets = (book.get_sheet_by_name(n, load_merged_cells=False) for n in book.sheet_names)
         filled = (sheet for sheet in sheets if sheet.start is not None)
-        sheet = next(filled, None)
-        if sheet is None:
+        if (sheet := next(filled, None)) is None:
             raise ValueError("it is empty")
         sheet = next((s for s in itertools.chain([sheet], filled) if _has(s, wanted)), sheet)
     except (calamine.CalamineError, zipfile.BadZipFile, NotImplementedError, ValueError) as error:
         raise ValueError(f"cannot read {path} as an Excel workbook: {error}") from None
-    if others := ", ".join(name for name in book.sheet_names if name != sheet.name):
-        findings.note(
-            "sheets", f"Reading the sheet {sheet.name!r} of {path}, and not {others:.300}"
-        )
-    rows, done = sheet.iter_rows(), 0
+    if len(book.sheet_names) > 1:
+        findings.note("sheets", f"Reading only the sheet {sheet.name!r} of {path}")
+    rows = ([_text(cell, mark) for cell in row] for row in sheet.iter_rows())
     while chunk := list(itertools.islice(rows, CHUNK_ROWS)):
-        text, done = io.StringIO(), done + len(chunk)
-        csv.writer(text, delimiter="\t").writerows(
-            [_text(cell, mark) for cell in row] for row in chunk
-        )
-        yield text.getvalue().encode(), done / sheet.height
+        csv.writer(text := io.StringIO(), delimiter="\t").writerows(chunk)
+        findings.share_done += len(chunk) / sheet.height
+        yield text.getvalue().encode()
 
 
 def _has(sheet: Any, wanted: set[str]) -> bool:
