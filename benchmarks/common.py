@@ -47,14 +47,19 @@ def test_then_train(model, xs, ys):
         model.learn_one(x, y)
 
 
-def write_log(path, rows, features=4, keys=None):
-    """A log in the format of the path's suffix, written a piece at a time."""
+def write_log(path, rows, features=4, keys=None, busy=0.0):
+    """A log in the format of the path's suffix, written a piece at a time.
+
+    The keys take turns, but for a `busy` share of the rows that all go to the first.
+    """
     writer, step = None, 65_536
     for start in range(0, rows, step):
         X, y = surface(min(step, rows - start), features, seed=start)
         table = frame(X).append_column("y", [y])
         if keys:
-            table = table.append_column("key", [np.arange(start, start + len(y)) % keys])
+            is_busy = np.random.default_rng([start, 1]).random(len(y)) < busy
+            turns = np.arange(start, start + len(y)) % keys
+            table = table.append_column("key", [np.where(is_busy, 0, turns)])
         writer = writer or WRITERS[Path(path).suffix](path, table.schema)
         writer.write_table(table)
     writer.close()

@@ -8,7 +8,12 @@ from itertools import pairwise
 
 import pyarrow as pa
 import pyarrow.csv
-from helpers import COMMAND, read_arrow, scores, write_arrow
+from helpers import COMMAND, read_arrow, scores, sensor_log, write_arrow
+
+from streamlwr.adapters import replay
+from streamlwr.adapters.replaying.fleet_runner import FleetRunner
+
+KEYS = ["../x", "a/b", "", None, "7", *map(str, range(100, 105))]
 
 
 def write_csv(path, table):
@@ -34,6 +39,21 @@ def in_pieces(folder, table, cuts, *flags, grows=False):
         )
         outputs.append(read_arrow(folder / "o.arrow"))
     return pa.concat_tables(outputs), summaries
+
+
+def fleet_logs(folder, monkeypatch):
+    """Three files, each of which is a round."""
+    monkeypatch.setattr(FleetRunner, "round_rows", 1000)
+    table = sensor_log(3000, keys=KEYS)
+    return [write_arrow(folder / f"{i}.arrow", table[i * 1000 :][:1000]) for i in range(3)]
+
+
+def played(logs, name, **options):
+    """All that a fleet's run gives: its output, its counts and its models' files."""
+    out = logs[0].with_name(f"{name}.arrow")
+    summary = replay(logs, target="y", key="station", delay=3, out=out, **options)
+    models = [(key, summary.fleet.packed(key)) for key in summary.fleet]
+    return read_arrow(out), summary.rmse, summary.learned, models
 
 
 def json_lines(table):

@@ -1,42 +1,24 @@
+"""Fleets in one process. Those on Dask are in test_cluster.py."""
+
 import copy
-import ipaddress
-import os
-import signal
-import subprocess
-import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
-import distributed
-import psutil
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
-from helpers import COMMAND, WEATHER, read_arrow, scores, sensor_log, write_arrow
+from helpers import WEATHER, read_arrow, scores, sensor_log
+from runs_helpers import KEYS, fleet_logs, played
 
 from streamlwr import BayesianLWR
 from streamlwr.adapters import Fleet, replay
-from streamlwr.adapters.replaying import cluster, runners
-
-KEYS = ["../x", "a/b", "", None, "7", *map(str, range(100, 140))]
-
-
-@pytest.fixture(scope="module")
-def dask_cluster():
-    with cluster.local_cluster(2) as started:
-        yield started
+from streamlwr.adapters.replaying import fleet_runner, rounds
 
 
 @pytest.fixture
 def logs(tmp_path, monkeypatch):
-    monkeypatch.setattr(runners.FleetRunner, "round_rows", 8000)
-    table = sensor_log(24_000, keys=KEYS)
-    return [write_arrow(tmp_path / f"{i}.arrow", table[i * 12_000 :][:12_000]) for i in (0, 1)]
-
-
-def played(logs, name, **options):
-    out = logs[0].with_name(f"{name}.arrow")
-    summary = replay(logs, BayesianLWR(), "y", key="station", delay=3, out=out, **options)
-    return read_arrow(out), summary.rmse, summary.fleet["a/b"].predict_one({"a": 0.5, "b": 0.5})
+    return fleet_logs(tmp_path, monkeypatch)
 
 
 def test_each_key_gets_what_it_would_alone(logs, tmp_path):
@@ -55,63 +37,55 @@ def test_each_key_gets_what_it_would_alone(logs, tmp_path):
     assert not (tmp_path.parent / "x").exists()
 
 
-def test_all_three_paths_agree(logs, dask_cluster):
-    here = played(logs, "here")
-    assert played(logs, "local", workers=2) == here
-    assert played(logs, "existing", scheduler=dask_cluster.scheduler_address) == here
+@pytest.mark.parametrize("room", [0, 1_000_000])
+def test_a_fleet_may_be_larger_than_its_memory(logs, monkeypatch, room):
+    expected = played(logs, "roomy")
+    monkeypatch.setattr(fleet_runner, "OPEN_BYTES", room)
+    monkeypatch.setattr(rounds, "SLICE_ROWS", 50)
+    assert played(logs, "cramped") == expected
 
 
-def test_a_worker_killed_midway_loses_nothing(logs, dask_cluster, monkeypatch):
-    with distributed.Client(dask_cluster) as client:
-        victims = list(client.run(os.getpid).values())[:1]
-    result, finished = cluster.DaskExecutor.result, []
-
-    def result_then_kill(self, task):
-        finished.append(result(self, task))
-        if len(finished) == 40:
-            os.kill(victims.pop(), signal.SIGKILL)
-        return finished[-1]
-
-    monkeypatch.setattr(cluster.DaskExecutor, "result", result_then_kill)
-    assert played(logs, "hit", scheduler=dask_cluster.scheduler_address) == played(logs, "here")
-    assert not victims
+def test_models_that_fit_are_packed_once_and_never_unpacked(logs, monkeypatch):
+    pack, packed = fleet_runner.model_to_bytes, []
+    monkeypatch.setattr(fleet_runner, "model_to_bytes", lambda m: packed.append(m) or pack(m))
+    monkeypatch.setattr(Fleet, "packed", None)
+    replay(logs, target="y", key="station")
+    assert len(packed) == len(KEYS) + 1  # And the template
 
 
-def test_ctrl_c_while_workers_start_stops_them_all(logs):
-    arguments = [COMMAND, "replay", *logs, "--target", "y", "--key", "station", "--workers", "2"]
-    with psutil.Popen(
-        arguments, stderr=subprocess.PIPE, text=True, start_new_session=True
-    ) as process:
-        while len(family := process.children()) < 3:  # A resource tracker, then the workers
-            assert process.poll() is None
-            time.sleep(0.01)
-        os.killpg(process.pid, signal.SIGINT)
-        messages = process.stderr.read()
-    assert process.returncode == 130 and "Traceback" not in messages
-    assert not any(child.is_running() for child in family[1:])
+def test_one_busy_key_takes_no_more_memory_than_even_keys():
+    def peak(keys):
+        table = sensor_log(len(keys)).append_column("k", [keys])
+        tracemalloc.start()
+        replay(table, BayesianLWR(bandwidth=1, max_points=100), "y", key="k", learn=False)
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    rows = np.arange(150_000)
+    with pytest.warns(UserWarning, match="no trained model"):
+        assert peak(np.where(rows < 20, rows, 0)) < 1.3 * peak(rows % 20)
 
 
-def test_a_local_cluster_listens_on_loopback_only(dask_cluster):
-    family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-    listening = [c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"]
-    assert len(listening) > 3 and all(ipaddress.ip_address(ip).is_loopback for ip in listening)
+def test_a_callers_fleet_keeps_the_rounds_before_a_failure(logs):
+    def crash(rows, share):
+        raise KeyboardInterrupt
+
+    fleet = Fleet(BayesianLWR(bandwidth=1))
+    with pytest.raises(KeyboardInterrupt):
+        replay(logs, fleet, "y", key="station", progress=crash)
+    assert sum(model.n_learned for model in fleet.values()) == 1000
 
 
 def test_a_saved_fleet_goes_on_the_next_day(logs, tmp_path):
     options, saved = ["--target", "y", "--key", "station"], tmp_path / "fleet.arrow"
     scores("replay", *logs, *options, "--out", tmp_path / "whole.arrow")
-    scores("replay", logs[0], *options, "--save", saved)
-    assert scores("predict", logs[1], *options, "--model", saved)["rmse"] < 0.13
-    scores("replay", logs[1], *options, "--model", saved, "--out", tmp_path / "next.arrow")
-    assert read_arrow(tmp_path / "next.arrow") == read_arrow(tmp_path / "whole.arrow")[12_000:]
+    scores("replay", *logs[:2], *options, "--save", saved)
+    assert scores("predict", logs[2], *options, "--model", saved)["rmse"] < 0.15
+    scores("replay", logs[2], *options, "--model", saved, "--out", tmp_path / "next.arrow")
+    assert read_arrow(tmp_path / "next.arrow") == read_arrow(tmp_path / "whole.arrow")[2000:]
     fleet = Fleet.load(saved)
     assert set(fleet) == set(KEYS) and fleet[7].predict_one({}) == fleet["7"].predict_one({})
-
-
-def test_a_bad_row_is_located_from_a_worker(tmp_path, dask_cluster):
-    table = pa.table({"k": [1, 2, 1], "a": [1.0, 2.0, float("inf")], "y": [1, 2, 3]})
-    with pytest.raises(ValueError, match="row 3: feature 'a' is infinite"):
-        replay(table, target="y", key="k", scheduler=dask_cluster.scheduler_address)
 
 
 def test_the_three_stations():

@@ -8,7 +8,7 @@ import hashlib
 import itertools
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ from .saved import Saved, template_of
 KIND = "checkpoint"
 INTERVAL = 5.0  # Seconds
 START = "starting model, parameter or confidence level"
+Standing = Callable[[], list[Counter[str]]]  # Brings the models up to date, and gives the tallies
 
 
 class Checkpoint:
@@ -47,7 +48,7 @@ class Checkpoint:
             raise ValueError(f"{journal} is in the way: delete it, or use another path")
         else:
             self._journal = Journal(journal)
-            self.save(self.tallies)
+            self.save(lambda: self.tallies)
         self._due = time.monotonic() + INTERVAL
 
     def earlier_results(self) -> Iterator[list[ByColumn]]:
@@ -56,15 +57,17 @@ class Checkpoint:
         while results := list(itertools.islice(tables, len(self._run.models))):
             yield results
 
-    def record(self, results: Iterable[list[ByColumn]], tallies: list[Counter[str]]) -> None:
+    def record(self, results: Iterable[list[ByColumn]]) -> None:
         """Note the results of everything that was played since the last call."""
         for columns in itertools.chain.from_iterable(results):
             self._journal.append(pa.table(columns))
-        if time.monotonic() >= self._due:
-            self.save(tallies)
 
-    def save(self, tallies: list[Counter[str]]) -> None:
-        began = time.monotonic()
+    def save_if_due(self, standing: Standing) -> None:
+        if time.monotonic() >= self._due:
+            self.save(standing)
+
+    def save(self, standing: Standing) -> None:
+        began, tallies = time.monotonic(), standing()
         held, parts = Saved(self._run.models, None, self._run.progress).contents()
         header: dict[str, Any] = {"kind": KIND, "identity": self._identity, "held": held}
         header |= {"tallies": tallies, "journal": self._journal.sync(), "time": self.job.time}

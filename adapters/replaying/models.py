@@ -38,6 +38,9 @@ class Model(Protocol):
 
 
 KINDS: dict[str, type[Model]] = {BayesianLWR.KIND: BayesianLWR}
+# Measured: a new model for each of its columns, each value with its share of the tree and of the
+# history, and the size at which a model stops growing.
+COLUMN_BYTES, VALUE_BYTES, GROWN_BYTES = 50_000, 50, 300_000_000
 
 
 def model_to_bytes(model: Model) -> bytes:
@@ -51,6 +54,13 @@ def model_from_bytes(data: bytes, like: Model | None = None) -> Model:
 def model_from_contents(contents: container.Contents, like: Model | None = None) -> Model:
     """Code is never saved, so a custom prior comes from a model `like` this one."""
     return KINDS[contents.header["kind"]].from_contents(contents, getattr(like, "prior", None))
+
+
+def footprint(model: Model, rows: int) -> int:
+    """Roughly the bytes that a model takes in memory, once it has been shown this many rows."""
+    columns = len(model.features) + 1
+    grown = min(max(rows, model.n_learned) * columns * VALUE_BYTES, GROWN_BYTES)
+    return columns * COLUMN_BYTES + grown
 
 
 def parameters_of(model: Model) -> dict[str, Any]:

@@ -1,30 +1,63 @@
-"""Running tables of rows through one model, or through a fleet."""
+"""What every way of playing a target has in common, and the way for one model."""
 
-from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
-from typing import Any, NamedTuple
+import abc
+import os
+import threading
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-import pyarrow as pa
 
 from streamlwr.inputs.batch import BadRow
-from streamlwr.numeric.jit import Ints
 
-from ..logs.joins import key_codes
-from .cluster import Executor
-from .columns import ByColumn, columns_of, taken
-from .fleet import Fleet, Key
-from .models import Model, model_from_bytes, model_to_bytes
+from .columns import ByColumn
+from .fleet import Key
+from .models import Model
 from .prequential import Player, Progress, Results, Schedule
 
-ROUND_ROWS = 1_000_000  # Each round unpacks and packs every model that has rows in it.
-CHUNK_ROWS = 131_072
-OPEN_MODELS = 512  # Of a live fleet
+THREADED_ROWS = 64  # Fewer are played faster than a thread can be woken.
+Result = TypeVar("Result")
 
 
-class Runner:
-    """Plays one target. `progress` is kept up to date in place, as the model is."""
+class Threads(ThreadPoolExecutor):
+    """One for each core."""
+
+    def __init__(self) -> None:
+        has_affinity = hasattr(os, "sched_getaffinity")
+        super().__init__(len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count())
+        self._is_stopped = threading.Event()
+
+    def start(self, work: Callable[[], Result], rows: int) -> Callable[[], Result]:
+        """A call that gives the work's result. Small work is left for that call to do."""
+        return self.submit(work).result if rows >= THREADED_ROWS else work
+
+    def check_wanted(self) -> None:
+        """For long work to call now and then, since only the main thread hears Ctrl-C."""
+        if self._is_stopped.is_set():
+            raise CancelledError
+
+    def stop(self) -> None:
+        """Drop the work that is still to be done, and wait for the threads to end."""
+        self._is_stopped.set()
+        self.shutdown(cancel_futures=True)
+
+
+class Played(NamedTuple):
+    """What a player has to tell, beside its results."""
+
+    progress: Progress
+    tally: Counter[str]
+    faults: list[BadRow]
+
+    @classmethod
+    def by(cls, player: Player) -> "Played":
+        return cls(player.progress, player.tally, player.faults)
+
+
+class Runner(abc.ABC):
+    """Plays one target. `progress` is kept up to date in place, and the model is by `flush`."""
 
     round_rows = 1  # How many rows it would rather have at once
 
@@ -34,198 +67,49 @@ class Runner:
         self.tally: Counter[str] = Counter()
         self.faults: list[BadRow] = []
 
-    def play(self, tables: Sequence[ByColumn]) -> Results:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def start(self, tables: Sequence[ByColumn]) -> Callable[[], Results]:
+        """Begin a round. The call that is returned sees it to its end."""
 
+    @abc.abstractmethod
     def finish(self) -> None:
         """Let the labels that are waiting arrive."""
-        raise NotImplementedError
 
-    def flush(self) -> None:
+    def flush(self) -> None:  # noqa: B027
         """Bring the model up to date, for it to be saved or handed over."""
 
-    def _collect(self, key: Key, player: "Player | Played") -> None:
-        self.progress[key], self.played[key] = player.progress, None
-        self.tally.update(player.tally)
-        self.faults += player.faults
-
-    def _play(self, key: Key, model: Model, rows: ByColumn) -> Results:
-        player = Player(model, self.schedule, self.progress.get(key))
-        results = player.play(rows)
-        self._collect(key, player)
-        return results
+    def _collect(self, key: Key, played: Played) -> None:
+        self.progress[key], self.played[key] = played.progress, None
+        self.tally.update(played.tally)
+        self.faults += played.faults
 
 
 class SingleRunner(Runner):
-    def __init__(self, model: Model, schedule: Schedule, progress: dict[Key, Progress]) -> None:
-        super().__init__(schedule, progress)
-        self.model = model
+    """With `threads`, it plays alongside the other targets' runners."""
 
-    def play(self, tables: Sequence[ByColumn]) -> Results:
-        return _joined([self._play(None, self.model, rows) for rows in tables])
+    def __init__(
+        self,
+        model: Model,
+        schedule: Schedule,
+        progress: dict[Key, Progress],
+        threads: Threads | None,
+    ) -> None:
+        super().__init__(schedule, progress)
+        self.model, self._threads = model, threads
+
+    def start(self, tables: Sequence[ByColumn]) -> Callable[[], Results]:
+        def play() -> Results:
+            player = Player(self.model, self.schedule, self.progress.get(None))
+            parts = [player.play(rows) for rows in tables]
+            self._collect(None, Played.by(player))
+            if len(parts) == 1:
+                return parts[0]
+            return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+        size = sum(len(rows["row"]) for rows in tables)
+        return self._threads.start(play, size) if self._threads else play
 
     def finish(self) -> None:
         player = Player(self.model, self.schedule, self.progress.get(None))
         player.finish()
-        self._collect(None, player)
-
-
-class Packed(NamedTuple):
-    """A player between rounds. Tasks take these, so Dask may safely run one twice."""
-
-    key: Key
-    model: bytes | None
-    progress: Progress | None
-
-
-class Played(NamedTuple):
-    key: Key
-    model: bytes
-    progress: Progress
-    tally: Counter[str]
-    faults: list[BadRow]
-
-
-class FleetRunner(Runner):
-    round_rows = ROUND_ROWS
-
-    def __init__(
-        self, fleet: Fleet, schedule: Schedule, progress: dict[Key, Progress], executor: Executor
-    ) -> None:
-        super().__init__(schedule, progress)
-        self.fleet, self.executor = fleet, executor
-
-    def play(self, tables: Sequence[ByColumn]) -> Results:
-        rows = pa.concat_tables(map(pa.table, tables), promote_options="default")
-        codes, keys = key_codes(rows)
-        rows = rows.drop_columns([c for c in ("key", "time") if c in rows.column_names])
-        rows = rows.append_column("key", [codes]).append_column("at", [np.arange(len(rows))])
-        # Groups of neighbouring codes, with about as many rows each
-        counts = np.bincount(codes)
-        groups = (np.cumsum(counts) - counts) * self.executor.tasks // len(rows)
-        edges = np.append(np.flatnonzero(np.diff(groups, prepend=-1)), len(keys))
-
-        submit, shuffled = self.executor.submit, []
-        for start in range(0, len(rows), CHUNK_ROWS):
-            chunk = rows.take(np.arange(start, min(start + CHUNK_ROWS, len(rows))))
-            pieces = submit(split_by_key, chunk, edges)
-            shuffled.append([submit(piece, pieces, group) for group in range(len(edges) - 1)])
-        jobs = (
-            (keys[edges[group] : edges[group + 1]], [chunk[group] for chunk in shuffled])
-            for group in range(len(edges) - 1)
-        )
-        return _in_order([part for parts in self._run(jobs) for part in parts], len(rows))
-
-    def finish(self) -> None:
-        self.flush()
-        keys = [key for key, progress in self.progress.items() if progress.pending]
-        size = max(len(keys) // self.executor.tasks, 1)
-        deque(self._run((keys[at : at + size], []) for at in range(0, len(keys), size)), maxlen=0)
-
-    def _run(self, jobs: Iterator[tuple[list[Key], list[Any]]]) -> Iterator[list["Part"]]:
-        """Only a few tasks are out at a time, so that only their models are in memory."""
-        running: deque[Any] = deque()
-        while (job := next(jobs, None)) or running:
-            if job:
-                players = [Packed(k, self.fleet.packed(k), self.progress.get(k)) for k in job[0]]
-                arguments = self.fleet.template, Group(players, self.schedule), *job[1]
-                running.append(self.executor.submit(play_group, *arguments))
-            if not job or len(running) >= self.executor.window:
-                played, parts = self.executor.result(running.popleft())
-                for player in played:
-                    self.fleet.store(player.key, player.model)
-                    self._collect(player.key, player)
-                yield parts
-
-
-class LiveFleetRunner(FleetRunner):
-    """Rows come a few at a time, so the models that had the latest are kept unpacked."""
-
-    def __init__(self, fleet: Fleet, schedule: Schedule, progress: dict[Key, Progress]) -> None:
-        super().__init__(fleet, schedule, progress, Executor())
-        self._open: OrderedDict[Key, Model] = OrderedDict()
-
-    def play(self, tables: Sequence[ByColumn]) -> Results:
-        return _joined(list(map(self._play_keys, tables)))
-
-    def _play_keys(self, rows: ByColumn) -> Results:
-        places = defaultdict(list)
-        for at, key in enumerate(rows["key"].cast(pa.string()).to_pylist()):
-            places[key].append(at)
-        parts = []
-        for key, own in places.items():
-            picked = taken(rows, np.array(own)) if len(places) > 1 else rows
-            parts.append((np.array(own), self._play(key, self._opened(key), picked)))
-        return _in_order(parts, len(rows["row"])) if len(parts) > 1 else parts[0][1]
-
-    def flush(self) -> None:
-        for key, model in self._open.items():
-            self.fleet.store(key, model_to_bytes(model))
-
-    def finish(self) -> None:
-        super().finish()
-        self._open.clear()
-
-    def _opened(self, key: Key) -> Model:
-        if key not in self._open:
-            if len(self._open) >= OPEN_MODELS:
-                oldest, model = self._open.popitem(last=False)
-                self.fleet.store(oldest, model_to_bytes(model))
-            if key not in self.fleet:  # Now, so that keys keep the order in which they came.
-                self.fleet.store(key, model_to_bytes(self.fleet.template))
-            self._open[key] = self.fleet[key]
-        self._open.move_to_end(key)
-        return self._open[key]
-
-
-Part = tuple[Ints, Results]  # Some rows' places in a round, and their results
-
-
-class Group:
-    """Hides players from Dask, which would take a key that names a task for that task."""
-
-    def __init__(self, players: list[Packed], schedule: Schedule) -> None:
-        self.players, self.schedule = players, schedule
-
-
-def split_by_key(rows: pa.Table, edges: Ints) -> list[pa.Table]:
-    codes = rows["key"].to_numpy()
-    order = np.argsort(codes, kind="stable")
-    cuts = np.searchsorted(codes[order], edges)
-    return [rows.take(order[start:stop]) for start, stop in pairwise(cuts)]
-
-
-def piece(pieces: list[pa.Table], group: int) -> pa.Table:
-    return pieces[group]
-
-
-def play_group(template: Model, group: Group, *pieces: pa.Table) -> tuple[list[Played], list[Part]]:
-    """Play each key's rows, in log order. With no rows, let the last labels arrive."""
-    played, results, fresh = [], [], model_to_bytes(template)
-    if pieces:
-        table = pa.concat_tables(pieces).sort_by([("key", "ascending"), ("at", "ascending")])
-        rows, starts = columns_of(table), np.unique(table["key"].to_numpy(), return_index=True)[1]
-        spans = [slice(*ends) for ends in pairwise([*starts, len(table)])]
-    for at, (key, model, progress) in enumerate(group.players):
-        player = Player(model_from_bytes(model or fresh, template), group.schedule, progress)
-        if pieces:
-            results.append(player.play(taken(rows, spans[at])))
-        else:
-            player.finish()
-        packed = model_to_bytes(player.model)
-        played.append(Played(key, packed, player.progress, player.tally, player.faults))
-    return played, [(rows["at"], _joined(results))] if pieces else []
-
-
-def _joined(parts: list[Results]) -> Results:
-    if len(parts) == 1:
-        return parts[0]
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
-def _in_order(parts: list[Part], n: int) -> Results:
-    results = {name: np.empty(n) for name in parts[0][1]}
-    for places, part in parts:
-        for name, values in part.items():
-            results[name][places] = values
-    return results
+        self._collect(None, Played.by(player))

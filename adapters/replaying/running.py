@@ -3,10 +3,8 @@
 import contextlib
 import itertools
 import logging
-import os
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -14,17 +12,18 @@ import pyarrow as pa
 from streamlwr.inputs.batch import BadRow
 
 from .checkpoint import Checkpoint
-from .cluster import Executor
+from .cluster import Cluster
+from .cluster_runner import ClusterRunner
 from .columns import ByColumn, columns_of, mask_of, taken
 from .feed import Feed
 from .fleet import Fleet
+from .fleet_runner import ThreadRunner
 from .formats import ANSWERS
 from .prequential import BASELINES, Schedule
-from .runners import FleetRunner, LiveFleetRunner, Runner, SingleRunner
+from .runners import Runner, SingleRunner, Threads
 from .saved import Saved
 
 CHECKPOINTED_ROUND_ROWS = 200_000
-THREADED_ROWS = 64  # Fewer are played faster than threads can be woken.
 CARRIED = ("row", "t", "time", "key", "shown")  # From the rows to their results
 NO_RESULTS = dict.fromkeys(("y", "scored", *ANSWERS, *BASELINES), np.zeros(0))
 
@@ -40,19 +39,22 @@ class Running:
         feed: Feed,
         run: Saved,
         schedule: Schedule,
-        executor: Executor,
+        threads: Threads,
+        cluster: Cluster | None,
         saved: Checkpoint | None,
     ) -> None:
         self.feed, self._checkpoint = feed, saved
         self.targets = feed.targets
         self.runners: list[Runner] = []
+        count = len(run.models)
         for model, progress in zip(run.models, run.progress):
             if not isinstance(model, Fleet):
-                self.runners.append(SingleRunner(model, schedule, progress))
-            elif schedule.is_live and type(executor) is Executor:
-                self.runners.append(LiveFleetRunner(model, schedule, progress))
+                beside = threads if count > 1 else None
+                self.runners.append(SingleRunner(model, schedule, progress, beside))
+            elif cluster:
+                self.runners.append(ClusterRunner(model, schedule, progress, cluster))
             else:
-                self.runners.append(FleetRunner(model, schedule, progress, executor))
+                self.runners.append(ThreadRunner(model, schedule, progress, threads, 1 / count))
         for runner, tally in zip(self.runners, saved.tallies if saved else ()):
             runner.tally, runner.played = tally, dict.fromkeys(runner.progress)
         self.resumed_from = self.bad_rows = 0
@@ -65,25 +67,19 @@ class Running:
         if self._checkpoint:
             most = min(most, CHECKPOINTED_ROUND_ROWS)
         tables = yield from self._resumed(self._told(self.feed))
-        with ThreadPoolExecutor(min(len(self.runners), os.cpu_count() or 1)) as pool:
-            for group in _rounds(tables, most):
-                self.is_settled = False
-                is_large = len(self.runners) > 1 and sum(map(len, group)) >= THREADED_ROWS
-                each = (pool.map if is_large else map)(
-                    self._play,
-                    self.targets,
-                    self.runners,
-                    itertools.repeat([*map(columns_of, group)]),
-                )
-                results = [list(targets) for targets in zip(*each)]
-                self._report_faults()
-                if self._checkpoint:
-                    self._checkpoint.record(results, self._tallies())
-                yield from results
-                self.is_settled = self.feed.is_settled
-                self.on_round()
+        for group in _rounds(tables, most):
+            self.is_settled = False
+            results = self._play([*map(columns_of, group)])
+            self._report_faults()
+            if self._checkpoint:
+                self._checkpoint.record(results)
+                self._checkpoint.save_if_due(self._standing)
+            yield from results
+            del group, results  # Or the next round would be read and played beside them.
+            self.is_settled = self.feed.is_settled
+            self.on_round()
         if self._checkpoint:
-            self._checkpoint.save(self._tallies())
+            self._checkpoint.save(self._standing)
 
     def finish(self) -> None:
         for target, runner in zip(self.targets, self.runners):
@@ -113,17 +109,26 @@ class Running:
             yield results
         return itertools.chain(spare, tables)
 
-    def _play(self, target: str | None, runner: Runner, group: list[ByColumn]) -> list[ByColumn]:
-        own = [self.feed.of_target(rows, target) for rows in group if len(rows["row"])]
-        with self._located(target):
-            results = runner.play(own) if own else NO_RESULTS
+    def _play(self, group: list[ByColumn]) -> list[list[ByColumn]]:
+        """[table, target]. Every target is begun before any is waited for."""
+        waits, each = [], []
+        for target, runner in zip(self.targets, self.runners):
+            own = [self.feed.of_target(rows, target) for rows in group if len(rows["row"])]
+            waits.append(runner.start(own) if own else NO_RESULTS.copy)
+        for target, wait in zip(self.targets, waits):
+            with self._located(target):
+                each.append(wait())
         edges = itertools.accumulate((len(rows["row"]) for rows in group), initial=0)
         return [
-            {name: rows[name] for name in CARRIED if name in rows} | taken(results, slice(*ends))
+            [
+                {name: rows[name] for name in CARRIED if name in rows} | taken(own, slice(*ends))
+                for own in each
+            ]
             for rows, ends in zip(group, itertools.pairwise(edges))
         ]
 
-    def _tallies(self) -> list[Counter[str]]:
+    def _standing(self) -> list[Counter[str]]:
+        self.flush()
         return [runner.tally for runner in self.runners]
 
     def _report_faults(self) -> None:

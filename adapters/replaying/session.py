@@ -18,7 +18,7 @@ from streamlwr.saving.container import StrPath, atomically
 from ..logs.sources import Source
 from . import output, setup
 from .checkpoint import Checkpoint
-from .cluster import open_executor
+from .cluster import open_cluster
 from .columns import ByColumn, columns_of
 from .feed import Feed
 from .fleet import Fleet
@@ -26,6 +26,7 @@ from .formats import named
 from .job import NO_CLOCK, Job
 from .journal import journal_path
 from .paths import check_paths, replacing
+from .runners import Threads
 from .running import Running
 from .saved import Saved, pending_in, template_of
 from .saver import Saver
@@ -67,6 +68,7 @@ class Session:
         self._known_keys = set(first) if isinstance(first := run.models[0], Fleet) else set()
         # With no file to wait in, labels would be lost to a caller who keeps the model.
         self._finishes = options.learn and not (options.save or from_file)
+        self._is_callers_fleet = options.learn and run.models[0] is model
         self._totals = np.zeros((len(run.models), SCORES))
         self._pages = self._new_pages() if options.report else []
 
@@ -84,8 +86,10 @@ class Session:
                 stack.enter_context(output.closing(self._output, feed.log.is_live))
             level = template_of(run.models[0]).confidence_level
             self._schedule = feed.job.schedule(level, options.learn, feed.log.is_live)
-            executor = stack.enter_context(open_executor(options.workers, options.scheduler))
-            self._running = running = Running(feed, run, self._schedule, executor, checkpoint)
+            cluster = stack.enter_context(open_cluster(options.workers, options.scheduler))
+            threads = stack.enter_context(Threads())
+            running = Running(feed, run, self._schedule, threads, cluster, checkpoint)
+            self._running = running
             running.on_round, running.on_rows = self._between_rounds, self._show_rows
             if options.save:
                 self._saver = Saver(options.save, options.save_every, self._standing)
@@ -96,7 +100,11 @@ class Session:
                     if progress:
                         progress(self._rows, feed.log.fraction)
             except BaseException:
+                threads.stop()
                 self._save_what_is_safe()
+                if self._is_callers_fleet:  # It is trained in place, as far as the run came.
+                    with contextlib.suppress(OSError, ValueError):
+                        running.flush()
                 raise
             if self._finishes:
                 running.finish()
