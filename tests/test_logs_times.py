@@ -213,9 +213,8 @@ def test_pandas_durations_are_times(tmp_path, name):
     hours = [0, 23, 24, 48.000125]
     index = pd.to_timedelta(hours, "h").round("ms").rename(name)
     pd.DataFrame({"y": [1, 3, 2, 2]}, index).to_csv(log := tmp_path / "log.csv")
-    assert column(reader_of(log, time=name, timed=True), "t") == pytest.approx(
-        [3600 * hour for hour in hours]
-    )
+    [rows] = reader_of(log, time=name, timed=True)
+    assert rows["t"].to_pylist() == rows["time"].to_pylist() == [0, 82800, 86400, 172800.45]
 
 
 def test_a_day_is_joined_with_the_clock_beside_it(tmp_path):

@@ -37,6 +37,8 @@ class Clock:
         if not is_known.any():
             return values
         if pa.types.is_time(kind):
+            remedy = "If a column holds the days, name that with --time"
+            self._findings.note("clock", f"{name!r} has no date, so days are counted. {remedy}")
             values = values.copy()
             values[is_known] = self._unwound(values[is_known])
         elif not pa.types.is_temporal(kind):

@@ -181,7 +181,10 @@ class RowReader:
         seconds = _numbers(time, f"the time {roles.time!r}")
         columns["t"] = self._clock.seconds(seconds, roles.time or "", time.type)
         if roles.time is not None:
-            time = within_a_day(time) if pa.types.is_time(time.type) else time
+            if pa.types.is_time(time.type):
+                time = within_a_day(time)
+            elif pa.types.is_duration(time.type) and self.log.has_text:  # Or it prints as ticks.
+                time = pa.array(seconds, from_pandas=True)
             columns["time"] = self._as_before("time", roles.time, time)
         if roles.key is not None:
             columns["key"] = self._as_before("key", roles.key, key)

@@ -223,12 +223,8 @@ class TextReader:
             remedy = "Name those with --missing, or use --categories"
             raise BadCell(name, column.index(value).as_py(), f"{cause}. {remedy}")
         self._strays[name] = 0
-        values = sampled[0]
-        if (
-            not self._has_rows
-            and not column.null_count
-            and all(map(times.resembles_a_date, values))
-        ):
+        values, is_filled = sampled[0], 2 * column.null_count < len(column)
+        if is_filled and not self._has_rows and all(map(times.resembles_a_date, values)):
             cause = f"{values[0]!r:.80} looks like a time, in a spelling that is not known"
             remedy = "Give --time-format; or, if the column is text, --categories"
-            raise Ambiguous(name, 0, f"{cause}. {remedy}")
+            raise Ambiguous(name, column.index(values[0]).as_py(), f"{cause}. {remedy}")
