@@ -147,9 +147,8 @@ def open_cluster(workers: int | None, scheduler: str | None) -> Iterator[Cluster
     with contextlib.ExitStack() as stack:
         quiet = {"distributed.admin.large-graph-warning-threshold": "4GB"}
         stack.enter_context(dask.config.set(quiet))
-        theirs = logging.getLogger("distributed")  # It would tell of each failure at length.
-        stack.callback(theirs.setLevel, theirs.level)
-        theirs.setLevel(logging.CRITICAL)
+        # Dask would tell of each failure at length.
+        stack.enter_context(distributed.utils.silence_logging_cmgr(logging.CRITICAL))
         with _deaf_children():
             address: Any = scheduler or stack.enter_context(local_cluster(workers or 1))
         try:
