@@ -3,11 +3,13 @@
 from .bayes.coefficients import Coefficients
 from .bayes.distributions import Distribution, StudentT
 from .bayes.posterior import Posterior
+from .bayes.predictive import Predictive
 from .bayes.priors import KnownNoise, LogNormalNoise, NormalGamma, Prior
 from .models.bases import PolynomialBasis, RadialBasis
 from .models.basis import BasisRegression
 from .models.gaussian_process import GaussianKernel, GaussianProcessBasis
 from .models.local import BayesianLWR
+from .models.response import Response
 
 __all__ = [
     "BasisRegression",
@@ -21,7 +23,9 @@ __all__ = [
     "NormalGamma",
     "PolynomialBasis",
     "Posterior",
+    "Predictive",
     "Prior",
     "RadialBasis",
+    "Response",
     "StudentT",
 ]

@@ -64,6 +64,26 @@ def surface(
     return ax
 
 
+def response(
+    model: BayesianLWR,
+    feature: Hashable,
+    at: Features | None = None,
+    level: float = 0.95,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """The target's course after a unit step in a feature, with its band, gain and dead time."""
+    ax, found = _axes(ax), model.response(feature, at, level)
+    label = f"gain {found.gain:.3g}, dead time {found.dead_time:.3g}"
+    [line] = ax.plot(found.times, found.mean, label=label)
+    ax.fill_between(found.times, *found.band, color=line.get_color(), alpha=0.25, linewidth=0)
+    ax.axhline(0, color="grey", linewidth=0.6)
+    ax.axvline(found.dead_time, color=line.get_color(), linestyle=":")
+    ax.set_xlim(0, found.settling_time)
+    ax.set_xlabel(f"time after a unit step in {feature}", parse_math=False)
+    ax.legend()
+    return ax
+
+
 def density(
     distribution: Distribution,
     span: Span | None = None,

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from scipy.signal import lfilter
 from typer.testing import CliRunner
 
 from streamlwr import BayesianLWR
 from streamlwr.adapters.cli.commands import app
+from streamlwr.inputs.batch import Action
 from streamlwr.inputs.frames import batch_of
 
 ROOT = Path(__file__).parent.parent
@@ -37,13 +39,24 @@ def predicted(model, X, t=None):
     return model.predict_many(frame(X), t).to_numpy()
 
 
-def prequential(model, X, y, t=None, delay=0, level=0.9):
-    """Predict each row, then learn the one `delay` rows back."""
+def prequential(model, X, y, t=None, delay=0, level=0.9, observe=False, labelled=True, ask=True):
+    """Predict each row, observe it, then learn the one `delay` rows back if that is labelled."""
     index = np.arange(len(y))
-    rows, learn = np.column_stack([index, index - delay]).ravel(), np.tile([0, 1], len(y))
-    return model.prequential(
-        batch_of(frame(X), y, None, t), rows[rows >= 0], learn[rows >= 0], level
-    )
+    is_due = (index >= delay) & np.roll(np.broadcast_to(labelled, len(y)), delay)
+    rows = np.column_stack([index, index, index - delay])
+    taken = np.column_stack(np.broadcast_arrays(ask, observe, is_due))
+    actions = np.broadcast_to([Action.PREDICT, Action.OBSERVE, Action.LEARN], rows.shape)
+    return model.prequential(batch_of(frame(X), y, None, t), rows[taken], actions[taken], level)
+
+
+def wandering(rng, n, memory=0.97):
+    """Noise of sd 1 that changes slowly."""
+    return lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=n))
+
+
+def lagged(x, dead_time, lag):
+    kept = np.exp(-1 / lag)
+    return lfilter([0] * dead_time + [1 - kept], [1, -kept], x)
 
 
 def rmse(a, b):

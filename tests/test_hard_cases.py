@@ -163,7 +163,7 @@ def test_one_glitch_does_no_lasting_harm(rng, glitch, column, at):
     assert rmse(hit.mu[after], data[after, 2]) < 1.1 * rmse(clean.mu[after], data[after, 2])
     widths = [np.mean((run.upper - run.lower)[after]) for run in (hit, clean)]
     assert widths[0] == pytest.approx(widths[1], rel=0.1)
-    assert model.n_distrusted == 1
+    assert (model.n_blanked, model.n_distrusted) == ((0, 1) if column else (1, 0))
 
 
 @pytest.mark.parametrize("at", [3, 20, 60, 1000])
@@ -232,7 +232,7 @@ def test_a_recurring_error_code_stays_out(rng):
     y, dirty = ripple(X) + rng.normal(0, 0.1, 4000), X.copy()
     dirty[100::50, 0] = dirty[2010:2020, 0] = -9999
     model = fitted(dirty, y)
-    assert model.n_distrusted == np.count_nonzero(dirty == -9999)
+    assert (model.n_learned, model.n_blanked) == (4000, np.count_nonzero(dirty == -9999))
     assert rmse(predicted(model, X), ripple(X)) < 0.04
 
 
@@ -340,7 +340,11 @@ def test_kinds_of_value():
         {"degree": 3},
         {"kernel": "tricube"},
         {"kernel": "box", "bandwidth": 1},
-        {"prior": NormalGamma()},
+        {"memory": -1},
+        {"memory": 5, "bandwidth": 1},
+        {"bounds": (3, 1)},
+        {"bounds": 0},
+        {"guard": "off"},
         {"prior": NormalGamma([1, 2]), "bandwidth": 1},
         {"half_life": dt.timedelta(0)},
         {"max_points": 0},
@@ -390,7 +394,8 @@ def test_a_glitch_beside_a_real_step_is_still_a_glitch(rng, at):
 def test_glitches_in_different_columns_are_no_step(rng):
     data = rng.random((600, 3))
     data[[500, 501, 502], [0, 1, 2]] = -9999
-    assert fitted(data[:, :2], data[:, 2]).n_distrusted == 3
+    model = fitted(data[:, :2], data[:, 2])
+    assert (model.n_blanked, model.n_distrusted) == (2, 1)
 
 
 def test_a_setpoint_that_jumps_and_stays_is_learned(rng):
@@ -404,7 +409,7 @@ def test_a_rare_regime_is_learned(rng, noise):
     a, boost = rng.random(6000), np.arange(6000) % 150 == 149
     model, table = BayesianLWR(), pa.table({"a": a, "mode": np.where(boost, "boost", "run")})
     model.learn_many(table, np.where(boost, 50, a) + rng.normal(0, noise, 6000))
-    assert model.n_distrusted == 2
+    assert model.n_distrusted == 0
     assert model.predict_one({"a": 0.5, "mode": "boost"}) == pytest.approx(50, abs=1)
 
 
@@ -424,7 +429,7 @@ def test_it_takes_two_far_dates_to_forget_everything(rng, rows_after, remembered
     t[1000 : 1000 + rows_after] += 3e7
     model = fitted(X, ripple(X), t=t, half_life=dt.timedelta(hours=10))
     assert (rmse(predicted(model, X), ripple(X)) < 0.02) == remembered
-    assert model.n_distrusted == remembered
+    assert model.n_learned == 1010
 
 
 def test_targets_and_times_of_a_batch_are_never_misread():

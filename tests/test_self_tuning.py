@@ -1,14 +1,8 @@
 import numpy as np
 import pytest
-from helpers import fitted, frame, predicted, prequential, ripple, rmse, row
-from scipy.signal import lfilter
+from helpers import fitted, frame, predicted, prequential, ripple, rmse, row, wandering
 
 from streamlwr import BayesianLWR
-
-
-def wandering(rng, n, memory=0.97):
-    """Noise of sd 1 that changes slowly."""
-    return lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=n))
 
 
 def mean_coverage(model, queries, truth):
@@ -136,9 +130,9 @@ def test_the_clock_helps_and_fades(rng):
 
 def test_a_row_without_a_time_leaves_the_clock_alone(rng):
     model = fitted(rng.random(500), wandering(rng, 500), t=np.arange(500))
-    before = model._engine.state.heads.labels.copy()
+    before = model._engine.state.labels.ring.copy()
     model.learn_one({"a": 0.5}, 0.3)
-    assert np.array_equal(model._engine.state.heads.labels, before)
+    assert np.array_equal(model._engine.state.labels.ring, before)
 
 
 def test_results_do_not_depend_on_what_was_predicted(rng):

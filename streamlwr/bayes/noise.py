@@ -74,3 +74,27 @@ class GridNoise(Distribution):
 
     def _quantile(self, p: Floats) -> Any:
         return np.exp(np.interp(p, self._below, self._edges))
+
+
+class LogNormal(Distribution):
+    """Of a positive number with this median, whose log has this standard deviation."""
+
+    def __init__(self, median: float, log_sd: float) -> None:
+        self.median, self.log_sd, self.mu = median, log_sd, median * math.exp(log_sd**2 / 2)
+
+    @property
+    def sigma(self) -> float:
+        return self.mu * math.sqrt(math.expm1(self.log_sd**2))
+
+    def _standard(self, v: Floats) -> Any:
+        return np.log(np.maximum(v / self.median, 1e-300)) / self.log_sd
+
+    def _log_pdf(self, v: Floats) -> Any:
+        z, size = self._standard(v), self.median * self.log_sd * math.sqrt(2 * math.pi)
+        return np.where(v > 0, -z * (z / 2 + self.log_sd) - math.log(size), -np.inf)
+
+    def _cdf(self, v: Floats) -> Any:
+        return scipy.special.ndtr(self._standard(v))
+
+    def _quantile(self, p: Floats) -> Any:
+        return self.median * np.exp(self.log_sd * scipy.special.ndtri(p))

@@ -79,6 +79,15 @@ def series_like(X: Any, values: Floats) -> Any:
     return series
 
 
+def frame_like(X: Any, **columns: Floats) -> Any:
+    """The same, for a frame."""
+    frame = nw.from_native(X, eager_only=True)
+    native = nw.from_dict(columns, backend=frame.implementation).to_native()
+    if (index := nw.maybe_get_index(frame)) is not None:
+        native.index = index
+    return native
+
+
 def _per_row(values: Any, n: int, what: str) -> Floats:
     if isinstance(values, str) or not hasattr(values, "__len__"):
         return np.full(n, to_number(values, what))

@@ -4,6 +4,7 @@ LARGEST = 1e60  # Sums of fourth powers must not overflow.
 MAX_WEIGHT = 1e30
 MAX_COLUMNS = 400
 MAX_CATEGORIES = 256
+MAX_NUMERALS = 40  # Categories of one feature that read as numbers
 MAX_QUADRATIC_FEATURES = 12
 
 

@@ -3,25 +3,41 @@
 import datetime as dt
 import math
 import numbers
+import re
 from collections import Counter
 from collections.abc import Hashable, Mapping
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from ..numeric.jit import Ints
-from .limits import LARGEST, MAX_CATEGORIES, MAX_COLUMNS, MAX_QUADRATIC_FEATURES
+from .limits import (
+    LARGEST,
+    MAX_CATEGORIES,
+    MAX_COLUMNS,
+    MAX_NUMERALS,
+    MAX_QUADRATIC_FEATURES,
+)
 
 INTERCEPT = "intercept"
+# A column makes every cached statistic larger, so in a long stream a category must recur to get
+# one.
+LONG_STREAM, CATEGORY_ROWS = 20_000, 4
+_NUMERAL = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 
 Features = Mapping[Any, Any]
-Known = dict[Hashable, float | str]
+Values = dict[Hashable, float | str]  # NaN is unknown
+NUMBER, FLAG, MARKER = -1, -2, -3  # In `Schema.sources`, where a category has its code
 
 
 class Column(NamedTuple):
-    """A flag is a number that has only ever been 1, as a one-hot encoder sends: unknown means 0."""
+    """A flag is a number that has only ever been 1, as a one-hot encoder sends: no key means 0.
+
+    An "absent" column marks the rows in which its feature was unknown.
+    """
 
     feature: Hashable
     kind: Literal["number", "flag", "category", "absent"]
@@ -66,41 +82,71 @@ def to_number(value: Any, what: str) -> float:
     return number
 
 
-def known_values(x: Features) -> Known:
+def values_of(x: Features) -> Values:
     if not isinstance(x, Mapping):
         raise TypeError(f"x must be a dict of features, not {type(x).__name__}")
-    known: Known = {}
-    for name, value in x.items():
-        if isinstance(value, str):
-            known[name] = str(value)
-        elif type(value) is float and value - value == 0:
-            known[name] = value
-        elif not math.isnan(number := to_number(value, f"feature {name!r}")):
-            known[name] = number
-    return known
+    return {
+        name: str(value) if isinstance(value, str) else to_number(value, f"feature {name!r}")
+        for name, value in x.items()
+    }
 
 
 class Schema:
-    """The columns that features have been given so far. It never changes: see `extended`."""
+    """The columns that features have been given so far. It never changes: see `extended`.
 
-    def __init__(self, columns: tuple[Column, ...], degree: int, marks_absence: bool) -> None:
+    A row reaches compiled code as one number for each feature: its value, or its category's code.
+    `waiting` counts the rows of what has no column yet: a category, or (None) a feature never
+    known.
+    """
+
+    def __init__(
+        self,
+        columns: tuple[Column, ...],
+        degree: int,
+        marks_absence: bool,
+        waiting: Mapping[tuple[Hashable, str | None], int] | None = None,
+    ) -> None:
         self.columns, self.degree, self.marks_absence = columns, degree, marks_absence
-        self.is_text = {column.feature: column.kind == "category" for column in columns}
-        self.place = {
-            (column.feature, column.category): at
-            for at, column in enumerate(columns)
-            if column.kind != "absent"
-        }
-        self._marked = {column.feature for column in columns if column.kind == "absent"}
+        self.waiting = dict(waiting or {})
+        # By feature, in the order of a row's numbers
+        self.is_text = {c.feature: c.kind == "category" for c in columns if c.kind != "absent"}
+        self.flags = {column.feature for column in columns if column.kind == "flag"}
+        self.codes: dict[Hashable, dict[str | None, int]] = {}
+        for feature, kind, category in columns:
+            if kind == "category":
+                codes = self.codes.setdefault(feature, {})
+                codes[category] = len(codes)
 
-    @property
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Schema, (self.columns, self.degree, self.marks_absence, self.waiting)
+
+    @cached_property
     def pairs(self) -> Ints:
         """The columns of each product, counting the target as column 0."""
         numeric = [at for at, column in enumerate(self.columns, 1) if column.numeric]
         pairs = [(i, j) for i in numeric for j in numeric if i <= j] if self.degree == 2 else []
         return np.array(pairs, np.int64).reshape(-1, 2)
 
-    @property
+    @cached_property
+    def sources(self) -> Ints:
+        """[column]: its feature's place among the numbers; and its code, NUMBER, FLAG or MARKER."""
+        places = {feature: at for at, feature in enumerate(self.is_text, 1)}
+        kinds = {"number": NUMBER, "flag": FLAG, "absent": MARKER}
+        sources = [
+            (places[feature], kinds.get(kind) or self.codes[feature][category])
+            for feature, kind, category in self.columns
+        ]
+        return np.array([(0, NUMBER), *sources], np.int64)
+
+    @cached_property
+    def markers(self) -> Ints:
+        """[column]: the column that marks its gaps; 0 for none yet, and -1 for a marker itself."""
+        places = {c.feature: at for at, c in enumerate(self.columns, 1) if c.kind == "absent"}
+        none = MAX_COLUMNS + 1 if len(self.columns) >= MAX_COLUMNS else 0  # Past the last: no room
+        markers = [-1 if c.kind == "absent" else places.get(c.feature, none) for c in self.columns]
+        return np.array([0, *markers], np.int64)
+
+    @cached_property
     def coefficient_names(self) -> tuple[Hashable, ...]:
         names = [INTERCEPT, *(column.name for column in self.columns)]
         products = [f"{names[i]}*{names[j]}" for i, j in self.pairs]
@@ -111,58 +157,66 @@ class Schema:
             was, now = ("numbers", "text") if is_text else ("text", "a number")
             raise TypeError(f"feature {name!r} has held {was} so far, but is now {now}")
 
-    def encode(self, known: Known) -> tuple[list[float], int]:
-        """The row, with NaN for what the model is to fill in, and how much of x is new to it."""
-        novelty = 0
-        for name, value in known.items():
-            if isinstance(value, str):
-                self.check_kind(name, True)
-                novelty += (name, value) not in self.place
-            elif (name, None) not in self.place:
-                self.check_kind(name, False)
-                novelty += value == 1
-        row: list[Any] = []
-        for feature, kind, category in self.columns:
-            if kind == "absent":
-                row.append(float(feature not in known))
-            elif feature not in known:
-                row.append(0.0 if kind == "flag" else math.nan)
-            else:
-                row.append(
-                    float(known[feature] == category) if kind == "category" else known[feature]
-                )
-        return row, novelty
-
-    def extended(self, known: Known, has_rows: bool) -> tuple["Schema", list[float]]:
-        """The schema once this row is learned, and what earlier rows hold in its new columns."""
-        columns, added = list(self.columns), {}
-        for at, (feature, kind, _) in enumerate(self.columns):
-            if kind == "flag" and known.get(feature, 1) != 1:
-                columns[at] = Column(feature, "number")
-            elif kind == "number" and feature not in known and feature not in self._marked:
-                added[Column(feature, "absent")] = 0.0
-        for name, value in known.items():
+    def number_for(self, name: Hashable, value: float | str | None) -> float:
+        """What stands for a value, or for no key (None). A category with no column is -1."""
+        if value is None:
+            return 0.0 if name in self.flags else math.nan
+        if value == value:
             self.check_kind(name, isinstance(value, str))
+        return self.codes[name].get(value, -1) if isinstance(value, str) else value
+
+    def with_marker(self, column: int) -> "Schema":
+        marker = Column(self.columns[column - 1].feature, "absent")
+        return Schema((*self.columns, marker), self.degree, self.marks_absence, self.waiting)
+
+    def extended(self, values: Values, rows: int) -> tuple["Schema", list[float]]:
+        """The schema once a row follows `rows` others, and what those hold in its new columns."""
+        columns, added, waiting = list(self.columns), {}, dict(self.waiting)
+        for name, value in values.items():
+            if value != value:
+                if name not in self.is_text and len(waiting) < MAX_COLUMNS:
+                    waiting[name, None] = 1
+                continue
+            self.check_kind(name, isinstance(value, str))
+            was_unknown = waiting.pop((name, None), 0)
             if isinstance(value, str):
-                if (name, value) not in self.place:
-                    added[Column(name, "category", value)] = 0.0
+                if value not in self.codes.get(name, ()):
+                    seen = waiting[name, value] = waiting.get((name, value), 0) + 1
+                    must_recur = self.marks_absence and rows >= LONG_STREAM and name in self.codes
+                    if seen >= (CATEGORY_ROWS if must_recur else 1):
+                        added[Column(name, "category", value)] = 0.0
+                        del waiting[name, value]
+            elif name in self.flags and value != 1:
+                columns[columns.index(Column(name, "flag"))] = Column(name, "number")
             elif name not in self.is_text:
-                added[Column(name, "flag" if value == 1 else "number")] = (
-                    value if value != 1 and abs(value) <= LARGEST else 0.0
-                )
-                if has_rows and value != 1:
+                # Earlier rows had a 0 if this is a flag, and otherwise did not know it.
+                is_unknown = value != 1 or was_unknown
+                fill = value if is_unknown and abs(value) <= LARGEST else 0.0
+                added[Column(name, "flag" if value == 1 else "number")] = fill
+                if rows and is_unknown and self.marks_absence and len(columns) < MAX_COLUMNS:
                     added[Column(name, "absent")] = 1.0
-        # Sorted, so that the order of the keys never matters.
-        new = [c for c in added if self.marks_absence or c.kind != "absent"]
-        new.sort(key=lambda column: (column.kind == "absent", str(column.feature), repr(column)))
-        if not new and tuple(columns) == self.columns:
+        if not added and tuple(columns) == self.columns and waiting == self.waiting:
             return self, []
-        _check_limits(columns + new, new, self.degree)
-        return Schema((*columns, *new), self.degree, self.marks_absence), [added[c] for c in new]
+        # Sorted, so that the order of the keys never matters.
+        new = sorted(added, key=lambda c: (c.kind == "absent", str(c.feature), repr(c)))
+        later = [Column(name, "category", text) for name, text in waiting if text is not None]
+        _check_limits([c for c in columns + new if c.kind != "absent"], later, new, self.degree)
+        schema = Schema((*columns, *new), self.degree, self.marks_absence, waiting)
+        return schema, [added[c] for c in new]
 
 
-def _check_limits(columns: list[Column], new: list[Column], degree: int) -> None:
-    for feature, count in Counter(c.feature for c in columns if c.kind == "category").items():
+def _check_limits(
+    columns: list[Column], later: list[Column], new: list[Column], degree: int
+) -> None:
+    categories = [column for column in columns + later if column.kind == "category"]
+    numerals = Counter(c.feature for c in categories if _NUMERAL.fullmatch(str(c.category)))
+    for feature, count in Counter(column.feature for column in categories).items():
+        if numerals[feature] > max(MAX_NUMERALS, 0.8 * count):
+            raise ValueError(
+                f"feature {feature!r} holds over {MAX_NUMERALS} different numbers as text, each "
+                "a category. If they are readings, convert them with float, as with River's "
+                "converters. If they are codes, put a letter in front of each"
+            )
         if count > MAX_CATEGORIES:
             raise ValueError(
                 f"feature {feature!r} has more than {MAX_CATEGORIES} categories, the limit. "
@@ -170,8 +224,8 @@ def _check_limits(columns: list[Column], new: list[Column], degree: int) -> None
             )
     if len(columns) > MAX_COLUMNS:
         raise ValueError(
-            f"feature {new[-1].feature!r} takes the model past its limit of {MAX_COLUMNS} columns "
-            "(one for each number and category, and for each number that is ever unknown)"
+            f"feature {columns[-1].feature!r} takes the model past its limit of {MAX_COLUMNS} "
+            "columns (one for each number and category)"
         )
     if degree == 2 and (count := sum(c.numeric for c in columns)) > MAX_QUADRATIC_FEATURES:
         last = [column for column in new if column.numeric][-1]

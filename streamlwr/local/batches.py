@@ -4,20 +4,19 @@ import itertools
 import math
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
-from ..inputs.batch import Action, BadRow, Batch, Text
+from ..inputs.batch import BadRow, Batch, Text
 from ..inputs.limits import LARGEST, MAX_WEIGHT
-from ..inputs.schema import Known, Schema, to_number
+from ..inputs.schema import CATEGORY_ROWS, Schema, Values, to_number
 from ..numeric.jit import Floats, Ints
 from .engine import Engine
 from .rows import NEEDS_TIME, check_label, check_size
-from .steps import STEPS, Steps, new_steps
+from .steps import LEARN, OBSERVE, PREDICT, STEPS, Steps, new_steps
 
 CHUNK = 16384  # Steps encoded at a time
 THREAD_CHUNK = 128
@@ -25,6 +24,7 @@ THREAD_CHUNK = 128
 
 class Predictions(NamedTuple):
     mu: Floats
+    mean: Floats  # The centre and the scale of the mean response, with no regard to bounds
     mean_scale: Floats
     lower: Floats
     upper: Floats
@@ -37,23 +37,20 @@ def play(
 ) -> Predictions:
     """Do `actions[i]` with `rows[i]`, in order.
 
-    Without a level, only `mu` and `mean_scale` are filled in.
+    Without a level, only `mu`, `mean` and `mean_scale` are filled in.
     """
-    rows, learn = (
-        rows[actions != Action.OBSERVE],
-        actions[actions != Action.OBSERVE] == Action.LEARN,
-    )
-    keep = ~learn | (batch.weights[rows] != 0)
-    _check(engine, batch, rows[learn])
-    rows, learn = rows[keep], learn[keep]
-    changes = dict(_schema_changes(engine, batch, rows, learn))
-    out = np.full((len(Predictions._fields), np.count_nonzero(~learn)), np.nan)
-    cuts = sorted({*range(0, len(rows), CHUNK), *changes, len(rows)})
+    _check(engine, batch, rows[actions == LEARN], rows[(actions == OBSERVE) & engine.observes])
+    is_idle = (actions == LEARN) & (batch.weights[rows] == 0)
+    is_idle |= (actions == OBSERVE) & (np.isnan(batch.times[rows]) | (not engine.observes))
+    rows, actions = rows[~is_idle], actions[~is_idle]
+    news = _steps_with_news(engine, batch, rows, actions)
+    out = np.full((len(Predictions._fields), np.count_nonzero(actions == PREDICT)), np.nan)
+    cuts = sorted({*range(0, len(rows), CHUNK), *news, len(rows)})
     done = 0
     for start, stop in itertools.pairwise(cuts):
-        if start in changes:
-            engine.extend(*changes[start])
-        steps = _encode(engine.schema, batch, rows[start:stop], learn[start:stop])
+        if start in news:
+            engine.take_in(news[start])
+        steps = _encode(engine.schema, batch, rows[start:stop], actions[start:stop])
         run = _run_compiled if engine.forecasts_are_exact else _run_in_python
         answers = run(engine, steps, level)
         out[: len(answers), done : done + answers.shape[1]] = answers
@@ -61,7 +58,7 @@ def play(
     return Predictions(*out)
 
 
-def _check(engine: Engine, batch: Batch, learned: Ints) -> None:
+def _check(engine: Engine, batch: Batch, learned: Ints, observed: Ints) -> None:
     numbers = {f"feature {k!r}": v for k, v in batch.features.items() if not isinstance(v, Text)}
     for name, values in batch.features.items():
         if _is_known(values).any():
@@ -74,14 +71,15 @@ def _check(engine: Engine, batch: Batch, learned: Ints) -> None:
     for values in (numbers | labels).values():
         suspect |= np.abs(values) > LARGEST
     is_learned = np.isin(np.flatnonzero(suspect), learned)
-    for row, learning in zip(np.flatnonzero(suspect), is_learned):
+    is_kept = is_learned | np.isin(np.flatnonzero(suspect), observed)
+    for row, learning, kept in zip(np.flatnonzero(suspect), is_learned, is_kept):
         try:
             for what, values in (numbers | labels).items():
                 to_number(values[row], what)
+            for what, values in numbers.items() if kept else ():
+                check_size(engine, values[row], what)
             if learning:
                 check_label(engine, batch.targets[row], batch.weights[row])
-                for what, values in numbers.items():
-                    check_size(engine, values[row], what)
                 if engine.by_time and math.isnan(batch.times[row]):
                     raise ValueError(NEEDS_TIME)
         except ValueError as error:
@@ -92,75 +90,69 @@ def _is_known(values: Floats | Text) -> Any:
     return values.codes >= 0 if isinstance(values, Text) else ~np.isnan(values)
 
 
-def _schema_changes(
-    engine: Engine, batch: Batch, rows: Ints, learn: Any
-) -> Iterator[tuple[int, tuple[Schema, list[float]]]]:
-    """The steps at which the columns change. Only the few rows that can do so are tried."""
-    steps, learned = np.flatnonzero(learn), rows[learn]
-    if not len(steps):
-        return
-    candidates = {0}
-    for values in batch.features.values():
-        if isinstance(values, Text):
-            candidates.update(np.unique(values.codes[learned], return_index=True)[1])
-            continue
-        column = values[learned]
-        unknown = np.isnan(column)
-        not_one = (~unknown & (column != 1)).argmax()
-        candidates.update((unknown.argmin(), not_one, not_one + unknown[not_one:].argmax()))
-        candidates.add(unknown.argmax())
-    schema = engine.schema
-    for at in sorted(candidates):
-        try:
-            extended, fills = schema.extended(_known(batch, learned[at]), engine.has_rows or at > 0)
-            if extended is not schema:
-                engine.check_schema(extended)
-                yield int(steps[at]), (schema := extended, fills)
-        except ValueError as error:
-            raise BadRow(int(learned[at]), str(error)) from None
+def _steps_with_news(engine: Engine, batch: Batch, rows: Ints, actions: Ints) -> dict[int, Values]:
+    """The rows of the steps that may change the schema, once all are known to be within limits.
 
-
-def _known(batch: Batch, row: int) -> Known:
-    known: Known = {}
-    for name, values in batch.features.items():
-        if isinstance(values, Text):
-            if values.codes[row] >= 0:
-                known[name] = values.categories[values.codes[row]]
-        elif not math.isnan(values[row]):
-            known[name] = float(values[row])
-    return known
-
-
-def _encode(schema: Schema, batch: Batch, rows: Ints, learn: Any) -> Steps:
-    """`Schema.encode`, a column at a time."""
-    steps = new_steps(len(rows), 1 + len(schema.columns))
-    requests, encoded = steps.requests, {}
-    steps.rows[:, 0], requests["learn"] = batch.targets[rows], learn
-    requests["weight"], requests["time"] = batch.weights[rows], batch.times[rows]
-    for name, values in batch.features.items():
-        if isinstance(values, Text):  # Each becomes the number of its column; -1 if it has none.
-            places = [schema.place.get((name, category), -1) for category in values.categories]
-            encoded[name] = np.array([*places, np.nan])[values.codes[rows]]
-            requests["novelty"] += encoded[name] == -1
+    Only a feature's first few values of each sort can: a category, unknown, 1, or another number.
+    """
+    steps, candidates = np.flatnonzero(actions != PREDICT), set[int]()
+    for name, column in batch.features.items():
+        if isinstance(column, Text):
+            has_column = engine.schema.codes.get(name, ())
+            is_new = np.array(
+                [*(text not in has_column for text in column.categories), not has_column]
+            )
+            sorts, enough = column.codes[rows[steps]], CATEGORY_ROWS
+            at = np.flatnonzero(is_new[sorts])
+        elif name not in engine.schema.is_text or name in engine.schema.flags:
+            values = column[rows[steps]]
+            sorts, enough, at = np.isnan(values) + 2 * (values == 1), 1, np.arange(len(steps))
         else:
-            encoded[name] = values[rows]
-            if (name, None) not in schema.place:
-                requests["novelty"] += encoded[name] == 1
-    unknown = np.full(len(rows), np.nan)
-    for at, (feature, kind, _) in enumerate(schema.columns):
-        column = encoded.get(feature, unknown)
-        if kind == "absent":
-            column = np.isnan(column)
-        elif kind == "flag":
-            column = np.where(np.isnan(column), 0.0, column)
-        elif kind == "category":
-            column = np.where(np.isnan(column), np.nan, column == at)
-        steps.rows[:, 1 + at] = column
+            continue
+        at = at[np.argsort(sorts[at], kind="stable")]
+        is_early = np.arange(len(at)) - np.searchsorted(sorts[at], sorts[at]) < enough
+        candidates.update(steps[at[is_early]].tolist())
+    news, schema = {}, engine.schema
+    for step in sorted(candidates):
+        news[step] = _values(batch, rows[step])
+        try:
+            schema, _ = schema.extended(news[step], 0)
+            engine.check_schema(schema)
+        except ValueError as error:
+            raise BadRow(int(rows[step]), str(error)) from None
+    return news
+
+
+def _values(batch: Batch, row: int) -> Values:
+    return {
+        name: float(column[row])
+        if not isinstance(column, Text)
+        else column.categories[column.codes[row]]
+        if column.codes[row] >= 0
+        else math.nan
+        for name, column in batch.features.items()
+    }
+
+
+def _encode(schema: Schema, batch: Batch, rows: Ints, actions: Ints) -> Steps:
+    steps = new_steps(len(rows), 1 + len(schema.is_text))
+    steps.rows[:, 0], steps.requests["action"] = batch.targets[rows], actions
+    steps.requests["weight"], steps.requests["time"] = batch.weights[rows], batch.times[rows]
+    for at, name in enumerate(schema.is_text, 1):
+        column = batch.features.get(name)
+        if isinstance(column, Text):
+            texts = (
+                column.categories if schema.is_text[name] else [math.nan] * len(column.categories)
+            )
+            numbers = [schema.number_for(name, value) for value in (*texts, math.nan)]
+            steps.rows[:, at] = np.array(numbers)[column.codes[rows]]
+        else:
+            steps.rows[:, at] = schema.number_for(name, None) if column is None else column[rows]
     return steps
 
 
 def _run_compiled(engine: Engine, steps: Steps, level: float | None) -> Floats:
-    asked, n, pinned = steps.requests["learn"] == 0, len(steps.rows), STEPS.pin(steps)
+    asked, n, pinned = steps.requests["action"] == PREDICT, len(steps.rows), STEPS.pin(steps)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     threads = min(cores or 1, n // (2 * THREAD_CHUNK)) if asked.all() else 1
     if threads > 1:
@@ -180,27 +172,25 @@ def _run_compiled(engine: Engine, steps: Steps, level: float | None) -> Floats:
             engine.run(pinned, start, min(start + size, n))
             start += size
             size *= 2 if time.perf_counter() - began < 0.05 else 1
-    mu, scale, dof, mean_scale = (steps.forecasts[k][asked] for k in steps.forecasts.dtype.names)
-    if level is None:
-        return np.array([mu, mean_scale])
-    half_width = scale * scipy.special.stdtrit(dof, 0.5 + level / 2)
-    with np.errstate(over="ignore"):
-        z = (steps.rows[asked, 0] - mu) / scale
-    tail = scipy.special.stdtr(dof, -np.abs(z))
-    return np.array([mu, mean_scale, mu - half_width, mu + half_width, 2 * tail, 0 * mu])
+    forecasts = steps.forecasts[asked]
+    answers = [forecasts[name] for name in ("mu", "mean", "mean_scale")]
+    if level is not None:
+        with np.errstate(over="ignore"):
+            answers += *engine.bands(forecasts, level, steps.rows[asked, 0]), forecasts["suspect"]
+    return np.array(answers)
 
 
 def _run_in_python(engine: Engine, steps: Steps, level: float | None) -> Floats:
     """For priors that are not conjugate."""
     answers, start, pinned = [], 0, STEPS.pin(steps)
-    for at in np.flatnonzero(steps.requests["learn"] == 0):
+    for at in np.flatnonzero(steps.requests["action"] == PREDICT):
         engine.run(pinned, start, int(at))
         start = int(at) + 1
         posterior = engine.posterior(STEPS.pin(Steps(*(array[at:start] for array in steps))))
-        answer = [posterior.future.mu, posterior.mean.sigma]
+        answer = [posterior.future.mu, posterior.mean.mu, posterior.mean.sigma]
         if level is not None:
             band, below = posterior.future.interval(level), posterior.future.cdf(steps.rows[at, 0])
             answer += [band.lower, band.upper, 2 * min(below, 1 - below), 0.0]
         answers.append(answer)
     engine.run(pinned, start, len(steps.rows))
-    return np.array(answers).reshape(-1, 2 if level is None else len(Predictions._fields)).T
+    return np.array(answers).reshape(-1, 3 if level is None else len(Predictions._fields)).T

@@ -1,4 +1,4 @@
-"""What both models do around their kernels: own the store, grow it, and add columns."""
+"""What both models do around their compiled code: own the store, grow it, and add columns."""
 
 import abc
 import copy
@@ -9,12 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..bayes.distributions import Distribution
 from ..bayes.posterior import Posterior
-from ..inputs.schema import Schema
+from ..inputs.schema import Schema, Values
 from ..kdtree.capacity import fold_to_fit, grown, new_tree, trimmed, widened
 from ..kdtree.knowledge import Rows, no_rows
 from ..kdtree.tree import Tree
-from ..numeric.jit import Floats, Ints
+from ..numeric.jit import Floats, Ints, Records
 from ..numeric.pinning import Layout, Pinned, arrays
 from .parts import Saved, restored
 from .steps import Model
@@ -24,11 +25,12 @@ class Engine(abc.ABC):
     """Subclasses keep what they learn in `tree` and `state`, and nothing in `scratch`."""
 
     layout: Layout[Model]
-    kernel: Callable[[Ints, Ints, int, int], int]
+    entry: Callable[[Ints, Ints, int, int], int]
     state: Any
     _pinned: Pinned | None = None
     scratch: Any = None
     screens_glitches = False
+    observes = False  # Whether a row without a label is of any use
     forecasts_are_exact = True  # If not, only `posterior` has the right distributions.
 
     def __init__(
@@ -56,17 +58,18 @@ class Engine(abc.ABC):
         return 0
 
     @property
-    def has_rows(self) -> bool:
-        """Counting glitches, since a batch settles its columns before it knows which they are."""
-        return self.arrivals + self.distrusted > 0
+    def sources(self) -> Ints:
+        return self.schema.sources
 
     def run(self, steps: Pinned, start: int, stop: int) -> None:
         """Take the steps from `start` to `stop`."""
         while True:
             if self._pinned is None:
                 self.scratch = self.new_scratch() if self.scratch is None else self.scratch
-                self._pinned = self.layout.pin(Model(self.tree, self.state, self.scratch))
-            start = self.kernel(self._pinned.descriptors, steps.descriptors, start, stop)
+                self._pinned = self.layout.pin(
+                    Model(self.tree, self.sources, self.state, self.scratch)
+                )
+            start = self.entry(self._pinned.descriptors, steps.descriptors, start, stop)
             if start < 0:
                 return
             self._pinned = None
@@ -74,15 +77,23 @@ class Engine(abc.ABC):
 
     def predictor(self, steps: Pinned) -> Callable[[int, int], int]:
         """A way to take steps that only predict, which one more thread may use at the same time."""
-        own = self.layout.pin(Model(self.tree, self.state, self.new_scratch()))
-        return lambda start, stop: self.kernel(own.descriptors, steps.descriptors, start, stop)
+        own = self.layout.pin(Model(self.tree, self.sources, self.state, self.new_scratch()))
+        return lambda start, stop: self.entry(own.descriptors, steps.descriptors, start, stop)
 
     def upkeep(self) -> None:
-        """Do what the kernel stopped for."""
+        """Do what compiled code stopped for."""
         self.tree = grown(self.tree)
 
     @abc.abstractmethod
     def new_scratch(self) -> Any: ...
+
+    @abc.abstractmethod
+    def future(self, forecast: tuple[float, ...]) -> Distribution:
+        """From the numbers of a FORECAST."""
+
+    @abc.abstractmethod
+    def bands(self, forecasts: Records, level: float, targets: Floats) -> tuple[Floats, ...]:
+        """Each forecast's interval, and the probability of a value as far out as its target."""
 
     @abc.abstractmethod
     def posterior(self, steps: Pinned) -> Posterior:
@@ -97,6 +108,12 @@ class Engine(abc.ABC):
     def metric_for(self, schema: Schema) -> Floats:
         return np.pad(self.tree.metric, (0, 1 + len(schema.columns) - len(self.tree.metric)))
 
+    def take_in(self, values: Values) -> None:
+        """Add any columns that a row needs."""
+        schema, fills = self.schema.extended(values, self.arrivals + self.distrusted)
+        if schema is not self.schema:
+            self.extend(schema, fills)
+
     def extend(self, schema: Schema, fills: list[float]) -> None:
         """Move to a schema with more columns, in which earlier rows hold `fills`."""
         self.check_schema(schema)
@@ -107,6 +124,9 @@ class Engine(abc.ABC):
             tree = fold_to_fit(tree, len(metric), schema.pairs, self.max_points)
             tree = widened(tree, values, schema.pairs)._replace(metric=metric)
         self.schema, self.tree, self.state = schema, tree, state
+        self.drop_scratch()
+
+    def drop_scratch(self) -> None:
         self.scratch = self._pinned = None
 
     def held_rows(self) -> Rows:
@@ -126,6 +146,6 @@ class Engine(abc.ABC):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        # A pickle may hand back read-only arrays, which kernels cannot learn in.
+        # A pickle may hand back read-only arrays, which compiled code cannot learn in.
         if not all(array.flags.carray for _, array in arrays((self.tree, self.state))):
             self.tree, self.state = copy.deepcopy((self.tree, self.state))

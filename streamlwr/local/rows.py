@@ -6,83 +6,105 @@ import struct
 from typing import Any
 
 from ..inputs.limits import LARGEST, MAX_WEIGHT, check_weight
-from ..inputs.schema import Features, known_values, to_number
+from ..inputs.schema import Features, to_number, values_of
 from .engine import Engine
-from .steps import STEPS, new_steps
+from .steps import FORECAST, LEARN, OBSERVE, PREDICT, STEPS, new_steps
 
-_pack_request = struct.Struct("qddd").pack_into
-_unpack_forecast = struct.Struct("dddd").unpack_from
+_pack_request = struct.Struct("qdd").pack_into
+_unpack_forecast = struct.Struct(f"{FORECAST.itemsize // 8}d").unpack_from
 
 
 class RowPort:
-    """One reusable step, laid out for the engine's present columns."""
+    """One reusable step, laid out for the engine's present features."""
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self._lay_out()
 
     def _lay_out(self) -> None:
-        self.schema = self.engine.schema
-        columns = self.schema.columns
-        self.steps = STEPS.pin(new_steps(1, 1 + len(columns)))
+        schema = self.schema = self.engine.schema
+        names = list(schema.is_text)
+        self.steps = STEPS.pin(new_steps(1, 1 + len(names)))
         self._row, self._request, self._forecast = (a.view("B").data for a in self.steps.value)
-        self._pack_row = struct.Struct(f"{1 + len(columns)}d").pack_into
-        names = [column.feature for column in columns]
-        plain = names and all(column.kind == "number" for column in columns)
-        self._plain_size = len(names) if plain else -1
+        self._pack_row = struct.Struct(f"{1 + len(names)}d").pack_into
+        self._size = len(names) if names and not schema.flags else -1
         self._values = operator.itemgetter(*names) if len(names) > 1 else lambda x: (x[names[0]],)
+        self._codes = [(names.index(name), codes) for name, codes in schema.codes.items()]
 
-    def _pack_plain(self, x: Features, y: float) -> bool:
-        """Take the common case, a number of ordinary size for every column and nothing else."""
+    def _pack_familiar(self, x: Features, y: float) -> bool:
+        """Take the common case: the usual keys, with known categories, ordinary numbers or None."""
         if self.schema is not self.engine.schema:
             self._lay_out()
-        if type(x) is not dict or len(x) != self._plain_size:
+        if type(x) is not dict or len(x) != self._size:
             return False
         try:
-            values = self._values(x)
-            sum(values, 0.0)  # Refuses NumPy's dates, which would pack as nanoseconds.
+            known = values = self._values(x)
+            if self._codes:
+                known = values = list(values)
+                for at, codes in self._codes:
+                    values[at] = None if values[at] is None else codes[values[at]]
+            try:
+                sum(values, 0.0)  # Refuses NumPy's dates, which would pack as nanoseconds.
+            except TypeError:
+                sum(known := [value for value in values if value is not None], 0.0)
+                values = [math.nan if value is None else value for value in values]
             self._pack_row(self._row, 0, y, *values)
-            return math.hypot(*values) < LARGEST
+            return math.hypot(*known) < LARGEST
         except (KeyError, TypeError, OverflowError, struct.error):
             return False
 
+    def _pack(self, x: Features, y: float, is_kept: bool, w: float = 1.0) -> None:
+        values = values_of(x)
+        for name, value in values.items() if is_kept else ():
+            if type(value) is float and abs(value) > LARGEST:
+                check_size(self.engine, value, f"feature {name!r}")
+        if is_kept and w:
+            self.engine.take_in(values)
+            if self.schema is not self.engine.schema:
+                self._lay_out()
+        number_for = self.schema.number_for
+        numbers = [number_for(name, values.get(name)) for name in self.schema.is_text]
+        self._pack_row(self._row, 0, y, *numbers)
+
     def ask(self, x: Features, t: Any) -> None:
         """Make the step a query."""
-        novelty = 0
-        if not self._pack_plain(x, 0.0):
-            row, novelty = self.schema.encode(known_values(x))
-            self._pack_row(self._row, 0, 0.0, *row)
-        _pack_request(
-            self._request, 0, 0, 0.0, math.nan if t is None else to_number(t, "t"), novelty
-        )
+        if not self._pack_familiar(x, math.nan):
+            self._pack(x, math.nan, False)
+        _pack_request(self._request, 0, PREDICT, 0.0, _seconds(t))
 
     def forecast(self, x: Features, t: Any) -> tuple[float, ...]:
-        """The fields of a FORECAST."""
+        """The numbers of a FORECAST."""
         self.ask(x, t)
         self.engine.run(self.steps, 0, 1)
         return _unpack_forecast(self._forecast)
 
+    def observe(self, x: Features, t: Any) -> None:
+        if math.isnan(time := _seconds(t)):
+            raise ValueError("observe needs the row's time t")
+        if not self._pack_familiar(x, math.nan):
+            self._pack(x, math.nan, self.engine.observes)
+        if self.engine.observes:
+            _pack_request(self._request, 0, OBSERVE, 0.0, time)
+            self.engine.run(self.steps, 0, 1)
+
     def learn(self, x: Features, y: Any, w: Any, t: Any) -> None:
-        engine = self.engine
-        time = math.nan if t is None else to_number(t, "t")
+        engine, time = self.engine, _seconds(t)
         if not (type(y) is type(w) is float and abs(y) < LARGEST and 0 < w < MAX_WEIGHT):
             y, w = to_number(y, "the target y"), to_number(w, "the weight w")
             check_label(engine, y, w)
         if engine.by_time and math.isnan(time):
             raise ValueError(NEEDS_TIME)
-        if not self._pack_plain(x, y):
-            known = known_values(x)
-            for name, value in known.items():
-                if type(value) is float and abs(value) > LARGEST:
-                    check_size(engine, value, f"feature {name!r}")
-            schema, fills = self.schema.extended(known, engine.has_rows)
-            if w and schema is not self.schema:
-                engine.extend(schema, fills)
-                self._lay_out()
-            self._pack_row(self._row, 0, y, *self.schema.encode(known)[0])
+        if not self._pack_familiar(x, y):
+            self._pack(x, y, True, w)
         if w:
-            _pack_request(self._request, 0, 1, w, time, 0.0)
+            _pack_request(self._request, 0, LEARN, w, time)
             engine.run(self.steps, 0, 1)
+
+
+def _seconds(t: Any) -> float:
+    if t is None:
+        return math.nan
+    return float(t) if type(t) is int and abs(t) < LARGEST else to_number(t, "t")
 
 
 NEEDS_TIME = "half_life is a duration, so each row that is learned needs its time t"

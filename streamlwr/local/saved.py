@@ -28,6 +28,7 @@ def pack(engine: Engine) -> tuple[dict[str, Any], list[tuple[str, np.ndarray]]]:
     tree, shape = engine.tree, shape_of(engine.tree)
     header = {
         "columns": [encode(list(column)) for column in engine.schema.columns],
+        "waiting": encode(engine.schema.waiting),
         "distrusted": engine.distrusted,
         "versions": versions_of(engine.state),
         "shape": SHAPE_VERSION,
@@ -51,7 +52,12 @@ def unpack(engine: Engine, header: dict[str, Any], parts: dict[str, Any]) -> Non
         if header.get("format") == 1:
             header, parts = migrations.local_model(header, parts)
         columns = tuple(Column(*decode(column)) for column in header["columns"])
-        schema = Schema(columns, engine.schema.degree, engine.schema.marks_absence)
+        schema = Schema(
+            columns,
+            engine.schema.degree,
+            engine.schema.marks_absence,
+            decode(header.get("waiting")),
+        )
         empty = _empty_tree(engine.tree, schema, parts)
         rows, held, cells = _knowledge(empty, parts)
         if header.get("shape") == SHAPE_VERSION and "shape.nodes" in parts:

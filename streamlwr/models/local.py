@@ -2,43 +2,46 @@
 
 import copy
 import datetime as dt
-import numbers
 import os
-import threading
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from river import base
 
-from ..bayes.distributions import Distribution, Seed, StudentT, check_level
+from ..bayes.distributions import Distribution, Seed
 from ..bayes.posterior import Posterior
-from ..bayes.priors import KnownNoise, LogNormalNoise, NormalGamma, Prior
+from ..bayes.priors import Prior
 from ..inputs.batch import Action, Batch
-from ..inputs.schema import Features, known_values
+from ..inputs.schema import Features, values_of
 from ..local import saved
-from ..local.adaptive.engine import TunedEngine
+from ..local.adaptive.engine import AdaptiveEngine
 from ..local.batches import Predictions, play
 from ..local.engine import Engine
 from ..local.fixed.engine import TextbookEngine
-from ..local.fixed.kernels import KERNELS
 from ..local.rows import RowPort
 from ..numeric.jit import Ints
 from ..saving.values import decode_parameters, encode_parameters
 from .answers import answer
 from .debug import explain
+from .locks import new_lock
+from .parameters import check_parameters
+from .response import Response, step_response
 from .suggest import suggest
 
 if TYPE_CHECKING:
     from ..saving.container import Contents
 
+_FIXED = {"bandwidth", "neighbors", "kernel", "degree", "prior", "half_life", "max_points"}
+_FIXED |= {"tolerance", "memory", "bounds", "guard"}
+
 
 class BayesianLWR(base.MiniBatchRegressor):
     """Streaming Bayesian locally weighted regression.
 
-    With neither `bandwidth` nor `neighbors`, the model tunes itself, follows drift, screens out
-    glitches and calibrates its intervals. With either, it is the textbook model: that one kernel,
-    and nothing else.
+    With neither `bandwidth` nor `neighbors`, the model tunes itself, follows drift, learns
+    dynamics, screens out glitches and calibrates its intervals. With either, it is the textbook
+    model: that one kernel, and nothing else.
 
     Parameters
     ----------
@@ -51,7 +54,7 @@ class BayesianLWR(base.MiniBatchRegressor):
     degree
         0, 1 or 2 (with cross terms).
     prior
-        For the textbook model. None is a weak prior scaled to the data.
+        None is a weak prior scaled to the data. The self-tuning model puts it on its coarsest fit.
     half_life
         A row's weight halves after this many rows or, for a timedelta, this much time.
     max_points
@@ -61,6 +64,14 @@ class BayesianLWR(base.MiniBatchRegressor):
         deviations of the mean. 0 is exact until rows are folded.
     confidence_level
         Of the interval that `predict_one(x, with_interval=True)` returns.
+    memory
+        How far back the inputs may act: rows or a timedelta. None finds it, up to 400 rows, and 0
+        turns the history off.
+    bounds
+        The target's `(low, high)`, either of them None. Where none is given, a limit at which the
+        targets pile up is found.
+    guard
+        Whether the self-tuning model keeps absurd readings out.
 
     Examples
     --------
@@ -90,14 +101,19 @@ class BayesianLWR(base.MiniBatchRegressor):
         max_points: int | None = None,
         tolerance: float = 0.25,
         confidence_level: float = 0.95,
+        memory: float | dt.timedelta | None = None,
+        bounds: tuple[float | None, float | None] | None = None,
+        guard: bool = True,
     ) -> None:
         self.bandwidth, self.neighbors, self.kernel = bandwidth, neighbors, kernel
         self.degree, self.prior, self.half_life = degree, prior, half_life
         self.max_points, self.tolerance = max_points, tolerance
         self.confidence_level = confidence_level
-        _check_parameters(self)
+        self.memory, self.bounds, self.guard = memory, bounds, guard
+        check_parameters(self)
         if bandwidth is None and neighbors is None:
-            self._attach(TunedEngine(degree, half_life, max_points))
+            limits = half_life, max_points, memory, bounds
+            self._attach(AdaptiveEngine(degree, copy.deepcopy(prior), *limits, guard))
         else:
             widths, belief = copy.deepcopy((bandwidth, prior))
             options = widths, neighbors, kernel, degree, belief, half_life, max_points, tolerance
@@ -124,14 +140,44 @@ class BayesianLWR(base.MiniBatchRegressor):
         return self._engine.distrusted
 
     def learn_one(self, x: Features, y: Any, w: float = 1.0, t: Any = None) -> None:
-        """Learn a row. It counts as `w` copies; `t` is its time, in seconds or as a datetime."""
+        """Learn that the features `x` gave the target `y`.
+
+        The row counts `w` times as much as one of weight 1. `t` is its time, in seconds or as a
+        datetime: for a late label, that of its row.
+
+        >>> model = BayesianLWR()
+        >>> model.learn_one({"rpm": 900, "mode": "idle"}, 3.2, t=0)
+        >>> model.features, model.n_learned
+        (('mode', 'rpm'), 1)
+        """
         with self._lock:
             self._port.learn(x, y, w, t)
+
+    def observe(self, x: Features, t: Any) -> None:
+        """Add the features `x` at time `t` to the inputs' history, with no label (yet).
+
+        >>> model = BayesianLWR()
+        >>> for minute in range(600):
+        ...     model.observe({"feed": minute % 50}, t=60 * minute)
+        ...     if minute % 7 == 6:  # A lab result, for the sample of 5 minutes ago
+        ...         model.learn_one({}, 2.0 * ((minute - 5) % 50), t=60 * (minute - 5))
+        >>> round(model.predict_one({"feed": 20}))
+        40
+        """
+        with self._lock:
+            self._port.observe(x, t)
 
     def predict_one(
         self, x: Features, t: Any = None, with_interval: bool = False, with_dist: bool = False
     ) -> Any:
-        """The prediction; or else its interval, or its distribution."""
+        """The predicted target at `x`; or else its interval, or its distribution.
+
+        With `t` the answer is about that moment. Without it, a model that was taught with times
+        gives the steady state, and any other the next row. Predicting changes nothing.
+
+        >>> BayesianLWR().predict_one({"rpm": 900})
+        0.0
+        """
         if with_interval or with_dist or not self._engine.forecasts_are_exact:
             future = self.predict_dist_one(x, t)
             return answer(future, self.confidence_level, with_interval, with_dist)
@@ -139,57 +185,121 @@ class BayesianLWR(base.MiniBatchRegressor):
             return self._port.forecast(x, t)[0]
 
     def predict_dist_one(self, x: Features, t: Any = None) -> Distribution:
-        """The distribution of the next observation at x."""
+        """The distribution of the next observation at `x`, with `t` as in `predict_one`.
+
+        >>> BayesianLWR().predict_dist_one({"rpm": 900}).cdf(0)
+        0.5
+        """
         if not self._engine.forecasts_are_exact:
             return self.posterior(x, t).future
         with self._lock:
-            return StudentT(*self._port.forecast(x, t)[:3])
+            return self._engine.future(self._port.forecast(x, t))
 
     def posterior(self, x: Features, t: Any = None) -> Posterior:
-        """Everything that is known at x."""
+        """Everything that is known at `x`, with `t` as in `predict_one`.
+
+        >>> BayesianLWR().posterior({"rpm": 900}).support
+        0.0
+        """
         with self._lock:
             port = self._port_for(x)
             port.ask(x, t)
             return port.engine.posterior(port.steps)
 
     def learn_many(self, X: Any, y: Any, w: Any = None, t: Any = None) -> None:
-        """Learn a frame's rows in order: all of them or, if one is invalid, none."""
+        """Learn a frame's rows in order: all of them or, if one is invalid, none.
+
+        `y`, `w` and `t` are as in `learn_one`, with a value for each row or one for all.
+
+        >>> import pyarrow as pa
+        >>> model = BayesianLWR()
+        >>> model.learn_many(pa.table({"load": range(100)}), [3.0 * i for i in range(100)])
+        >>> model.predict_many(pa.table({"load": [20]}), with_interval=True).column_names
+        ['prediction', 'lower', 'upper']
+        """
         from ..inputs.frames import batch_of
 
         batch = batch_of(X, y, w, t)
         self.prequential(batch, np.arange(len(batch.targets)), Action.LEARN)
 
-    def predict_many(self, X: Any, t: Any = None) -> Any:
-        """Predict a frame's rows on all cores, as a series of the frame's own kind."""
-        from ..inputs.frames import batch_of, series_like
+    def predict_many(self, X: Any, t: Any = None, with_interval: bool = False) -> Any:
+        """Predict a frame's rows on all cores, each as `predict_one` would.
 
-        return series_like(X, self._predict(batch_of(X, None, None, t)).mu)
+        Returns a series of the frame's own kind or, with intervals, a frame with the columns
+        prediction, lower and upper. See `learn_many` for an example.
+        """
+        from ..inputs.frames import batch_of, frame_like, series_like
+
+        if not with_interval:
+            return series_like(X, self._predict(batch_of(X, None, None, t)).mu)
+        answers = self._predict(batch_of(X, None, None, t), self.confidence_level)
+        return frame_like(X, prediction=answers.mu, lower=answers.lower, upper=answers.upper)
 
     def prequential(
         self, batch: Batch, rows: Ints, actions: Ints | Action, level: float | None = None
     ) -> Predictions:
-        """Predict, observe and learn a batch's rows in any order, as single calls would."""
+        """Predict, observe and learn a batch's rows in any order, as single calls would.
+
+        Step i does `actions[i]` with row `rows[i]`. Returns a value for each prediction; with a
+        `level`, also its interval and how its row's target compares.
+
+        >>> batch = Batch({"load": np.arange(2.0)}, np.full(2, 5.0), np.ones(2), np.arange(2.0))
+        >>> actions = np.array([Action.LEARN, Action.PREDICT])
+        >>> BayesianLWR().prequential(batch, np.arange(2), actions).mu
+        array([5.])
+        """
         with self._lock:
             return play(self._engine, batch, rows, np.broadcast_to(actions, len(rows)), level)
 
     def suggest(
         self, region: Mapping[Any, Any], goal: str | float, seed: Seed = None
     ) -> dict[Any, Any]:
-        """The next x to try, within `{name: (low, high)}`. A single value fixes a feature.
+        """The next x to try, within `{name: (low, high)}`.
 
-        The goal is "min", "max", "explore" or a target value.
+        A list is a choice of categories, and a single value fixes a feature. The goal is "min",
+        "max", "explore" or a target value. `seed` is a number or a generator.
+
+        >>> sorted(BayesianLWR().suggest({"heat": (40, 80), "line": ["east", "west"]}, "min"))
+        ['heat', 'line']
         """
-        return suggest(self._predict, self._engine.arrivals, region, goal, seed)
+        return suggest(self._predict, self.n_learned, region, goal, seed)
+
+    def response(
+        self, feature: Any, at: Features | None = None, level: float | None = None
+    ) -> Response:
+        """The target's course after a unit step in a feature, from a steady state at `at`.
+
+        Features that `at` leaves out are at their means. The band is at `level`, or else at the
+        model's `confidence_level`. The model must have been taught with `t`.
+
+        >>> model, feed = BayesianLWR(), np.random.default_rng(0).normal(size=600)
+        >>> for t in range(3, 600):
+        ...     model.learn_one({"feed": feed[t]}, 2 * feed[t - 3], t=t)
+        >>> response = model.response("feed")
+        >>> round(response.gain), round(response.dead_time)
+        (2, 3)
+        """
+        with self._lock:
+            return step_response(self._port, feature, at or {}, level or self.confidence_level)
 
     def debug_one(self, x: Features) -> str:
-        """The scales in use, the slopes, the support and the nearest rows, as text."""
+        """The scales in use at `x`, the slopes, the support and the nearest rows, as text.
+
+        >>> BayesianLWR().debug_one({"rpm": 900}).splitlines()[0]
+        'prediction  0'
+        """
         with self._lock:
             port = self._port_for(x)
             port.ask(x, None)
             return explain(port.engine, port.engine.posterior(port.steps), self.confidence_level)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to an Arrow file, atomically."""
+        """Write the model to an Arrow file at `path`, atomically.
+
+        >>> BayesianLWR(degree=2).save("pump.arrow")
+        >>> BayesianLWR.load("pump.arrow").degree
+        2
+        """
         from ..saving import container
 
         container.write(path, self.contents())
@@ -222,19 +332,29 @@ class BayesianLWR(base.MiniBatchRegressor):
         """Forget what this model has learned, and go on from a copy of what `other` has."""
         self._attach(copy.deepcopy(other)._engine)
 
-    def _predict(self, batch: Batch) -> Predictions:
-        return self.prequential(batch, np.arange(len(batch.targets)), Action.PREDICT)
+    def _predict(self, batch: Batch, level: float | None = None) -> Predictions:
+        return self.prequential(batch, np.arange(len(batch.targets)), Action.PREDICT, level)
 
     def _port_for(self, x: Features) -> RowPort:
         """An empty model has no columns yet, so a copy of it borrows those of x."""
         if self._engine.arrivals:
             return self._port
         engine = self._engine.snapshot()
-        engine.extend(*engine.schema.extended(known_values(x), has_rows=False))
+        engine.take_in(values_of(x))
         return RowPort(engine)
 
     def _attach(self, engine: Engine) -> None:
-        self._engine, self._port, self._lock = engine, RowPort(engine), threading.Lock()
+        self._engine, self._port, self._lock = engine, RowPort(engine), new_lock()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in _FIXED or "_engine" not in vars(self):
+            super().__setattr__(name, value)
+        elif self.features or self.n_learned or self.n_distrusted:
+            raise AttributeError(
+                f"{name} cannot change once the model has seen a row: use clone({{{name!r}: ...}})"
+            )
+        else:
+            vars(self).update(vars(self.clone({name: value})))
 
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
@@ -262,47 +382,3 @@ class BayesianLWR(base.MiniBatchRegressor):
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
         yield from ({}, {"bandwidth": 5.0}, {"neighbors": 20})
-
-
-def _check_parameters(model: BayesianLWR) -> None:
-    def check(name: str, value: Any, kind: Any, low: float, high: float = 1e100) -> None:
-        if not isinstance(value, kind) or isinstance(value, bool):
-            noun = "a whole number" if kind is numbers.Integral else "a number"
-            raise TypeError(f"{name} must be {noun}, not {value!r}")
-        if not low <= value <= high:
-            least = "above 0" if 0 < low < 1 else f"at least {low:g}"
-            raise ValueError(f"{name} must be {least} and at most {high:g}, not {value!r}")
-
-    if isinstance(model.bandwidth, Mapping):
-        for feature, width in model.bandwidth.items():
-            check(f"the bandwidth of {feature!r}", width, numbers.Real, 1e-60)
-    elif model.bandwidth is not None:
-        check("bandwidth", model.bandwidth, numbers.Real, 1e-60)
-    if model.neighbors is not None:
-        check("neighbors", model.neighbors, numbers.Integral, 1, 1e8)
-    if model.max_points is not None:
-        check("max_points", model.max_points, numbers.Integral, 1, 1e10)
-    if isinstance(model.half_life, dt.timedelta):
-        check("half_life", model.half_life.total_seconds(), numbers.Real, 1e-9)
-    elif model.half_life is not None:
-        check("half_life", model.half_life, numbers.Real, 1e-9)
-    check("degree", model.degree, numbers.Integral, 0, 2)
-    check("tolerance", model.tolerance, numbers.Real, 0)
-    check_level(model.confidence_level, "confidence_level")
-    if model.kernel not in KERNELS:
-        raise ValueError(f"kernel must be one of {', '.join(KERNELS)}, not {model.kernel!r}")
-    if model.prior is not None and not isinstance(model.prior, Prior):
-        raise TypeError(f"prior must be a prior, such as NormalGamma, not {model.prior!r}")
-    if model.bandwidth is None and model.neighbors is None:
-        for name, default in (("prior", None), ("kernel", "gaussian")):
-            if getattr(model, name) != default:
-                raise ValueError(
-                    f"the self-tuning model takes no {name}: give bandwidth or neighbors"
-                )
-    if isinstance(model.prior, NormalGamma | KnownNoise | LogNormalNoise):
-        for name, value in vars(model.prior).items():
-            if not isinstance(value, Mapping) and np.ndim(value):
-                raise TypeError(
-                    f"a local model gains features as it goes, so the prior's {name} must be a "
-                    "number or a dict by coefficient name, not an array"
-                )

@@ -9,12 +9,13 @@ import numpy as np
 from ..bayes.distributions import Seed
 from ..bayes.posterior import bounds_of
 from ..inputs.batch import Batch, Text
-from ..inputs.schema import known_values, to_number
+from ..inputs.schema import to_number, values_of
 from ..local.batches import Predictions
 from ..numeric.jit import Floats
 
 CANDIDATES = 96
-ZOOMS = (0.15, 0.04)  # The spread of each further round around the best so far
+OVERHANG = 0.05  # Candidates this far outside the region land on its edge, where optima often are.
+ZOOMS = (0.15, 0.04, 0.01)  # The spread of each further round around the best so far
 OPTIMISM = 2.0  # In posterior scales
 
 
@@ -26,41 +27,63 @@ def suggest(
     seed: Seed,
 ) -> dict[Any, Any]:
     """`rows` is how many the model has learned."""
-    cost = _cost(goal)
-    free = {
-        k: bounds_of(k, v) for k, v in region.items() if isinstance(v, tuple | list | np.ndarray)
-    }
-    if not free:
-        raise ValueError("the region needs at least one feature with a (low, high) range")
-    for name, bounds in free.items():
-        if not math.isfinite(bounds[1] - bounds[0]):
-            raise ValueError(f"the region of {name!r} must be finite, not {region[name]!r}")
-    fixed = known_values({name: value for name, value in region.items() if name not in free})
-    low, high = np.array(list(free.values())).T
-    rng = np.random.default_rng(seed)
+    cost, choices, free = _cost(goal), {}, {}
+    for name, given in region.items():
+        if isinstance(given, list | set) and given and all(isinstance(v, str) for v in given):
+            choices[name] = sorted(set(given))
+        elif isinstance(given, tuple | list | np.ndarray):
+            free[name] = low, high = bounds_of(name, given)
+            if not math.isfinite(high - low):
+                raise ValueError(f"the region of {name!r} must be finite, not {given!r}")
+    if not free and not choices:
+        raise ValueError(
+            "the region needs a feature with a (low, high) range, or a list of choices"
+        )
+    fixed = values_of({k: v for k, v in region.items() if k not in free and k not in choices})
+    rng, n = np.random.default_rng(seed), len(free) + len(choices)
 
-    def place(unit: Floats) -> Floats:
-        return np.asarray(np.clip(low + unit * (high - low), low, high))
+    def features_at(candidates: Floats) -> dict[Hashable, Floats | Text]:
+        """Each candidate has a number from 0 to 1 for each range, and then for each choice."""
+        features: dict[Hashable, Floats | Text] = {}
+        for (name, (low, high)), unit in zip(free.items(), candidates.T):
+            features[name] = np.clip(low + unit * (high - low), low, high)
+        for (name, texts), unit in zip(choices.items(), candidates.T[len(free) :]):
+            features[name] = Text(np.minimum(unit * len(texts), len(texts) - 1).astype(int), texts)
+        return features
 
-    def best_of(candidates: Floats) -> Floats:
-        n = len(candidates)
-        features: dict[Hashable, Floats | Text] = dict(zip(free, place(candidates).T))
+    def costs_of(candidates: Floats) -> Floats:
+        features, count = features_at(candidates), len(candidates)
         for name, value in fixed.items():
-            text = isinstance(value, str)
+            is_text = isinstance(value, str)
             features[name] = (
-                Text(np.zeros(n, np.int64), [str(value)]) if text else np.full(n, value)
+                Text(np.zeros(count, int), [str(value)]) if is_text else np.full(count, value)
             )
-        unknown = np.full(n, np.nan)
-        answers = predict(Batch(features, unknown, np.ones(n), unknown))
-        return np.asarray(candidates[np.argmin(cost(answers.mu, answers.mean_scale))])
+        unknown = np.full(count, np.nan)
+        answers = predict(Batch(features, unknown, np.ones(count), unknown))
+        return cost(answers.mean, answers.mean_scale)
 
-    best = rng.random(len(free))
-    if rows > 2 * len(free) + 1:  # Until then the model has no scale to be optimistic in.
-        best = best_of(np.clip(rng.uniform(-0.05, 1.05, (2 * CANDIDATES, len(free))), 0, 1))
-        for zoom in ZOOMS:
-            nearby = rng.normal(best, zoom, (CANDIDATES, len(free)))
-            best = best_of(np.clip(np.vstack([best, nearby]), 0, 1))
-    return {**region, **dict(zip(free, place(best).tolist()))}
+    best = rng.random(n)
+    if rows > 2 * n + 1:  # Until then the model has no scale to be optimistic in.
+        candidates = np.clip(rng.uniform(-OVERHANG, 1 + OVERHANG, (2 * CANDIDATES, n)), 0, 1)
+        costs = costs_of(candidates)
+        if goal == "explore":
+            costs *= _share_informed(candidates, costs, rows)
+        best = candidates[np.argmin(costs)]
+        for zoom in () if goal == "explore" else ZOOMS:
+            candidates = np.clip(np.vstack([best, rng.normal(best, zoom, (CANDIDATES, n))]), 0, 1)
+            best = candidates[np.argmin(costs_of(candidates))]
+    chosen = {
+        name: column.categories[column.codes[0]] if isinstance(column, Text) else float(column[0])
+        for name, column in features_at(best[None]).items()
+    }
+    return {**region, **chosen}
+
+
+def _share_informed(candidates: Floats, costs: Floats, rows: int) -> Floats:
+    """How much of the region's doubt lies near each candidate, where a trial would lessen it."""
+    squared = ((candidates[:, None] - candidates) ** 2).sum(axis=-1)
+    spacing = rows ** (-1 / candidates.shape[1])
+    return np.asarray((np.exp(-squared / spacing**2) @ costs**2 / len(costs)) ** 0.25)
 
 
 def _cost(goal: str | float) -> Callable[[Floats, Floats], Floats]:

@@ -8,19 +8,30 @@ from .jit import Floats, compiled, entry_point, vectorised
 @vectorised
 def factorise(matrix: Floats, first: int, n: int) -> None:
     """Overwrite a lower triangle with its Cholesky factor, the diagonal as reciprocals."""
-    for a in range(n - first):
-        row = matrix[first + a, first:]
-        for b in range(a):
+    last = n - first - 1
+    for a in range(0, last + 1, 4):  # Four rows at a time share their loads; the last may repeat.
+        a1, a2, a3 = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        r0, r1 = matrix[first + a, first:], matrix[first + a1, first:]
+        r2, r3 = matrix[first + a2, first:], matrix[first + a3, first:]
+        for b in range(a3 + 1):
             other = matrix[first + b, first:]
-            total = row[b]
+            t0, t1, t2, t3, scale = r0[b], r1[b], r2[b], r3[b], other[b]
             for k in range(b):
-                total -= row[k] * other[k]
-            row[b] = total * other[b]
-        total = row[a]
-        for k in range(a):
-            total -= row[k] * row[k]
-        # A direction that is lost in rounding is dropped.
-        row[a] = 1.0 / math.sqrt(total) if total > max(4e-15 * row[a], 1e-300) else 0.0
+                v = other[k]
+                t0, t1, t2, t3 = t0 - r0[k] * v, t1 - r1[k] * v, t2 - r2[k] * v, t3 - r3[k] * v
+            if b < a:
+                r0[b], r1[b], r2[b], r3[b] = t0 * scale, t1 * scale, t2 * scale, t3 * scale
+                continue
+            pivot = t0 if b == a else t1 if b == a1 else t2 if b == a2 else t3
+            # A direction that is lost in rounding is dropped.
+            scale = 1.0 / math.sqrt(pivot) if pivot > max(4e-15 * scale, 1e-300) else 0.0
+            if a1 > b:
+                r1[b] = t1 * scale
+            if a2 > b:
+                r2[b] = t2 * scale
+            if a3 > b:
+                r3[b] = t3 * scale
+            other[b] = scale
 
 
 @vectorised

@@ -1,1 +1,1 @@
-"""The self-tuning model: a ladder of local fits, drift, the clock and calibration."""
+"""The self-tuning model, with a module for each part. docs/method.md has the equations."""

@@ -1,106 +1,197 @@
-"""The self-tuning model's posterior, put together from the rungs of its last query."""
+"""The posterior of the local polynomial, put together from the parts that answered a query."""
 
-import numpy as np
+import math
 
-from ...bayes.coefficients import Coefficients
-from ...bayes.distributions import StudentT
-from ...bayes.noise import GammaNoise
-from ...bayes.posterior import Posterior
-from ...inputs.schema import Schema
-from ...kdtree.tree import Tree
-from ...numeric.jit import Floats
-from ..steps import Steps
-from .heads import TREND
-from .ladder import FIRST_LOCAL, RUNGS
+from ...kdtree.moments import dot
+from ...numeric.jit import Records, compiled
+from ...numeric.linalg import backward, factorise, forward
+from ...numeric.scalars import clip
+from .horizons import BY_RELATION, EXPERTS, FREE_MEMBERS
+from .learning import error_correlation
+from .relation import CONSTANT_SPREAD, SPREAD_SHARE, UNSEEN_BEND
+from .remainder import evenness_weight
+from .scales import FIRST_LOCAL, SCALES
 from .state import Scratch, State
+from .tuning import MEMBERS, REMAINDER
+
+MISFIT = 1.3  # A wide fit misfits once its residual variance is this multiple of the noise's.
+SIGNIFICANT = 3.0  # A change is noise up to this multiple of its variance.
+NUDGE = 1e-5  # In spreads
 
 
-def describe(schema: Schema, tree: Tree, state: State, scratch: Scratch, steps: Steps) -> Posterior:
-    mu, scale, dof, mean_scale = steps.forecasts[0].item()
-    names, weights = schema.coefficient_names, scratch.ladder.moments.weight
-    noise = max(scale**2 - mean_scale**2, 1e-4 * scale**2)
-    if tree.header["arrivals"][0]:
-        mean, cov = _joint(state, scratch, len(names), scale)
-        shares, origin = scratch.shares, scratch.query.copy()
-        fitted = np.maximum.accumulate(np.where(weights > 0, np.arange(RUNGS), 0))
-        support = float(shares @ weights[fitted])
-    else:
-        mean, cov = np.zeros(len(names)), scale**2 * np.eye(len(names))
-        support, origin = 0.0, np.nan_to_num(steps.rows[0])
+@compiled
+def spread_of_term(state: State, scratch: Scratch, term: int) -> float:
+    columns, pairs, spread = len(scratch.spreads), scratch.fits.moments.pairs, 1.0
+    for side in range(1 + (term >= columns)):
+        c = pairs[term - columns, side] if term >= columns else term
+        spread *= scratch.spreads[c] or CONSTANT_SPREAD * (abs(state.guard.low[c]) or 1.0)
+    return spread
 
-    # The value's own spread is calibrated, so it replaces what the rungs say of it.
-    sds = np.sqrt(np.abs(np.diag(cov)) + 1e-300)
-    variances, directions = np.linalg.eigh(np.clip(cov / sds / sds[:, None], -1, 1))
-    mean[0], sds[0] = mu, mean_scale
-    axes = sds[:, None] * directions * np.sqrt(np.maximum(variances, 0.0))
-    shape = 1.5 + min(weights[FIRST_LOCAL], support) / 2
-    return Posterior(
-        mean=StudentT(mu, mean_scale, dof),
-        future=StudentT(mu, scale, dof),
-        noise=GammaNoise(shape, (shape - 1) * noise * dof / (dof - 2)),
-        coefficients=Coefficients.student(names, mean, axes, dof),
-        support=support,
-        _schema=schema,
-        _origin=origin,
+
+@compiled
+def add_scale(
+    state: State, scratch: Scratch, scale: int, variance: float, curved: float, terms: int
+) -> None:
+    """Add `variance` times a scale's (S + P)⁻¹, and `curved` times more for the products' terms.
+
+    For scale 0, add what its prior leaves open too. Of the scale's change to the coarser fit, keep
+    what stands out from its noise: the stack is tuned for the value, and slopes are noisier.
+    """
+    fits, joint, columns = scratch.fits, scratch.joint, len(scratch.spreads)
+    inverse, cov, offset = joint.work, joint.cov, fits.moments.mean[scale]
+    for a in range(1, terms):
+        for b in range(terms):
+            inverse[a, b] = a == b
+        forward(fits.factor[scale], inverse[a], 1, terms)
+        backward(fits.factor[scale], inverse[a], 1, terms)
+    # A local fit's own doubt matters as far as it departs from the wide one, or that one misfits.
+    misfit = max(
+        1 - MISFIT * scratch.process.result[0].noise / (fits.noise[FIRST_LOCAL - 1] + 1e-300), 0.0
+    )
+    matters = joint.inflation
+    cov[0, 0] += variance * fits.leverage[scale]
+    for a in range(1, terms):
+        change = fits.coefficients[scale, a] - joint.shrunk[a]
+        noise = SIGNIFICANT * fits.noise[scale] * inverse[a, a] * (scale >= FIRST_LOCAL)
+        kept = max(1 - noise / (change * change + 1e-300), 0.0)
+        joint.shrunk[a] += kept * change
+        is_varying = a >= columns or scratch.spreads[a] > 0
+        matters[a] = math.sqrt(max(kept, misfit * misfit)) * is_varying
+        cov[a, 0] -= variance * dot(inverse[a], offset, terms) * matters[a]
+        for b in range(1, a + 1):
+            cov[a, b] += (
+                (variance + curved * (b >= columns)) * inverse[a, b] * matters[a] * matters[b]
+            )
+    joint.shrunk[0] = fits.coefficients[scale, 0]
+    for c in range(1, 0 if scale else terms):
+        own = fits.precision[0, c] - scratch.beliefs.precision[c]
+        unsettled = (own * scratch.spreads[0] / spread_of_term(state, scratch, c)) ** 2
+        for a in range(1, terms):
+            for b in range(1, a + 1):
+                cov[a, b] += unsettled * inverse[c, a] * inverse[c, b]
+
+
+@compiled
+def describe_relation(state: State, scratch: Scratch, terms: int) -> None:
+    """Stack the members' coefficients and covariances. `cov` holds the remainder's on entry."""
+    joint, fits, weights, base = scratch.joint, scratch.fits, scratch.weights, scratch.base[0]
+    mean, cov, result = joint.mean, joint.cov, scratch.process.result[0]
+    columns, own = len(scratch.spreads), weights[REMAINDER]
+    support, fitted = own * result.rows, 0
+    for a in range(terms):
+        mean[a] = own * joint.remainder[a] if a < columns else 0.0
+        joint.shrunk[a] = 0.0
+        for b in range(a + 1):
+            cov[a, b] *= own * base.doubt
+    for scale in range(SCALES):
+        fitted = scale if fits.moments.weight[scale] > 0 else fitted
+        support += weights[scale] * fits.moments.weight[fitted]
+        # The remainder rests on the finest wide fit, once that is trusted. Its own curvature is
+        # too rough to be of use, so it takes that of the widest local fit.
+        share = weights[scale]
+        for finer in range(FIRST_LOCAL, MEMBERS if scale == FIRST_LOCAL - 1 else 0):
+            share += weights[finer] * (finer != REMAINDER or not result.bases)
+        curved = own * (scale >= FIRST_LOCAL - 1 and scale <= FIRST_LOCAL and terms > columns)
+        if share + curved > 0 or not scale:
+            noise = fits.noise[fitted] if scale < FIRST_LOCAL else result.noise
+            add_scale(state, scratch, fitted, share * noise, curved * fits.noise[fitted], terms)
+        for a in range(terms):
+            mean[a] += (
+                weights[scale] + curved * (a >= columns and scale == FIRST_LOCAL)
+            ) * joint.shrunk[a]
+            joint.members[scale, a] = joint.shrunk[a]
+    for a in range(terms):
+        joint.members[REMAINDER, a] = (
+            joint.remainder[a] if a < columns else joint.members[FIRST_LOCAL, a]
+        )
+    joint.support[0] = support * base.closeness
+
+    doubt = state.remainder.summary[0].noise_doubt
+    doubt += evenness_weight(state.remainder, result.rows) * 2 / max(result.rows, 1)
+    joint.noise[0], joint.noise[1] = result.noise, doubt
+
+    errors = error_correlation(state)
+    for a in range(terms):
+        # Errors that persist average out more slowly, along an input that persists too. Half of
+        # that, on a log scale, the remainder's passing errors have allowed for already.
+        inputs = 0.0
+        if 0 < a < len(scratch.spreads) and scratch.spreads[a]:
+            inputs = clip(1 - state.running.changes[a] / (2 * scratch.variance[a]), 0.0, 1.0)
+        joint.inflation[a] = ((1 + errors * inputs) / (1 - errors * inputs)) ** 0.25
+        for b in range(a + 1):
+            cov[a, b] *= joint.inflation[a] * joint.inflation[b]
+    for member in range(SCALES + 1):
+        other = joint.members[member]
+        for a in range(terms):
+            for b in range(a + 1):
+                cov[a, b] += (
+                    SPREAD_SHARE * weights[member] * (other[a] - mean[a]) * (other[b] - mean[b])
+                )
+    for c in range(1, min(terms, len(scratch.row))):
+        if scratch.query[c] != scratch.row[c]:  # The fit has levelled off.
+            cov[c, c] += mean[c] ** 2
+            mean[c] = 0.0
+    for member in range(FREE_MEMBERS):
+        joint.saved[3 + member] = scratch.panel.free[member]
+
+
+@compiled
+def nudge(scratch: Scratch, c: int, sign: float) -> None:
+    """Move the query a little along a feature, and the relation with it; or (-1) put it back.
+
+    Column 0 moves the relation alone.
+    """
+    saved, step = scratch.joint.saved, NUDGE * scratch.spreads[c]
+    if sign > 0:
+        saved[0], saved[1], saved[2] = scratch.base[0].value, scratch.query[c], scratch.asked[c]
+    step *= sign > 0
+    scratch.query[c], scratch.asked[c] = saved[1] + step, saved[2] + step
+    scratch.query[0] = scratch.base[0].value = saved[0] + step * (
+        scratch.joint.mean[c] if c else 1.0
     )
 
 
-def _joint(state: State, scratch: Scratch, terms: int, scale: float) -> tuple[Floats, Floats]:
-    """The shares are tuned for the value. Slopes are noisier in the fine rungs, so each rung's
-    change to one is kept only as far as it stands out from that noise."""
-    fits, shares = scratch.ladder.coefficients[:, :terms], scratch.shares
-    noise = float(shares @ scratch.ladder.noise) + scratch.reading["floor"][0] ** 2
-    covs, unsettled = _covariances(scratch, terms, noise, scratch.variance[0] + scale**2)
-    mean, cov, expected = fits[0].copy(), covs[0] + np.tensordot(shares, unsettled, 1), None
-    for rung in 1 + np.flatnonzero(scratch.ladder.moments.weight[1:] > 0):
-        change, variance = fits[rung] - fits[rung - 1], np.abs(np.diag(covs[rung]))
-        # A true change is about as large as the one before it, unless this one is plainly larger.
-        excess = np.maximum(change**2 - 3 * variance, 0.0)
-        signal = (variance if expected is None else expected) + excess / 2
-        kept, reached = 1 / (1 + variance / (signal + 1e-300)), shares[rung:].sum()
-        expected = (kept * change) ** 2 + kept * variance
-        mean += reached * kept * change
-        cov += 0.7 * reached * covs[rung] * np.outer(np.sqrt(kept), np.sqrt(kept))
-        cov += np.diag(0.12 * shares[rung] * (kept * change) ** 2)  # The change still to come
-
-    if terms > 1:
-        share = scratch.outlook.shares[TREND] * scratch.reading["familiarity"][0]
-        trend = state.drift.trends[state.progress["scored"][0] % len(state.drift.trends)]
-        change = share * trend[1] * mean
-        change[1 : len(scratch.query)] += share * trend[2:]
-        mean, cov = mean + change, cov + np.diag(0.25 * change**2)
-    return mean, cov
+@compiled
+def note_change(state: State, scratch: Scratch, c: int) -> None:
+    """Note what the experts, just set for a nudged query, add to the slope and to its variance."""
+    joint, panel, step = scratch.joint, scratch.panel, NUDGE * scratch.spreads[c]
+    change = dot(panel.weights, panel.experts, EXPERTS) - panel.mix[0].correction
+    joint.nudged[c] = change / step if step else 0.0
+    slope, weights = joint.mean[c] + joint.nudged[c], state.horizons.steady_weights
+    joint.inflation[c] = 0.0 if scratch.moment[0].steady else (joint.nudged[c] / 2) ** 2
+    for member in range(FREE_MEMBERS if scratch.moment[0].steady and step else 0):
+        own = (panel.free[member] - joint.saved[3 + member]) / step
+        joint.inflation[c] += weights[member] * (own - slope) ** 2
 
 
-def _covariances(
-    scratch: Scratch, terms: int, noise: float, spread: float
-) -> tuple[Floats, Floats]:
-    """[rung, term, term]: from noise; and from what no rung so far has settled."""
-    ladder, (covs, open_covs) = scratch.ladder, np.zeros((2, RUNGS, terms, terms))
-    # Before any data, one spread of a feature may move the target by all of its own spread.
-    units = np.where(
-        scratch.variance > 1e-100, scratch.variance, 0.01 * np.maximum(scratch.query**2, 1.0)
-    )
-    units = np.append(units, units[ladder.moments.pairs].prod(axis=1))[1:terms]
-    unsettled = np.diag(np.sqrt(spread / units))
-    for rung, cov in enumerate(covs):
-        weight, precision = ladder.moments.weight[rung], ladder.precision[rung, :terms]
-        if rung and weight <= 0:
-            open_covs[rung] = open_covs[rung - 1]
-            continue
-        lower = np.tril(weight * ladder.moments.cov[rung, 1:terms, 1:terms])
-        scatter = lower + np.tril(lower, -1).T
-        inverse = _inverse(scatter + np.diag(precision[1:]))
-        unsettled = (inverse * precision[1:]) @ unsettled
-        cov[0, 0] = noise / (weight + precision[0])
-        cov[1:, 1:] = noise * inverse @ scatter @ inverse
-        to_query = np.eye(terms)
-        to_query[0, 1:] = -ladder.moments.mean[rung, 1:terms]
-        cov[:] = to_query @ cov @ to_query.T + 1e-300 * np.eye(terms)
-        open_covs[rung] = (to_query[:, 1:] @ unsettled) @ (to_query[:, 1:] @ unsettled).T
-    return covs, open_covs
-
-
-def _inverse(matrix: Floats) -> Floats:
-    units = np.outer(*[np.sqrt(np.diag(matrix))] * 2)
-    return np.asarray(np.linalg.inv(matrix / units + 1e-13 * np.eye(len(matrix))) / units)
+@compiled
+def finish_joint(state: State, scratch: Scratch, terms: int, forecast: Records) -> None:
+    """Add the experts' part, give the value its forecast's scale, and factorise."""
+    joint, columns = scratch.joint, min(terms, len(scratch.row))
+    mean, cov, factor = joint.mean, joint.cov, 1 + joint.nudged[0]
+    for a in range(terms):
+        mean[a] = mean[a] + joint.nudged[a] if a < columns else factor * mean[a]
+        for b in range(a + 1):
+            cov[a, b] *= factor * factor if scratch.moment[0].steady else max(factor * factor, 1.0)
+        if a:
+            unknown = UNSEEN_BEND * (1 - scratch.base[0].closeness) ** 2 + min(
+                scratch.base[0].beyond, 1.0
+            )
+            unknown += a < columns and not scratch.spreads[a]
+            cov[a, a] += unknown * (scratch.spreads[0] / spread_of_term(state, scratch, a)) ** 2
+    for c in range(1, columns):
+        cov[c, c] += joint.inflation[c]
+    if scratch.moment[0].steady:
+        share = 1 - state.horizons.steady_weights[BY_RELATION]
+        for k, c in enumerate(scratch.workshop.inputs):
+            if c < columns:
+                cov[c, c] += 2 * share * state.dynamics.linear.gain_variances[k]
+    ratio = forecast.mean_scale / math.sqrt(max(cov[0, 0], 1e-300))
+    for a in range(1, terms):
+        cov[a, 0] *= min(ratio, 1.0)
+    mean[0], cov[0, 0] = forecast.mu, forecast.mean_scale**2
+    factorise(cov, 0, terms)
+    for a in range(terms):
+        cov[a, a] = 1 / cov[a, a] if cov[a, a] else 0.0
+        for b in range(a + 1, terms):
+            cov[a, b] = 0.0

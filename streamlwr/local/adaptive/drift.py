@@ -1,7 +1,7 @@
-"""Two short-memory corrections to the ladder, both of which fade away from the recent inputs.
+"""Short-memory corrections to the relation, which all fade away from the recent inputs.
 
-The smoother averages the ladder's recent errors at similar inputs. The trend is a linear fit of
-those errors on the features and on the ladder's own value. Either can be had as it stood some
+The smoother averages the relation's recent errors at similar inputs. The trend is a linear fit of
+those errors on the features and on the relation's own value. Either can be had as it stood some
 rows ago, which is how the model learns what late labels are worth.
 """
 
@@ -14,14 +14,18 @@ from ...numeric.jit import Floats, compiled, vectorised
 from ...numeric.linalg import backward, factorise, forward
 
 RING = 128
+QUICK_ROWS, QUICK_DECAY = 4, 0.4
 SMOOTHER_DECAY = np.tile(0.5 ** (np.arange(RING)[::-1] / 16), 2)
 TREND_DECAY = 0.5 ** (1 / 24)
+SMOOTHER_WIDTH = 0.12  # Squared, as a share of the recent inputs' spread
+PRIOR_ROWS = 0.1  # That say that there is no drift
+SLOPE_ROWS, GAIN_ROWS = 0.3, 0.03  # The same for the trend's slopes, and its factor on the relation
 
 
 class Drift(NamedTuple):
-    """The trend's terms are [error, ladder's value, x₁ … x_d]. Rings go by arrival number."""
+    """The trend's terms are [error, relation's value, x₁ … x_d]. Rings go by arrival number."""
 
-    rows: Floats  # [column, ring], with the ladder's value in column 0
+    rows: Floats  # [column, ring], with the relation's value in column 0
     errors: Floats  # [ring]
     weights: Floats  # [ring]
     trends: Floats  # [ring, term]: the trend's value at that row just after it, then its slopes
@@ -47,7 +51,7 @@ def similarities(drift: Drift, metric: Floats, distances: Floats) -> None:
     """Overwrite the squared distances to the ring's rows with kernel weights."""
     width = 1e-300
     for c in range(1, len(metric)):
-        width += 0.12 * metric[c] * drift.moments.cov[0, c + 1, c + 1]
+        width += SMOOTHER_WIDTH * metric[c] * drift.moments.cov[0, c + 1, c + 1]
     for i in range(RING):
         distances[i] = drift.weights[i] * (width / (width + distances[i])) ** 2
 
@@ -57,7 +61,7 @@ def smoother(drift: Drift, similarity: Floats, latest: int, skipped: int) -> flo
     """As it was before the newest `skipped` rows."""
     decay = SMOOTHER_DECAY[RING - 1 - (latest - skipped) % RING :]
     oldest = SMOOTHER_DECAY[max(skipped - 1, 0)] if skipped else 0.0
-    total, mass = 0.0, 0.1
+    total, mass = 0.0, PRIOR_ROWS
     for i in range(RING):
         weight = similarity[i] * decay[i] if decay[i] > oldest else 0.0
         total += weight * drift.errors[i]
@@ -66,8 +70,20 @@ def smoother(drift: Drift, similarity: Floats, latest: int, skipped: int) -> flo
 
 
 @compiled
+def latest_errors(drift: Drift, similarity: Floats, latest: int) -> float:
+    """A smoother of the last few errors alone."""
+    total, mass, kept = 0.0, PRIOR_ROWS, 1.0
+    for back in range(QUICK_ROWS):
+        slot = (latest - back) % RING
+        total += kept * similarity[slot] * drift.errors[slot]
+        mass += kept * similarity[slot]
+        kept *= QUICK_DECAY
+    return total / mass
+
+
+@compiled
 def trend(drift: Drift, point: Floats, arrival: int) -> float:
-    """At [ladder's value, x₁ … x_d], as it was just after an arrival."""
+    """At [relation's value, x₁ … x_d], as it was just after an arrival."""
     slot = arrival % RING
     total = drift.trends[slot, 0]
     for c in range(len(point)):
@@ -108,19 +124,19 @@ def remember(
     absorb(moments, 0, row, 2, weight, row)
 
     total, mean, cov, fit = moments.weight[0], moments.mean[0], moments.cov[0], drift.trends[slot]
-    # The ladder's value goes last, so that the factor's leading block is that of the features.
+    # The relation's value goes last, so that the factor's leading block is that of the features.
     last, solved = len(point), row.mean[0]
     for a in range(1, last + 1):
         column = a % last
         for b in range(1, a + 1):
             factor[a, b] = total * covariance(cov, column + 1, b + 1 if b < last else 1)
-        ridge = 0.3 if column else 0.03
+        ridge = SLOPE_ROWS if column else GAIN_ROWS
         factor[a, a] += ridge * variance[column] if variance[column] > 0 else 1e200
         solved[a] = total * cov[column + 1, 0]
     factorise(factor, 1, last + 1)
     forward(factor, solved, 1, last + 1)
     backward(factor, solved, 1, last + 1)
-    fit[0] = mean[0] * total / (total + 0.1)
+    fit[0] = mean[0] * total / (total + PRIOR_ROWS)
     for c in range(last):
         fit[c + 1] = solved[c or last]
         fit[0] += fit[c + 1] * (point[c] - mean[c + 1])

@@ -20,7 +20,7 @@ from ...numeric.jit import Floats, Ints, compiled, vectorised
 SEARCHED_ROWS = 208
 MAX_OPENED = 40  # For each tree
 CAPACITY = SEARCHED_ROWS + LEAF_ROWS
-HIDDEN_ROWS = 32
+OLD_SHARE = 0.1  # A row this share of the stream back has half of the full recency penalty.
 UNBOUNDED = 1e199  # A kernel width that takes in every row that is not hidden
 
 
@@ -29,6 +29,7 @@ class Neighbours(NamedTuple):
     weight: Floats
     copies: Floats  # How many rows each stands for, after forgetting
     age: Floats  # In rows
+    penalty: Floats  # What its age adds to its distance
     address: Ints  # Of a row's target in the flattened buckets; -1 - node for a cell
     nearest: Ints  # [LIVE or FOLDED]: the nearest node reached in each tree, or NONE
     heap_keys: Floats
@@ -41,6 +42,7 @@ def new_neighbours() -> Neighbours:
         weight=np.zeros(CAPACITY),
         copies=np.zeros(CAPACITY),
         age=np.zeros(CAPACITY),
+        penalty=np.zeros(CAPACITY),
         address=np.zeros(CAPACITY, np.int64),
         nearest=np.zeros(2, np.int64),
         heap_keys=np.zeros(2 * MAX_OPENED + 3),
@@ -49,8 +51,11 @@ def new_neighbours() -> Neighbours:
 
 
 @compiled
-def search(tree: Tree, query: Floats, now: float, found: Neighbours) -> int:
-    """Visit leaves best first until enough rows are seen. Returns the number of neighbours."""
+def search(tree: Tree, query: Floats, now: float, unit: float, found: Neighbours) -> int:
+    """Visit leaves best first until enough rows are seen. Returns the number of neighbours.
+
+    Weights are taken as multiples of `unit`.
+    """
     header, nodes, metric = tree.header[0], tree.nodes, tree.metric
     keys, items = found.heap_keys, found.heap_items
     size, oldest = 0, header.now - header.memory
@@ -83,8 +88,9 @@ def search(tree: Tree, query: Floats, now: float, found: Neighbours) -> int:
         if here.bucket == NONE:
             kept = decay(here.stamp, now)
             found.distance[n] = mean_distance(tree.moments, node, query, metric)
-            found.weight[n], found.copies[n] = tree.moments.weight[node] * kept, here.count * kept
-            found.age[n], found.address[n] = header.arrivals - here.serial, -1 - node
+            found.weight[n] = tree.moments.weight[node] * kept / unit
+            found.copies[n] = here.count * kept
+            found.age[n], found.address[n] = max(header.arrivals - here.serial, 0.0), -1 - node
             n += 1
             seen += min(here.count, LEAF_ROWS)
             continue
@@ -94,7 +100,7 @@ def search(tree: Tree, query: Floats, now: float, found: Neighbours) -> int:
         weight, count, age = found.weight[n:], found.copies[n:], found.age[n:]
         address, first = found.address[n:], bucket * len(query) * LEAF_ROWS
         for i in range(LEAF_ROWS):
-            weight[i], count[i] = tree.weights[bucket, i], 1.0
+            weight[i], count[i] = tree.weights[bucket, i] * (1 / unit), 1.0
         for i in range(LEAF_ROWS):
             age[i], address[i] = arrivals - tree.serials[bucket, i], first + i
         for i in range(here.size if header.half_life < np.inf else 0):
@@ -106,40 +112,41 @@ def search(tree: Tree, query: Floats, now: float, found: Neighbours) -> int:
 
 
 @vectorised
-def handicap(found: Neighbours, n: int, arrivals: int, recency: float) -> None:
+def penalise_age(found: Neighbours, n: int, arrivals: int, hidden: int, recency: float) -> float:
     """Push old rows further out, hide the newest, and measure distances from the nearest row.
 
-    The newest rows share the query's passing errors. Were they seen, the ladder would be tuned
-    to copy them, and would fail as soon as it is asked about other inputs.
+    Where errors persist, the newest rows share the query's. Were they seen, the fits would be tuned
+    to copy them, and would fail on other inputs. This is h-block exclusion (Burman, Chow and Nolan,
+    1994). Returns the squared distance to the nearest row, as it was.
     """
-    distance, age, count = found.distance, found.age, found.copies
-    hidden = min(HIDDEN_ROWS, arrivals // 20)
-    total = 0.0
+    distance, age, penalty, count = found.distance, found.age, found.penalty, found.copies
+    total, closest, nearest = 0.0, UNBOUNDED, UNBOUNDED
     for i in range(n):
         total += distance[i]
-    most, horizon = recency * total / max(n, 1), 0.1 * arrivals
+        closest = min(closest, distance[i])
+    most, horizon, older = recency * total / max(n, 1), OLD_SHARE * arrivals, max(-hidden, 0)
     for i in range(n):
-        new = (age[i] < hidden) & (count[i] > 0.7)
-        age[i] = most * age[i] / (age[i] + horizon)
-        distance[i] = 2 * UNBOUNDED if new else distance[i] + age[i]
-    nearest = UNBOUNDED
+        new = (age[i] < hidden) & (count[i] > 0.5)  # A row that is half forgotten is not new.
+        penalty[i] = most * (age[i] + older) / (age[i] + older + horizon)
+        distance[i] = 2 * UNBOUNDED if new else distance[i] + penalty[i]
     for i in range(n):
         nearest = min(nearest, distance[i])
     rounding = 1e-7 * nearest
     for i in range(n):
         distance[i] = distance[i] - nearest if distance[i] - nearest > rounding else 0.0
+    return closest
 
 
 @compiled
 def narrow(found: Neighbours, n: int, width: float) -> int:
     """Keep the neighbours within `width`."""
     distance, weight, count = found.distance, found.weight, found.copies
-    age, address = found.age, found.address
+    age, penalty, address = found.age, found.penalty, found.address
     kept = np.uint64(0)
     for i in range(n):
         excess = distance[i]
         distance[kept], weight[kept], count[kept] = excess, weight[i], count[i]
-        age[kept], address[kept] = age[i], address[i]
+        age[kept], penalty[kept], address[kept] = age[i], penalty[i], address[i]
         kept += np.uint64(excess < (1 - 1e-7) * width)
     return int(np.int64(kept))
 

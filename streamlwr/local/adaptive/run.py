@@ -1,137 +1,50 @@
-"""The self-tuning model's entry point, and how it learns a row: test first, then train."""
+"""The self-tuning model's entry points. A label is tested first, and then learned."""
 
 import math
 
+import numpy as np
+
+from ...inputs.schema import Schema
 from ...kdtree.capacity import EMPTY_TREE
 from ...kdtree.insert import has_room, insert
-from ...kdtree.tree import Tree, overall, stamp_of_query
-from ...numeric.jit import Floats, Ints, compiled, entry_point
+from ...kdtree.tree import overall, stamp_of_query
+from ...numeric.jit import Ints, entry_point
 from ...numeric.pinning import Layout
-from ..steps import EMPTY_SCALE, Model, unpin_steps
-from .drift import remember
-from .heads import (
-    BEHIND_ROWS,
-    FAR_STEPS,
-    LAST_HEAD,
-    OF_LADDER,
-    WITH_CLOCK,
-    WITHOUT_CLOCK,
-    add_label,
-    has_gone_back,
-    track,
-    train,
+from ...numeric.scalars import clip
+from ..steps import LEARN, OBSERVE, PREDICT, Model, expand, unpin_steps
+from .describe import describe_relation, finish_joint, note_change, nudge
+from .experts import consult_history, set_experts
+from .forecast import answer_blindly, bank_for, forecast
+from .guard import blank_suspects, is_code
+from .intake import finish_row, is_full, judge_target, lacks_column, offer, set_markers
+from .joint import describe_remainder
+from .learning import (
+    IDLE_REPEATS,
+    count_hidden,
+    follow_drift,
+    is_repeat,
+    note_order,
 )
-from .predict import ask, forecast, on_the_clock
-from .reading import examine
-from .screen import admit, blank_codes, trust, waking_column
-from .state import Scratch, State, new_scratch, new_state
-from .tuning import clip, tune
-
-MAX_REPEATS = 16
-IDLE_REPEATS = 128  # By now the row is learned, and its errors say nothing of any other's.
-GOLDEN = 0.6180339887498949
-
-
-@compiled
-def is_repeat(state: State, row: Floats, time: float) -> bool:
-    """Bagging hands over a row several times running, and its copy would predict it too well."""
-    progress, last = state.progress[0], state.last_row
-    same = True
-    for c in range(len(row)):
-        same &= row[c] == last[c] or (math.isnan(row[c]) and math.isnan(last[c]))
-        last[c] = row[c]
-    at_once = time == progress.last_time or (math.isnan(time) and math.isnan(progress.last_time))
-    progress.repeats, progress.last_time = (progress.repeats + 1) * same, time
-    return bool(at_once and 0 < progress.repeats < MAX_REPEATS)
+from .options import OPTIONS, no_beliefs
+from .recording import add_label, note_lateness
+from .relation import (
+    measure,
+    set_metric,
+    was_examined,
+)
+from .stages import examine, learn_dynamics, learn_relation, observe, rehearse
+from .state import new_scratch, new_state
+from .timing import clock_query, follow_clock, recall_inputs
+from .witnesses import DOUBTED
 
 
-@compiled
-def rehearse(state: State, scratch: Scratch, residual: float, time: float) -> None:
-    """Train the heads: without the clock, on the next row, and on one delay of 2 to 64 rows."""
-    heads, outlook, turn = state.heads, scratch.outlook, state.progress[0].scored
-    delay = int(2 ** (1 + 5 * (turn * GOLDEN % 1)) + 0.5)
-    for lag in (0, 1, delay):
-        if lag and not (on_the_clock(heads, time) and lag <= heads.clock[0].labels):
-            break
-        at = ask(state, scratch, time, lag)
-        if at < LAST_HEAD + 1:
-            train(heads, at, residual, outlook, turn)
-        if lag < 2:
-            sizes = heads.sizes[WITH_CLOCK if lag else WITHOUT_CLOCK]
-            track(sizes, residual - outlook.verdict[0].correction, scratch.reading[0].floor)
+def _example() -> Model:
+    schema = Schema((), 1, True)
+    scratch = new_scratch(schema, np.zeros(1, OPTIONS), no_beliefs(1))
+    return Model(EMPTY_TREE, schema.sources, new_state(schema), scratch)
 
 
-@compiled
-def retune(state: State, scratch: Scratch, residual: float) -> float:
-    """Tune the ladder, and update what queries are compared with. Returns the error, capped."""
-    progress, reading, sizes = state.progress[0], scratch.reading[0], state.heads.sizes[OF_LADDER]
-    error, scored = track(sizes, residual, reading.floor), int(sizes.seen)
-    # A run of unusual errors means a change, which makes the rows before it misleading.
-    haste = clip((sizes.slow / (sizes.usual + reading.floor)) ** 2, 1.0, 8.0)
-    robust = clip(error, -4 * sizes.slow, 4 * sizes.slow)
-    tune(state.tuning, scratch.ladder, reading.value, robust, scored, haste, scratch.rung_values)
-
-    rate, usual = max(2 / (scored + 1), 0.002), state.drift.usual_leverage
-    progress.log_noise += rate * (reading.log_noise - progress.log_noise)
-    progress.log_radius += rate * (reading.log_radius - progress.log_radius)
-    usual[0] += max(rate, 0.01) * (min(reading.leverage, 10 * usual[0] + 1) - usual[0])
-    return error
-
-
-@compiled
-def score(state: State, scratch: Scratch, target: float, weight: float, time: float) -> None:
-    """Teach every part of the model what its error on an examined row was."""
-    progress, heads, reading = state.progress[0], state.heads, scratch.reading[0]
-    residual = error = target - reading.value
-    if progress.repeats <= IDLE_REPEATS:
-        rehearse(state, scratch, residual, time)
-        error = retune(state, scratch, residual)
-    scored = progress.scored = progress.scored + 1
-    sizes, point = heads.sizes[WITHOUT_CLOCK], scratch.query
-    haste = clip((0.7 * sizes.fast / (sizes.slow + reading.floor)) ** 3, 1.0, 12.0)
-    remember(
-        state.drift, point, error, weight, scored, haste, scratch.variance, scratch.drift_spare
-    )
-    is_first = not (heads.clock[0].labels or math.isnan(time))
-    if is_first or on_the_clock(heads, time) or has_gone_back(heads, time):
-        add_label(heads, time, target, residual, reading.floor)
-
-
-@compiled
-def rescale(tree: Tree, state: State, scratch: Scratch) -> None:
-    """Measure each column against its spread, times the relevance that it has earned."""
-    whole = scratch.ladder.moments
-    overall(tree, tree.header[0].now, whole, 0, scratch.spare)
-    total = 0.0
-    for c in range(len(tree.metric) - 1, -1, -1):
-        # Forgetting can shrink a variance without limit, but not the range.
-        span = state.screen.high[c] - state.screen.low[c]
-        variance = max(whole.cov[0, c, c], 1e-16 * span**2)
-        relevance = state.tuning.relevance[c] if c else total
-        tree.metric[c] = relevance / variance if variance > 1e-150 and span > 0 else 0.0
-        total += relevance
-
-
-@compiled
-def horizon(tree: Tree, state: State) -> float:
-    """The latest time to believe of one row alone: a wrong date would age all that is known."""
-    header, step = tree.header[0], state.heads.clock[0].step
-    if not (header.by_time and step > 0):
-        return math.inf
-    latest = header.epoch + header.now * header.half_life
-    return float(latest + max(header.half_life, FAR_STEPS * step))
-
-
-@compiled
-def follow_clock_back(tree: Tree, state: State, time: float) -> None:
-    """After a wrong date, or a reset clock, ages go on from where they were."""
-    header, clock = tree.header[0], state.heads.clock[0]
-    first_was_ahead = header.arrivals == 1 and time < header.epoch - header.half_life
-    if clock.behind >= BEHIND_ROWS or first_was_ahead:
-        header.epoch, clock.behind = time - header.now * header.half_life, 0
-
-
-MODEL = Layout(lambda: Model(EMPTY_TREE, new_state(1, 1), new_scratch(1, EMPTY_TREE.moments.pairs)))
+MODEL = Layout(_example)
 unpin_model = MODEL.unpin
 
 
@@ -140,44 +53,116 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
     """Take steps until `stop`, and return -1; or return the step to resume at after upkeep."""
     model, steps = unpin_model(pinned_model), unpin_steps(pinned_steps)
     tree, state, scratch = model.tree, model.state, model.scratch
-    header, screen, queue = tree.header[0], state.screen, state.screen.queue[0]
+    header, options, moment = tree.header[0], scratch.options[0], scratch.moment[0]
+    guard, counts, progress = state.guard, state.guard.counts[0], state.running.progress[0]
     step = start
-    while step < stop or queue.released:
-        learning = queue.released > 0
-        if learning and not queue.review_due:
-            queue.review_due = -waking_column(screen, screen.rows[queue.done])
-        if queue.review_due or (learning and not has_room(tree)):
-            return step
-        if learning:
-            row, time = screen.rows[queue.done], screen.times[queue.done]
+    while step < stop or counts.released:
+        # The next row is one that the guard has released, or else the next step's.
+        rows, is_released = header.arrivals, counts.released > 0
+        if is_released:
+            place, weight = guard.queue[counts.done], guard.queued_weights[counts.done]
+            action, row, time, out = (
+                LEARN,
+                guard.rows[place],
+                guard.times[place],
+                scratch.rehearsal[0],
+            )
+            if (
+                counts.review
+                or not has_room(tree)
+                or is_full(state)
+                or lacks_column(state, scratch, row, rows)
+            ):
+                return step
         else:
-            row, request = steps.rows[step], steps.requests[step]
-            time = request.time
+            request, row, out = steps.requests[step], scratch.given, steps.forecasts[step]
+            action, time, weight = request.action, request.time, request.weight
+            if action != PREDICT and (counts.review or is_full(state)):
+                return step
+            expand(steps.rows[step], model.sources, row)
             step += 1
-            if request.learn:
-                usual_error = state.heads.sizes[OF_LADDER].usual
-                admit(screen, row, request.weight, time, usual_error, horizon(tree, state))
+            if action != LEARN and options.guard:
+                blank_suspects(guard, row)
+            if action != OBSERVE:
+                recall_inputs(state, scratch, model.sources, row, time)
+        set_markers(scratch.markers, row)
+
+        is_new = False
+        if action == OBSERVE or is_released:
+            is_new = follow_clock(state, scratch, time, is_released)
+        else:
+            clock_query(state, scratch, time)
+        # While labels are late, an observed row gets a forecast, to be scored when its label comes.
+        is_asked = action == PREDICT or (action == OBSERVE and is_new and progress.is_late != 0)
+        now, hidden = stamp_of_query(header, time), count_hidden(state, rows, moment)
+        is_wanted = is_asked or is_released or (action == LEARN and is_code(row[0]))
+        if rows and is_wanted and not was_examined(scratch, row, now, hidden):
+            examine(tree, state, scratch, row, now, hidden)
+
+        if action != OBSERVE and not is_released:
+            far, verdict = judge_target(tree, state, scratch, row)
+            out.suspect = far != 0.0 and verdict == DOUBTED
+            if action == LEARN:
+                offer(state, scratch, row, steps.requests[step - 1], far, verdict, rows)
                 continue
-        blank_codes(screen, row)
-        if header.arrivals:
-            examine(tree, state, row, stamp_of_query(header, time), scratch)
-        if not learning:
-            out = steps.forecasts[step - 1]
-            if header.arrivals:
-                forecast(state, scratch, steps.requests[step - 1], out)
-            else:
-                out.mu, out.scale, out.dof, out.mean_scale = 0.0, EMPTY_SCALE, 3.0, EMPTY_SCALE / 2
+        if is_new:
+            observe(tree, state, scratch, row, now)
+        if action == OBSERVE and not is_asked:
             continue
 
-        weight = screen.weights[queue.done]
-        if not is_repeat(state, row, time) and header.arrivals:
-            score(state, scratch, row[0], weight, time)
-        if header.by_time:
-            follow_clock_back(tree, state, time)
-        for c in range(1 if header.arrivals else len(row)):
-            scratch.row[c] = 0.0 if math.isnan(row[c]) else row[c]
-        trust(screen, scratch.row, header.arrivals)
-        insert(tree, scratch.row, weight, time, True, scratch.ladder.block, scratch.spare)
-        rescale(tree, state, scratch)
-        scratch.reading[0].valid = False
-    return step if queue.review_due else -1
+        target, is_timed = row[0], not math.isnan(moment.time)
+        if not rows:
+            answer_blindly(state, scratch, row, out)
+        elif is_released:
+            note_order(tree, state, scratch, target, time)
+        is_scored = rows > 0 and (is_asked or not is_repeat(state, row, time))
+        if is_scored and (is_timed or moment.steady):
+            consult_history(state, scratch)
+        if is_asked:
+            if rows:
+                moment.in_step, lag = True, int(is_timed and state.labels.tally[0].count > 0)
+                forecast(state, scratch, lag, bank_for(state, scratch), True, rows, out)
+            for side in range(2 if action == OBSERVE else 0):
+                end = clip(out.location + out.scale * out.knots[1 + 4 * side], out.low, out.high)
+                state.history.intervals[moment.row & (len(state.history.times) - 1), side] = end
+            continue
+
+        if is_scored:
+            error, relative = target - scratch.base[0].value, weight / progress.mean_weight
+            is_informative = progress.repeats <= IDLE_REPEATS
+            if is_informative:
+                rehearse(state, scratch, target, rows)
+                error = learn_relation(state, scratch, target, rows)
+            follow_drift(state, scratch, error, relative)
+            if is_timed:
+                note_lateness(state, scratch, target)
+                add_label(tree, state, scratch, target)
+                if is_informative and options.memory != 0:
+                    learn_dynamics(state, scratch, target, relative)
+        finish_row(state, scratch, row, weight, time, rows)
+        insert(tree, scratch.row, weight, time, True, scratch.fits.block, scratch.spare)
+        overall(tree, header.now, scratch.fits.moments, 0, scratch.spare)
+        measure(state, scratch)
+        set_metric(tree, state, scratch)
+    return step if counts.review else -1
+
+
+@entry_point
+def describe(pinned_model: Ints, pinned_steps: Ints) -> None:
+    """Leave in the scratch the coefficients' posterior, for the one query that was just run."""
+    model, out = unpin_model(pinned_model), unpin_steps(pinned_steps).forecasts[0]
+    state, scratch, moment = model.state, model.scratch, model.scratch.moment[0]
+    terms, is_timed = (
+        len(scratch.fits.pull) if scratch.options[0].degree else 1,
+        not math.isnan(moment.time),
+    )
+    describe_remainder(scratch.process, scratch.fits, scratch.spreads[0], terms, scratch.joint)
+    describe_relation(state, scratch, terms)
+    for c in range(min(terms, len(scratch.query))):
+        nudge(scratch, c, 1.0)
+        if is_timed or moment.steady:
+            consult_history(state, scratch)
+        set_experts(state, scratch, int(is_timed), moment.fade)
+        nudge(scratch, c, -1.0)
+        note_change(state, scratch, c)
+    finish_joint(state, scratch, terms, out)

@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import scipy
 
 from ...bayes.conjugate import Conjugate, Evidence
 from ...bayes.distributions import StudentT
 from ...bayes.posterior import Posterior
 from ...bayes.priors import KnownNoise, NormalGamma, Prior
 from ...inputs.schema import Schema
-from ...numeric.jit import Floats
+from ...numeric.jit import Floats, Records
 from ...numeric.pinning import Pinned
 from ..engine import Engine
 from .kernels import KERNELS
@@ -21,7 +22,7 @@ from .walk import TOTAL
 
 
 class TextbookEngine(Engine):
-    layout, kernel = MODEL, staticmethod(run)
+    layout, entry = MODEL, staticmethod(run)
 
     def __init__(
         self,
@@ -66,6 +67,15 @@ class TextbookEngine(Engine):
             scaled, (scratch.prior[:], shape, rate) = False, self.prior.conjugate(names)
         scratch.options[0] = self.shape, self.neighbors, self.tolerance, scaled, shape, rate
         return scratch
+
+    def future(self, forecast: tuple[float, ...]) -> StudentT:
+        return StudentT(*forecast[:3])
+
+    def bands(self, forecasts: Records, level: float, targets: Floats) -> tuple[Floats, ...]:
+        mu, scale, dof = forecasts["mu"], forecasts["scale"], forecasts["dof"]
+        half_width = scale * scipy.special.stdtrit(dof, 0.5 + level / 2)
+        tail = scipy.special.stdtr(dof, -np.abs(targets - mu) / scale)
+        return mu - half_width, mu + half_width, 2 * tail
 
     def posterior(self, steps: Pinned) -> Posterior:
         self.run(steps, 0, 1)

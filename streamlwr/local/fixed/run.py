@@ -15,7 +15,7 @@ from ...kdtree.tree import NONE, Tree, fill_unknown, mean_distance, overall
 from ...numeric.jit import Floats, Ints, Records, compiled, entry_point
 from ...numeric.linalg import factorise, rotate_in
 from ...numeric.pinning import Layout
-from ..steps import EMPTY_SCALE, Model, unpin_steps
+from ..steps import EMPTY_SCALE, LEARN, NO_SOURCES, Model, expand, unpin_steps
 from .kernels import kernel_weight
 from .walk import PART, TOTAL, Walk, accumulate, kth_distance, new_walk
 
@@ -125,9 +125,12 @@ def conjugate_forecast(scratch: Scratch, weight: float, out: Records) -> None:
     out.mu, out.scale, out.dof, out.mean_scale = forecast(
         root, line, options.shape, options.rate, weight
     )
+    out.mean = out.mu
 
 
-MODEL = Layout(lambda: Model(EMPTY_TREE, (), new_scratch(1, EMPTY_TREE.moments.pairs, 1, 0)))
+MODEL = Layout(
+    lambda: Model(EMPTY_TREE, NO_SOURCES, (), new_scratch(1, EMPTY_TREE.moments.pairs, 1, 0))
+)
 unpin_model = MODEL.unpin
 
 
@@ -139,7 +142,7 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
     header, options, walk, row = tree.header[0], scratch.options[0], scratch.walk, scratch.row
     for step in range(start, stop):
         request = steps.requests[step]
-        if request.learn and not has_room(tree):
+        if request.action == LEARN and not has_room(tree):
             return step
         time = latest_if_unknown(header, request.time)
         now = stamp_of_query(header, time)
@@ -149,8 +152,9 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
             for c in range(len(row)):
                 walk.spare.mean[ONE_ROW, c] = tree.ahead[c]
             absorb(walk.sums, PART, walk.spare, ONE_ROW, ahead, walk.spare)
-        fill_unknown(steps.rows[step], walk.sums.mean[PART], row)
-        if request.learn:
+        expand(steps.rows[step], model.sources, row)
+        fill_unknown(row, walk.sums.mean[PART], row)
+        if request.action == LEARN:
             insert(tree, row, request.weight, request.time, False, walk.block, walk.spare)
             continue
         for c in range(len(row)):

@@ -1,0 +1,272 @@
+"""Predicting from the history: the terms that the linear models and the networks share.
+
+The terms are the present inputs and their window means, then those named below, then the target.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...numeric.jit import Floats, Ints, Records, compiled, vectorised
+from ...numeric.scalars import clip, running_rate, spread_evenly
+from .history import History, count_windows, fill_windows, oldest_row
+from .labels import Labels, label_at
+from .linear import (
+    LEVEL,
+    MODELS,
+    RESPONSE,
+    SIMULATION,
+    Design,
+    Linear,
+    new_design,
+    new_linear,
+)
+from .network import AVERAGE, BATCH, UNITS, Network, descend, new_network, output
+
+LAGS = 6
+RELATION = 0  # Places after the windows. The relation's value at this row,
+LAST_LABELS = 1  # the latest labels,
+POWERS = LAST_LABELS + LAGS  # the square and cube of the latest,
+LAST_RELATIONS = POWERS + 2  # the relation's values at the latest two,
+PRODUCTS = LAST_RELATIONS + 2  # three products of those,
+NEAR_CHANGES = PRODUCTS + 3  # and the mean change of the label at like inputs, at two scales
+TARGET = NEAR_CHANGES + 2
+FADE_STEPS = 8.0  # A window this far back has half of the present's prior spread.
+LARGEST_INPUT = 12.0  # To a network, in standard deviations
+LARGEST_POWER = 8.0  # Of a label that is squared or cubed, likewise
+FREE, LED = range(2)  # The network that needs no labels, and the one that has the latest
+FIRST_LABELS = 16  # The networks wait for these.
+REPLAYS, EARLY_LABELS = 8.0, 5000.0  # For each label, and the count at which that is still doubled
+MOST_EAGER = 25.0  # The factor on that at the start
+SCALING_RATE = 1 / 4096
+PROGRESS = np.dtype(
+    [("steps", "i8"), ("credit", "f8"), ("first", "i8"), ("origin", "f8"), ("unit", "f8")]
+)
+
+
+class Dynamics(NamedTuple):
+    progress: Records  # [1]. `first` is the first label that came with these inputs.
+    linear: Linear
+    free: Network
+    led: Network
+    centres: Floats  # [network input], then the two networks' targets
+    variances: Floats
+
+
+class Workshop(NamedTuple):
+    inputs: Ints  # The columns that have a history
+    design: Design
+    signals: Floats  # [network input], then the two networks' targets
+    scales: Floats  # The same
+    batch: Floats  # [example, network input]
+    targets: Floats  # [FREE or LED, example]
+    pulls: Floats  # [example, unit + 1]
+    gradient: Floats
+
+
+def _sizes(inputs: int) -> tuple[int, int]:
+    """How many terms come from the inputs, and how many inputs the LED network has."""
+    windowed = inputs * (1 + count_windows(inputs))
+    return windowed, windowed + LAGS + 7
+
+
+def new_dynamics(inputs: int) -> Dynamics:
+    windowed, led = _sizes(inputs)
+    networks = new_network(windowed + 2), new_network(led)
+    linear = new_linear(windowed + TARGET + 1)
+    return Dynamics(np.zeros(1, PROGRESS), linear, *networks, np.zeros(led + 2), np.zeros(led + 2))
+
+
+def new_workshop(inputs: Ints) -> Workshop:
+    n, (windowed, led) = len(inputs), _sizes(len(inputs))
+    used = np.ones((MODELS, windowed + TARGET + 1), np.int64)
+    used[LEVEL, windowed + LAST_LABELS :] = used[RESPONSE, windowed:] = 0
+    used[SIMULATION, windowed + RELATION] = used[SIMULATION, windowed + LAST_RELATIONS :] = 0
+    starts = LAST_LABELS, POWERS, LAST_RELATIONS, PRODUCTS, NEAR_CHANGES
+    others = n + np.searchsorted(starts, np.arange(TARGET + 1), "right")
+    groups = np.append(np.arange(windowed) % max(n, 1), others)
+    return Workshop(
+        inputs,
+        new_design(used, groups, n),
+        signals=np.zeros(led + 2),
+        scales=np.zeros(led + 2),
+        batch=np.zeros((BATCH, led + 2)),
+        targets=np.zeros((2, BATCH)),
+        pulls=np.zeros((BATCH, UNITS + 4)),
+        gradient=np.zeros(max(led, UNITS)),
+    )
+
+
+@compiled
+def count_windowed(dynamics: Dynamics) -> int:
+    return len(dynamics.linear.mean) - TARGET - 1
+
+
+@compiled
+def standard(dynamics: Dynamics, target: float) -> float:
+    progress = dynamics.progress[0]
+    if not progress.unit:
+        return 0.0
+    return clip((target - progress.origin) / progress.unit, -LARGEST_POWER, LARGEST_POWER)
+
+
+@compiled
+def fill_label_terms(
+    dynamics: Dynamics, labels: Labels, known: int, relation: float, near: Floats, terms: Floats
+) -> None:
+    """For a row that comes after `known` labels."""
+    own = terms[count_windowed(dynamics) :]
+    own[RELATION] = relation
+    for lag in range(LAGS):
+        own[LAST_LABELS + lag] = label_at(labels, known - 1 - lag).target if known else relation
+    for lag in range(2):
+        own[LAST_RELATIONS + lag] = (
+            label_at(labels, known - 1 - lag).relation if known else relation
+        )
+        own[NEAR_CHANGES + lag] = near[lag]
+    y, f = standard(dynamics, own[LAST_LABELS]), standard(dynamics, relation)
+    before = standard(dynamics, own[LAST_RELATIONS])
+    own[POWERS], own[POWERS + 1] = y * y, y * y * y
+    own[PRODUCTS], own[PRODUCTS + 1], own[PRODUCTS + 2] = y * f, f * f, (f - before) * (y - before)
+
+
+@compiled
+def fill_simulated_terms(
+    dynamics: Dynamics, history: History, row: int, low: float, high: float, terms: Floats
+) -> None:
+    """Put the simulation's own outputs, from before a row, in the place of the latest labels."""
+    own, mask = terms[count_windowed(dynamics) :], len(history.times) - 1
+    for lag in range(LAGS):
+        value = history.simulated[max(row - 1 - lag, oldest_row(history)) & mask]
+        own[LAST_LABELS + lag] = clip(value, low, high)
+    y = standard(dynamics, own[LAST_LABELS])
+    own[POWERS], own[POWERS + 1] = y * y, y * y * y
+
+
+@vectorised
+def fill_signals(dynamics: Dynamics, inputs: int, terms: Floats, out: Floats) -> None:
+    """The networks' inputs and targets. Differences stand in for terms that are nearly the same."""
+    windowed = count_windowed(dynamics)
+    for a in range(inputs):
+        out[1 + a] = terms[a]
+    for start in range(inputs, windowed, max(inputs, 1)):
+        into, window = out[1 + start :], terms[start:]
+        for a in range(inputs):
+            into[a] = window[a] - terms[a]
+    own, rest = terms[windowed:], out[1 + windowed :]
+    relation, last = own[RELATION], own[LAST_LABELS]
+    rest[0], rest[1] = relation, last
+    for lag in range(1, LAGS):
+        rest[1 + lag] = own[LAST_LABELS + lag - 1] - own[LAST_LABELS + lag]
+    rest[LAGS + 1], rest[LAGS + 2] = relation - last, relation - own[LAST_RELATIONS]
+    rest[LAGS + 3] = own[LAST_RELATIONS] - own[LAST_RELATIONS + 1]
+    rest[LAGS + 4], rest[LAGS + 5] = own[NEAR_CHANGES], own[NEAR_CHANGES + 1]
+    rest[LAGS + 6], rest[LAGS + 7] = own[TARGET] - relation, own[TARGET] - last
+
+
+@compiled
+def set_scales(dynamics: Dynamics, history: History, work: Workshop) -> None:
+    n, windowed, fades = len(work.inputs), count_windowed(dynamics), work.design.fades
+    for k in range(len(history.edges) - 1):
+        for a in range(n):
+            fades[(k + 1) * n + a] = 1 / (1 + history.edges[k] / FADE_STEPS)
+    for a in range(1, len(work.scales)):
+        # What varies only by rounding is constant.
+        size = (
+            dynamics.centres[1 + (a - 1) % n] if a <= windowed else dynamics.centres[1 + windowed]
+        )
+        is_varying = dynamics.variances[a] > max(1e-20 * size * size, 1e-200)
+        work.scales[a] = 1 / math.sqrt(dynamics.variances[a]) if is_varying else 0.0
+    for a in range(windowed):
+        work.scales[1 + a] *= fades[a]
+
+
+@vectorised
+def standardise(dynamics: Dynamics, work: Workshop, out: Floats) -> None:
+    signals, centres, scales = work.signals, dynamics.centres, work.scales
+    for a in range(len(signals) - 2):
+        out[a] = min(max((signals[a] - centres[a]) * scales[a], -LARGEST_INPUT), LARGEST_INPUT)
+    out[0] = 1.0
+
+
+@compiled
+def ask_network(dynamics: Dynamics, which: int, work: Workshop) -> float:
+    """What a network adds to the relation (FREE) or to the latest label (LED), at `batch[0]`."""
+    n = len(work.signals) - 2
+    weights = dynamics.led.weights[AVERAGE] if which else dynamics.free.weights[AVERAGE]
+    value = output(
+        weights, work.batch[0], n if which else count_windowed(dynamics) + 2, work.pulls[0]
+    )
+    return float(dynamics.centres[n + which] + math.sqrt(dynamics.variances[n + which]) * value)
+
+
+@compiled
+def note_signals(dynamics: Dynamics, work: Workshop) -> None:
+    """Follow the signals' means and variances, and the target's for its powers."""
+    progress, linear = dynamics.progress[0], dynamics.linear
+    labels = linear.summary[0].labels
+    rate = running_rate(1 + labels / 2, SCALING_RATE) if labels > 1 else 1.0
+    for a in range(len(work.signals)):
+        gap = work.signals[a] - dynamics.centres[a]
+        dynamics.centres[a] += rate * gap
+        dynamics.variances[a] = (1 - rate) * (dynamics.variances[a] + rate * gap * gap)
+    # The powers' basis stays put, or the covariances would mix different terms.
+    last = len(linear.mean) - 1
+    spread = math.sqrt(linear.moments[last, last])
+    moved = spread + abs(linear.mean[last] - progress.origin)
+    if labels == FIRST_LABELS or (
+        labels > FIRST_LABELS and moved > LARGEST_POWER / 3 * progress.unit
+    ):
+        progress.origin, progress.unit = linear.mean[last], spread
+
+
+@compiled
+def train_networks(
+    dynamics: Dynamics, history: History, labels: Labels, effort: float, work: Workshop
+) -> None:
+    """Replay past labels, the newer ones more often, with `effort` from 0 to 1."""
+    progress, terms, n = dynamics.progress[0], work.design.terms, len(work.signals) - 2
+    count, inputs, mask = labels.tally[0].count, len(work.inputs), len(history.times) - 1
+    kept = min(
+        count - progress.first, len(labels.ring) - LAGS if count > len(labels.ring) else count
+    )
+    if kept < FIRST_LABELS:
+        return
+    progress.credit += (
+        effort * REPLAYS * (1 + EARLY_LABELS / (kept + EARLY_LABELS / MOST_EAGER)) / BATCH
+    )
+    while progress.credit >= 1:
+        progress.credit -= 1
+        progress.steps += 1
+        for i in range(BATCH):
+            back = int(kept * spread_evenly(BATCH * progress.steps + i) ** 1.5)
+            while back and label_at(labels, count - 1 - back).row < oldest_row(history):
+                back //= 2
+            label = label_at(labels, count - 1 - back)
+            for a in range(inputs):
+                terms[a] = history.values[label.row & mask, a]
+            fill_windows(history, label.time, label.row, terms)
+            fill_label_terms(
+                dynamics, labels, count - 1 - back, label.relation, label.near_changes, terms
+            )
+            terms[len(dynamics.linear.mean) - 1] = label.target
+            fill_signals(dynamics, inputs, terms, work.signals)
+            standardise(dynamics, work, work.batch[i])
+            for which in range(2):
+                gap = work.signals[n + which] - dynamics.centres[n + which]
+                work.targets[which, i] = gap * work.scales[n + which]
+        for which in range(2):
+            network, used = (
+                (dynamics.led, n) if which else (dynamics.free, count_windowed(dynamics) + 2)
+            )
+            descend(
+                network,
+                work.batch,
+                work.targets[which],
+                used,
+                work.pulls,
+                work.gradient,
+                progress.steps,
+                kept,
+            )

@@ -1,0 +1,206 @@
+"""The history of the inputs, and their means over windows of past time.
+
+A reading stands for the time since the one before. The ring keeps each input's running integral, so
+a window's mean at any moment is the difference of two entries, however irregular the times.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...numeric.jit import Floats, Ints, Records, compiled, vectorised
+from ...numeric.scalars import select
+
+MOST_ROWS = 32768  # Which is how late a label may be, less the memory
+WINDOW_BUDGET = 64  # Shared between the inputs
+FEWEST_WINDOWS, MOST_WINDOWS = 2, 40  # For one input
+DENSE_STEPS = 80.0  # Windows grow geometrically up to here,
+LONG_STEPS = 400.0  # and more coarsely up to here, if the budget allows SHORT_WINDOWS.
+SHORT_WINDOWS = 6
+STEP_SAMPLES = 63
+STEP_CHANGE = 1.5  # The step follows the median interval once that is off by this factor.
+HELD_STEPS = 32.0  # How long an unknown input keeps its last reading
+RESET_ROWS, RESET_STEPS = 8, 64.0  # So many rows in order, so far behind: the clock was set back.
+OBSERVED, LABELLED = range(2)
+CLOCK = np.dtype(
+    [
+        ("rows", "i8"),
+        ("step", "f8"),  # The typical interval; 0 until there is one
+        ("unit", "f8"),  # The step as it first settled, in which horizons are measured
+        ("shift", "f8"),  # Added to the user's times, so that ours never go back
+    ]
+)
+RINGS = "times", "values", "integrals", "categories", "simulated", "intervals"
+BEHIND = np.dtype([("rows", "i8"), ("time", "f8")])
+
+
+class History(NamedTuple):
+    clock: Records  # [1]
+    behind: Records  # [OBSERVED or LABELLED]: the run of times from long before the latest
+    edges: Floats  # [window + 1]: in steps back
+    read_at: Floats  # [input]: when it was last known
+    origins: Floats  # [input]: taken off before integrating, which saves digits
+    times: Floats  # [ring]
+    values: Floats  # [ring, input]
+    integrals: Floats  # [ring, input]
+    categories: np.ndarray  # [ring, category]: 1 or 0, or -1 for unknown
+    simulated: Floats  # [ring]: the target, as dynamics.py ran it on from the inputs alone
+    intervals: Floats  # [ring, 2]: the row's 90% interval, while labels are late
+
+
+History.VARYING = RINGS  # type: ignore[attr-defined]
+
+
+def count_windows(inputs: int) -> int:
+    windows = min(max(WINDOW_BUDGET // max(inputs, 1) - 1, FEWEST_WINDOWS), MOST_WINDOWS)
+    return (
+        windows + (2 + windows // 8) * (windows >= SHORT_WINDOWS) if inputs <= WINDOW_BUDGET else 1
+    )
+
+
+def new_history(inputs: int, categories: int) -> History:
+    return History(
+        clock=np.zeros(1, CLOCK),
+        behind=np.zeros(2, BEHIND),
+        edges=np.arange(count_windows(inputs) + 1.0),
+        read_at=np.full(inputs, -np.inf),
+        origins=np.zeros(inputs),
+        times=np.zeros(1),
+        values=np.zeros((1, inputs)),
+        integrals=np.zeros((1, inputs)),
+        categories=np.zeros((1, categories), np.int8),
+        simulated=np.zeros(1),
+        intervals=np.zeros((1, 2)),
+    )
+
+
+@compiled
+def latest_time(history: History) -> float:
+    rows = history.clock[0].rows
+    return float(history.times[(rows - 1) & (len(history.times) - 1)]) if rows else -math.inf
+
+
+@compiled
+def oldest_row(history: History) -> int:
+    return int(max(history.clock[0].rows - len(history.times), 0))
+
+
+@compiled
+def locate(history: History, time: float, guess: int) -> int:
+    """The number of the first row at or after a time; or the number of rows, if there is none."""
+    times, mask, low, high = (
+        history.times,
+        len(history.times) - 1,
+        oldest_row(history),
+        history.clock[0].rows,
+    )
+    if low < guess < high and times[(guess - 1) & mask] < time <= times[guess & mask]:
+        return guess
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if times[middle & mask] < time else (low, middle)
+    return int(low)
+
+
+@compiled
+def has_gone_back(history: History, kind: int, time: float, latest: float) -> bool:
+    """Whether times keep coming in order from long before the latest, as after a wrong date."""
+    behind = history.behind[kind]
+    interval, behind.time = time - behind.time, time
+    behind.rows = (behind.rows * (interval > 0) + 1) * (time < latest)
+    return bool(behind.rows >= RESET_ROWS and latest - time > RESET_STEPS * interval)
+
+
+@compiled
+def set_edges(history: History, span: float) -> None:
+    """Out to `span` steps, or by default if that is NaN."""
+    edges = history.edges
+    n = len(edges) - 1
+    if math.isnan(span) and n > SHORT_WINDOWS:
+        long = 2 + (n - 2) // 9
+        n, span = n - long, DENSE_STEPS
+        for k in range(1, long + 1):
+            edges[n + k] = np.floor(DENSE_STEPS * (LONG_STEPS / DENSE_STEPS) ** (k / long) + 0.5)
+    elif math.isnan(span):  # A few windows are best spent on the recent past.
+        span = DENSE_STEPS ** ((n - 1) / n)
+    for k in range(2, n + 1):
+        grown = edges[k - 1] * (span / edges[k - 1]) ** (1 / (n + 1 - k))
+        edges[k] = min(max(np.floor(grown + 0.5), edges[k - 1] + 1), max(span, 1.0))
+
+
+@compiled
+def follow_step(history: History, options: Records, work: Floats) -> None:
+    clock, times, mask = history.clock[0], history.times, len(history.times) - 1
+    n = min(clock.rows - 1, STEP_SAMPLES)
+    for back in range(n):
+        work[back] = times[(clock.rows - 1 - back) & mask] - times[(clock.rows - 2 - back) & mask]
+    median = select(work, n, (n - 1) // 2)
+    if n < STEP_SAMPLES or not 1 / STEP_CHANGE < median / clock.step < STEP_CHANGE:
+        clock.step = median
+        set_edges(history, options.memory / (median if options.memory_in_seconds else 1.0))
+    if n < STEP_SAMPLES or median < clock.unit / STEP_CHANGE**2:
+        clock.unit = median
+
+
+@compiled
+def present_inputs(
+    history: History, inputs: Ints, row: Floats, filled: Floats, time: float, out: Floats
+) -> None:
+    """A row's inputs. An unknown one keeps its last reading for a while, and is then filled."""
+    last = (history.clock[0].rows - 1) & (len(history.times) - 1)
+    for k, c in enumerate(inputs):
+        is_held = 0 <= time - history.read_at[k] <= HELD_STEPS * history.clock[0].step
+        out[k] = history.values[last, k] if math.isnan(row[c]) and is_held else filled[c]
+
+
+@compiled
+def integrate(history: History, row: int) -> None:
+    mask = len(history.times) - 1
+    slot, before, is_first = row & mask, (row - 1) & mask, row == oldest_row(history)
+    length = history.times[slot] - history.times[before]
+    for k in range(len(history.origins)):
+        if is_first:
+            history.origins[k], history.integrals[slot, k] = history.values[slot, k], 0.0
+        else:
+            area = length * (history.values[slot, k] - history.origins[k])
+            history.integrals[slot, k] = history.integrals[before, k] + area
+
+
+@compiled
+def add_row(history: History, time: float, values: Floats, simulated: float) -> None:
+    """The time is past the latest, and the ring has room or is at its full length."""
+    clock = history.clock[0]
+    slot = clock.rows & (len(history.times) - 1)
+    history.times[slot], history.simulated[slot] = time, simulated
+    for k in range(len(history.origins)):
+        history.values[slot, k] = values[k]
+    clock.rows += 1
+    integrate(history, clock.rows - 1)
+
+
+@vectorised
+def fill_windows(history: History, time: float, row: int, out: Floats) -> None:
+    """After the present inputs in `out`, put each window's means. `row` is `locate` of the time.
+
+    Window k covers from edges[k] + 1 to edges[k + 1] + 1 steps before the time.
+    """
+    n, clock, edges = len(history.origins), history.clock[0], history.edges
+    mask, origins = len(history.times) - 1, history.origins
+    if not clock.step:
+        for k in range(n, n * len(edges)):
+            out[k] = out[k - n]
+        return
+    for k in range(len(edges)):  # First the integral up to each edge, one place further along
+        moment = time - (edges[k] + 1) * clock.step
+        at = locate(history, moment, row - 1 - int(edges[k]))
+        slot, into = min(at, clock.rows - 1) & mask, out[(k + 1) * n :]
+        values = history.values[slot] if at < clock.rows else out
+        lead, integrals = moment - history.times[slot], history.integrals[slot]
+        for i in range(n):
+            into[i] = integrals[i] + lead * (values[i] - origins[i])
+    for k in range(len(edges) - 1):
+        length, into, further = edges[k + 1] - edges[k], out[(k + 1) * n :], out[(k + 2) * n :]
+        scale = 1 / (length * clock.step) if length > 0 else 0.0
+        for i in range(n):
+            into[i] = origins[i] + (into[i] - further[i]) * scale

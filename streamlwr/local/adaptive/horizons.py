@@ -1,0 +1,200 @@
+"""Stacking the experts, and calibrating the result, for each gap since the latest label.
+
+Horizon 0 serves queries without a clock. The others stand at gaps of 0, 1, 3, 7 … steps, in two
+banks: for when the inputs since that label were observed, and for when they were not. A query
+between two horizons gets a mix of both.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...bayes.predictive import KNOTS
+from ...numeric.jit import Floats, Records, compiled
+from .calibration import COVARIATES, DISAGREEMENT, SIZES, add_knots, calibrate, new_calibrations
+from .stacking import forgetting_rate, update_weights
+
+BANK = 13
+BLIND, OBSERVED = range(2)
+IN_STEP = 1 + 2 * BANK  # For when the latest label is as far back as it usually is
+HORIZONS = IN_STEP + 1
+# Each expert is a correction to the relation. The first three need no clock,
+NOTHING, SMOOTHER, TREND = range(3)
+# the next need the latest label (without a clock, LAST_ERROR smooths the last few errors),
+LAST_ERROR, LAST_TARGET, LAST_CHANGE = range(3, 6)
+# and the rest need the inputs' history. "Anchored" is with the latest error added.
+FREE, FREE_ANCHORED, FREE_SLOW, RESPONSE_ANCHORED = range(6, 10)
+SIMULATED, SIMULATED_ANCHORED, ONE_STEP_LINEAR, ONE_STEP_NETWORK = range(10, 14)
+EXPERTS = 14
+# The members of the FREE expert, which is a stack too
+BY_RELATION, BY_LEVEL, BY_RESPONSE, BY_NETWORK = range(4)
+FREE_MEMBERS = 4
+OF_RELATION, WITHOUT_CLOCK, WITH_CLOCK = range(3)
+ENOUGH_ROWS = 16.0  # A horizon is trusted after these, or after a sixteenth of the labels.
+ROBUST_SCALES = 3.0  # Beyond these, an error counts in the stack by its size and not its square.
+LARGEST_SCALES = 16.0  # No error counts for more in a horizon's usual size.
+DRIFT_ROWS = (
+    1500.0  # Without a clock, drift is believed only slowly in a stream much shorter than this.
+)
+MIX = np.dtype(
+    [
+        ("lower", "i8"),
+        ("upper", "i8"),
+        ("share", "f8"),  # Of the upper horizon
+        ("correction", "f8"),
+        ("size", "f8"),  # The usual absolute error
+        ("scale", "f8"),
+    ]
+)
+
+
+class Horizons(NamedTuple):
+    weights: Floats  # [horizon, expert]
+    error_products: Floats  # [horizon, expert, expert]
+    calibrations: Records  # [horizon]
+    free_weights: Floats  # [member]
+    free_products: Floats  # [member, member]
+    steady_weights: Floats  # [member]: the same, for what-if questions
+    steady_products: Floats
+    last_errors: Floats  # [member]
+    sizes: Records  # [OF_RELATION, WITHOUT_CLOCK or WITH_CLOCK]
+
+
+class Panel(NamedTuple):
+    """What the horizons are told about a query, and what they make of it."""
+
+    experts: Floats  # [expert]
+    free: Floats  # [member]
+    covariates: Floats
+    weights: Floats  # [expert]
+    errors: Floats  # [expert]
+    knots: Floats
+    mix: Records  # [1]
+
+
+def new_horizons() -> Horizons:
+    weights = np.zeros((HORIZONS, EXPERTS))
+    weights[: 1 + BANK, NOTHING] = weights[1 + BANK :, FREE] = 1.0
+    return Horizons(
+        weights=weights,
+        error_products=np.zeros((HORIZONS, EXPERTS, EXPERTS)),
+        calibrations=new_calibrations(HORIZONS),
+        free_weights=np.eye(FREE_MEMBERS)[BY_RELATION],
+        free_products=np.zeros((FREE_MEMBERS, FREE_MEMBERS)),
+        steady_weights=np.eye(FREE_MEMBERS)[BY_RELATION].copy(),
+        steady_products=np.zeros((FREE_MEMBERS, FREE_MEMBERS)),
+        last_errors=np.zeros(FREE_MEMBERS),
+        sizes=np.zeros(3, SIZES),
+    )
+
+
+def new_panel() -> Panel:
+    return Panel(
+        experts=np.zeros(EXPERTS),
+        free=np.zeros(FREE_MEMBERS),
+        covariates=np.zeros(COVARIATES),
+        weights=np.zeros(EXPERTS),
+        errors=np.zeros(EXPERTS),
+        knots=np.zeros(len(KNOTS)),
+        mix=np.zeros(1, MIX),
+    )
+
+
+@compiled
+def position(gap: float, unit: float) -> float:
+    """Where a gap falls in a bank. It may lie past the last horizon."""
+    return math.log2(1 + gap / unit) if unit > 0 else 1.0 * (gap > 0)
+
+
+@compiled
+def bracket(horizons: Horizons, bank: int, at: float, labels: int, mix: Records) -> float:
+    """Choose the trained horizons on either side of a position. Returns the position they reach.
+
+    With no labels given, as in training, any horizon will do.
+    """
+    first, lower, upper = 1 + bank * BANK, -1, -1
+    enough = min(ENOUGH_ROWS, 1 + labels / ENOUGH_ROWS) if labels else 0.0
+    for k in range(BANK):
+        if horizons.calibrations[first + k].seen >= enough:
+            lower = k if k <= at else lower
+            upper = k if k > at and upper < 0 else upper
+    if lower < 0 and upper < 0:
+        mix.lower, mix.upper, mix.share = 0, 0, 0.0
+        return at
+    lower, upper = lower if lower >= 0 else upper, upper if upper >= 0 else lower
+    mix.lower, mix.upper = first + lower, first + upper
+    mix.share = (at - lower) / (upper - lower) if upper > lower else 0.0
+    return min(at, upper)
+
+
+@compiled
+def combine(horizons: Horizons, spread: float, cold: float, floor: float, panel: Panel) -> None:
+    """Mix the chosen horizons. `spread` is the relation's own, and `cold` its usual error."""
+    experts, covariates, weights, mix = panel.experts, panel.covariates, panel.weights, panel.mix[0]
+    correction = log_size = log_scale = 0.0
+    for k in range(EXPERTS):
+        below, above = horizons.weights[mix.lower, k], horizons.weights[mix.upper, k]
+        weights[k] = below + mix.share * (above - below)
+        correction += weights[k] * experts[k]
+    for k in range(EXPERTS):
+        spread += weights[k] * (experts[k] - correction) ** 2
+    for k in range(len(panel.knots)):
+        panel.knots[k] = 0.0
+    for horizon, share in ((mix.lower, 1 - mix.share), (mix.upper, mix.share)):
+        if share > 0:
+            own = horizons.calibrations[horizon]
+            trust = own.seen / (own.seen + 2)
+            log_size += share * math.log(trust * own.size + (1 - trust) * cold + floor)
+            add_knots(own, share, panel.knots)
+    mix.correction, mix.size = correction, math.exp(log_size)
+    covariates[DISAGREEMENT] = 0.5 * math.log1p(spread / mix.size**2)
+    for horizon, share in ((mix.lower, 1 - mix.share), (mix.upper, mix.share)):
+        own = horizons.calibrations[horizon]
+        log_scale += share * own.offset
+        for k in range(COVARIATES):
+            log_scale += share * own.weights[k] * covariates[k]
+    mix.scale = mix.size * math.exp(log_scale) + floor
+
+
+@compiled
+def train(
+    horizons: Horizons,
+    residual: float,
+    z: float,
+    is_censored: bool,
+    shaped: bool,
+    turn: int,
+    panel: Panel,
+) -> None:
+    """Teach the horizons just combined that the relation was short by `residual`: z scales off."""
+    mix = panel.mix[0]
+    robust = math.sqrt(min(ROBUST_SCALES / (abs(z) + 1e-300), 1.0))
+    for k in range(EXPERTS):
+        panel.errors[k] = robust * (panel.experts[k] - residual)
+    for horizon, share in ((mix.lower, 1 - mix.share), (mix.upper, mix.share)):
+        if share < 1e-3:
+            continue
+        own = horizons.calibrations[horizon]
+        own.seen += share
+        if not is_censored:
+            calibrate(own, panel.covariates, panel.knots, z, share, shaped)
+        size = abs(residual - mix.correction) * min(LARGEST_SCALES / (abs(z) + 1e-300), 1.0)
+        own.size += share * max(forgetting_rate(own.seen), 1 / own.seen) * (size - own.size)
+        members = (
+            EXPERTS
+            if horizon == IN_STEP
+            else ONE_STEP_LINEAR
+            if horizon > BANK
+            else FREE
+            if horizon
+            else LAST_ERROR + 1
+        )
+        weights, products = horizons.weights[horizon, :members], horizons.error_products[horizon]
+        default, caution = (
+            FREE if horizon > BANK else NOTHING,
+            1 + DRIFT_ROWS / own.seen * (not horizon),
+        )
+        update_weights(
+            weights, products, panel.errors, own.seen, share, turn, default, 0.0, caution
+        )

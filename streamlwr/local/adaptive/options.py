@@ -1,0 +1,51 @@
+"""What the user has fixed: parameters, a prior, and which parts are in use."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...bayes.conjugate import Evidence
+from ...bayes.priors import Prior
+from ...inputs.schema import Schema
+from ...numeric.jit import Floats
+
+# Each can be switched off, which is how benchmarks/ablation.py shows what it is worth.
+PARTS = ("remainder", "wide_scales", "local_scales", "drift", "linear", "network", "shape")
+OPTIONS = np.dtype(
+    [
+        ("degree", "i8"),
+        ("guard", "i8"),
+        ("memory", "f8"),  # NaN to find it, 0 for no history
+        ("memory_in_seconds", "i8"),
+        ("low", "f8"),  # The target's bounds. NaN to find one
+        ("high", "f8"),
+        *((part, "i8") for part in PARTS),
+    ]
+)
+
+
+class Beliefs(NamedTuple):
+    """A prior's marginals, for the coarsest fit. With no prior, every precision is 0."""
+
+    mean: Floats  # [term]
+    precision: Floats  # [term]: as a multiple of the noise's
+    noise: Floats  # Its variance, and how many rows that guess is worth
+
+
+def no_beliefs(terms: int) -> Beliefs:
+    return Beliefs(np.zeros(terms), np.zeros(terms), np.array([1.0, 0.0]))
+
+
+def beliefs_of(prior: Prior | None, schema: Schema) -> Beliefs:
+    beliefs = no_beliefs(1 + len(schema.columns) + len(schema.pairs))
+    if prior is not None:
+        n = len(names := schema.coefficient_names)
+        joint, noise, scales, _ = prior.posterior(Evidence(names, np.zeros((n + 1, n + 1)), 0.0))
+        variance = float(np.exp(joint.weights @ np.log(scales)))
+        beliefs.mean[:n] = joint.mu
+        beliefs.precision[:n] = variance / (joint.axes**2 @ (joint.weights @ joint.spreads**2))
+        # From n rows, the log of a standard deviation is known to within 1 / √(2n).
+        with np.errstate(all="ignore"):
+            doubt = np.log(np.divide(*noise.quantile([0.8413, 0.1587]))) / 2
+            beliefs.noise[:] = variance, min(np.nan_to_num(0.5 / doubt**2), 1e6)
+    return beliefs

@@ -1,0 +1,100 @@
+"""Making room in the state, and checking one that came from a file."""
+
+import math
+
+import numpy as np
+
+from ...inputs.schema import Schema
+from ...numeric.checks import require
+from ...numeric.jit import Floats, Records
+from ...numeric.pinning import arrays
+from .guard import WITNESSES
+from .history import MOST_ROWS, RINGS, History, set_edges
+from .labels import MOST_LABELS
+from .state import State, new_state
+
+FIRST_RING = 128
+
+
+def widened(old: State, schema: Schema, fills: Floats, options: Records, rows: int) -> State:
+    """A copy for a schema with more columns, in which the `rows` so far hold `fills`."""
+    state = new_state(schema)
+    history = _with_rings(state.history, len(old.history.times))
+    state = state._replace(history=history, labels=old.labels)
+    has_new_inputs = len(history.origins) > len(old.history.origins)
+    for (path, new), (_, kept) in zip(arrays(state), arrays(old)):
+        if not (has_new_inputs and path.startswith((".dynamics", ".history.edges"))):
+            new[tuple(map(slice, kept.shape))] = kept
+    if has_new_inputs:  # The terms are laid out anew, so their fits start again.
+        state.dynamics.progress["first"] = old.labels.tally["count"]
+        step = history.clock["step"][0] if options["memory_in_seconds"] else 1.0
+        set_edges(history, options["memory"] / (step or 1.0))
+    for column, fill in enumerate(fills, len(old.guard.low)):
+        blank(state, column, fill)
+        is_unknown = schema.markers[column] > 0 or schema.columns[column - 1].kind == "number"
+        state.guard.rows[:, column] = np.nan if is_unknown else fill
+        state.guard.known[column] = 0 if is_unknown else rows
+        state.guard.early[:, column], state.running.last_row[column] = fill, np.nan
+    return state
+
+
+def with_room(state: State) -> State | None:
+    """With a ring that is full made longer; or None if there is none."""
+    history, labels = state.history, state.labels
+    if history.clock["rows"][0] == len(history.times) < MOST_ROWS:
+        return state._replace(history=_with_rings(history, _next_length(history.times)))
+    if labels.tally["count"][0] == len(labels.ring) < MOST_LABELS:
+        ring = _lengthened(labels.ring, _next_length(labels.ring))
+        return state._replace(labels=labels._replace(ring=ring))
+    return None
+
+
+def _next_length(ring: np.ndarray) -> int:
+    return max(2 * len(ring), FIRST_RING)
+
+
+def _with_rings(history: History, length: int) -> History:
+    rings = {name: _lengthened(getattr(history, name), length) for name in RINGS}
+    return history._replace(**rings)
+
+
+def _lengthened(ring: np.ndarray, length: int) -> np.ndarray:
+    longer = np.zeros((length, *ring.shape[1:]), ring.dtype)
+    longer[: len(ring)] = ring
+    return longer
+
+
+def blank(state: State, column: int, value: float) -> None:
+    """Make a column read as if it had always held one value."""
+    drift, term = state.drift, column + 1
+    state.guard.low[column] = state.guard.high[column] = value
+    drift.rows[column] = drift.moments.mean[0, term] = value
+    drift.trends[:, term] = drift.moments.cov[0, term] = drift.moments.cov[0, :, term] = 0.0
+    drift.factor[column] = drift.factor[:, column] = 0.0
+
+
+def check(state: State) -> None:
+    """Compiled code follows these counts without checking bounds."""
+    guard, history, labels = state.guard, state.history, state.labels
+    counts, progress = guard.counts[0], state.dynamics.progress[0]
+    require(0 <= counts["done"] <= counts["released"] <= len(guard.queue), "queue")
+    require(counts["done"] < counts["released"] or not counts["released"], "queue")
+    require((guard.queue >= 0) & (guard.queue <= WITNESSES), "queue")
+    require((guard.next_place >= 0) & (guard.next_place < WITNESSES) & (guard.known >= 0), "guard")
+    require(len({len(getattr(history, name)) for name in RINGS}) == 1, "history")
+    rings = (
+        (history.clock["rows"], history.times, MOST_ROWS),
+        (labels.tally["count"], labels.ring, MOST_LABELS),
+    )
+    for count, ring, most in rings:
+        require(
+            len(ring).bit_count() == 1
+            and 0 <= count[0] <= (math.inf if len(ring) == most else len(ring)),
+            "rings",
+        )
+    require(
+        0 <= progress["first"] <= labels.tally["count"][0] <= state.running.progress["scored"][0],
+        "counts",
+    )
+    require(np.isfinite(history.times).all() and np.isfinite(labels.ring["time"]).all(), "times")
+    require(0 <= progress["credit"] < 1 and np.isfinite(history.edges).all(), "counts")

@@ -1,0 +1,73 @@
+"""Filling unknown features from the known ones, as if the features were jointly normal.
+
+With the known columns first, the covariance's factor is L = [[A, 0], [B, C]]. The unknown ones then
+have the mean m_u + B A⁻¹ (x_k - m_k), and the covariance C Cᵀ.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...kdtree.moments import Moments, covariance
+from ...numeric.jit import Floats, Ints, compiled
+from ...numeric.linalg import factorise, forward
+
+PRIOR_ROWS = 2.0  # That say that the features are independent
+
+
+class Filling(NamedTuple):
+    order: Ints  # The columns in use, the known ones first
+    counts: Ints  # How many of those are known, and how many there are
+    factor: Floats
+    whitened: Floats
+
+
+def new_filling(columns: int) -> Filling:
+    order, counts = np.zeros(columns, np.int64), np.zeros(2, np.int64)
+    return Filling(order, counts, np.zeros((columns, columns)), np.zeros(columns))
+
+
+@compiled
+def fill(row: Floats, whole: Moments, markers: Ints, rows: int, work: Filling, out: Floats) -> None:
+    """Copy a row's features, filling them by slot 0 of `whole`. Marker columns tell nothing."""
+    order, factor, mean, cov = work.order, work.factor, whole.mean[0], whole.cov[0]
+    known = unknown = 0
+    for c in range(1, len(row)):
+        out[c] = row[c]
+        if math.isnan(row[c]):
+            unknown += 1
+        elif markers[c] >= 0:
+            order[known] = c
+            known += 1
+    work.counts[0] = work.counts[1] = n = known
+    if not unknown:
+        return
+    for c in range(1, len(row)):
+        if math.isnan(row[c]):
+            order[n] = c
+            n += 1
+    work.counts[1] = n
+    for a in range(n):
+        work.whitened[a] = row[order[a]] - mean[order[a]]
+        for b in range(a + 1):
+            factor[a, b] = covariance(cov, order[a], order[b])
+        factor[a, a] *= 1 + PRIOR_ROWS / rows
+    factorise(factor, 0, n)
+    forward(factor, work.whitened, 0, known)
+    for a in range(known, n):
+        out[order[a]] = mean[order[a]]
+        for b in range(known):
+            out[order[a]] += factor[a, b] * work.whitened[b]
+
+
+@compiled
+def variance_of_filling(work: Filling, slopes: Floats) -> float:
+    """Of a line with these slopes, given what `fill` could not know."""
+    total, factor, n = 0.0, work.factor, work.counts[1]
+    for b in range(work.counts[0], n):
+        along = slopes[work.order[b]] / factor[b, b] if factor[b, b] else 0.0
+        for a in range(b + 1, n):
+            along += slopes[work.order[a]] * factor[a, b]
+        total += along * along
+    return total

@@ -1,0 +1,28 @@
+"""The posterior of one input's coefficients in the RESPONSE model, for showing to users."""
+
+import numpy as np
+
+from ...numeric.jit import Floats
+from .dynamics import FADE_STEPS
+from .linear import RESPONSE
+from .state import State
+
+
+def window_posterior(state: State, which: int, inputs: int) -> tuple[Floats, Floats]:
+    """The mean and covariance of the coefficients of its present value, and of each window."""
+    linear, edges = state.dynamics.linear, state.history.edges
+    summary, n = linear.summary[0], inputs * len(edges)
+    levels, changes = np.tril(linear.moments[:, :-1]), np.triu(linear.moments[:, 1:]).T
+    lower = (1 - summary["persistence"]) ** 2 * levels + summary["persistence"] * changes
+    scatter = summary["weight"] * (lower + np.tril(lower, -1).T)
+    spreads = np.sqrt(np.diag(levels)[:n])
+    fades = np.repeat(1 / (1 + np.append(0, edges[:-1]) / FADE_STEPS), inputs)
+    scales = np.divide(fades, spreads, np.zeros(n), where=spreads > 1e-12 * np.abs(linear.mean[:n]))
+    precision = scatter[:n, :n] * np.outer(scales, scales) + np.diag(
+        linear.precisions[RESPONSE, :n]
+    )
+    errors = linear.coefficients[RESPONSE] - np.eye(len(scatter))[-1]
+    noise = max(errors @ scatter @ errors, 0.0) / summary["weight"]
+    cov = noise * np.linalg.inv(precision) * np.outer(scales, scales)
+    own = slice(which, n, inputs)
+    return linear.coefficients[RESPONSE, own], cov[own, own]

@@ -1,0 +1,102 @@
+"""A feature's step response, from the linear model on the inputs' history."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from ..bayes.distributions import check_level
+from ..inputs.schema import Features
+from ..local.adaptive.engine import AdaptiveEngine
+from ..local.adaptive.windows import window_posterior
+from ..local.rows import RowPort
+from ..numeric.jit import Floats
+
+LAGS = np.geomspace(0.05, 200, 36)  # The time constants that are tried, in steps
+
+
+class Response(NamedTuple):
+    """What `BayesianLWR.response` returns. Times are in the units of `t`: seconds, for dates.
+
+    Attributes
+    ----------
+    times, mean, lower, upper
+        The time since the step, and the target's change by then, with its band.
+    gain
+        Where the change ends: the steady-state slope.
+    dead_time, time_constant
+        Of the first-order lag that fits the course best.
+    """
+
+    times: Floats
+    mean: Floats
+    lower: Floats
+    upper: Floats
+    gain: float
+    dead_time: float
+    time_constant: float
+
+    @property
+    def band(self) -> tuple[Floats, Floats]:
+        return self.lower, self.upper
+
+    @property
+    def settling_time(self) -> float:
+        """A time by which the course is well over."""
+        return float(
+            min(
+                2 * self.dead_time
+                + 6 * self.time_constant
+                + self.times[min(8, len(self.times) - 1)],
+                self.times[-1],
+            )
+        )
+
+
+def step_response(port: RowPort, feature: Hashable, at: Features, level: float) -> Response:
+    check_level(level, "level")
+    engine = port.engine
+    if not isinstance(engine, AdaptiveEngine) or not engine.schema.degree:
+        raise ValueError("a response needs the self-tuning model, at degree 1 or 2")
+    if not engine.state.dynamics.linear.summary["due"][0]:
+        raise ValueError("a response needs a history: teach the model with t, and a memory above 0")
+    inputs = [column.feature for column in engine.schema.columns if column.numeric]
+    if feature not in inputs:
+        raise ValueError(f"there is no response to {feature!r}, only to {inputs}")
+    means = engine.state.dynamics.linear.mean[: len(inputs)].tolist()
+    port.ask(dict(zip(inputs, means)) | dict(at), None)
+    gain = engine.posterior(port.steps).gradient[feature]
+
+    history = engine.state.history
+    coefficients, cov = window_posterior(engine.state, inputs.index(feature), len(inputs))
+    steps, starts, lengths = (
+        np.arange(history.edges[-1] + 1),
+        history.edges[:-1],
+        np.diff(history.edges),
+    )
+    # [step, term]: how much of the present, and of each window, has seen the step
+    seen = np.clip((steps[:, None] - starts) / np.maximum(lengths, 1e-9), 0, 1) * (lengths > 0)
+    seen = np.column_stack([np.ones(len(steps)), seen])
+    linear = seen @ coefficients
+    # The whole model's gain at this point differs from the linear one's, as the response builds up.
+    progress = seen @ coefficients**2 / (coefficients @ coefficients + 1e-300)
+    mean = linear + (gain.mu - linear[-1]) * progress
+    variance = np.einsum("st,tu,su->s", seen, cov, seen)
+    variance += max(gain.sigma**2 - variance[-1], 0.0) * progress**2
+    half_width = scipy.special.ndtri(0.5 + level / 2) * np.sqrt(variance)
+    step, timing = history.clock["step"][0], _first_order(steps, mean)
+    band = mean - half_width, mean + half_width
+    return Response(step * steps, mean, *band, gain.mu, *(float(step * each) for each in timing))
+
+
+def _first_order(steps: Floats, course: Floats) -> tuple[float, float]:
+    """The dead time and time constant, in steps, that fit best. Early steps count for more."""
+    at = np.unique(np.geomspace(1, len(steps), 80).astype(int)) - 1
+    weights = np.gradient(at + 0.0) / (at + 8) if len(at) > 1 else np.ones(1)
+    # A row shows the effect of its own inputs, so with no dead time the response starts at step 0.
+    elapsed = np.maximum(steps[at] + 1 - steps[:, None], 0)
+    shapes = -np.expm1(-elapsed / LAGS[:, None, None])  # [lag, dead time, step]
+    explained = (shapes @ (weights * course[at])) ** 2 / np.maximum(shapes**2 @ weights, 1e-300)
+    lag, dead_time = np.unravel_index(np.argmax(explained), explained.shape)
+    return float(dead_time), float(LAGS[lag])

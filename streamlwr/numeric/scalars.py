@@ -1,0 +1,65 @@
+"""Small functions of numbers for compiled code."""
+
+import math
+
+from .jit import Floats, compiled, vectorised
+
+GOLDEN = 0.6180339887498949
+
+
+@compiled
+def clip(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
+
+
+@compiled
+def is_same(a: float, b: float) -> bool:
+    """Equal, or both unknown."""
+    return a == b or (math.isnan(a) and math.isnan(b))
+
+
+@compiled
+def spread_evenly(turn: int) -> float:
+    """In [0, 1). Successive turns cover it evenly, and need no state of a random generator."""
+    return turn * GOLDEN % 1.0
+
+
+@compiled
+def running_rate(seen: float, slowest: float) -> float:
+    """The step of a plain mean of `seen` values, until it becomes an exponential one."""
+    return max(1 / seen, slowest)
+
+
+@vectorised
+def exp_minus(x: float) -> float:
+    """exp(-x) for x ≥ 0, to within 1e-11. Unlike the library's, it vectorises."""
+    u = min(x, 40.0) * (-1 / 64)
+    e = 1 + u * (1 + u * (1 / 2 + u * (1 / 6 + u * (1 / 24 + u * (1 / 120 + u * (1 / 720))))))
+    e *= e
+    e *= e
+    e *= e
+    e *= e
+    e *= e
+    return e * e
+
+
+@compiled
+def select(values: Floats, n: int, k: int) -> float:
+    """The k-th smallest of the first n values, from 0, which are reordered (Hoare's FIND)."""
+    start, stop = 0, n
+    while True:
+        pivot, below = values[(start + stop) // 2], start
+        for i in range(start, stop):  # Swapping always, so that there is no branch to mispredict
+            value = values[i]
+            values[i], values[below] = values[below], value
+            below += value < pivot
+        if k < below:
+            stop = below
+            continue
+        start = below
+        for i in range(below, stop):
+            value = values[i]
+            values[i], values[start] = values[start], value
+            start += not value > pivot
+        if k < start:
+            return float(pivot)
