@@ -9,6 +9,7 @@ from .models.bases import PolynomialBasis, RadialBasis
 from .models.basis import BasisRegression
 from .models.gaussian_process import GaussianKernel, GaussianProcessBasis
 from .models.local import BayesianLWR
+from .models.monitor import Monitor
 from .models.response import Response
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "GaussianProcessBasis",
     "KnownNoise",
     "LogNormalNoise",
+    "Monitor",
     "NormalGamma",
     "PolynomialBasis",
     "Posterior",

@@ -4,6 +4,7 @@ from .bayes.priors import NormalGamma
 from .kdtree.capacity import EMPTY_TREE, fold_excess
 from .models.basis import BasisRegression
 from .models.local import BayesianLWR
+from .models.monitor_detector import compile_scan
 
 
 def compile_all() -> None:
@@ -13,6 +14,7 @@ def compile_all() -> None:
         model.learn_one({"x": 0.0}, 0.0)
         model.posterior({"x": 0.0})
     fold_excess(EMPTY_TREE)
+    compile_scan()
 
 
 def _line(x: dict[str, float]) -> list[float]:

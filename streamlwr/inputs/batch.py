@@ -27,6 +27,7 @@ class Batch(NamedTuple):
     targets: Floats
     weights: Floats
     times: Floats
+    numbers: Ints | None = None  # What a monitor's events call the rows
 
 
 class BadRow(ValueError):

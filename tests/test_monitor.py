@@ -1,0 +1,210 @@
+import copy
+import datetime as dt
+import pickle
+
+import numpy as np
+import pytest
+import scipy
+from helpers import frame, row
+from river import base, checks
+
+from streamlwr import BayesianLWR, Monitor
+from streamlwr.models.monitor_detector import DECAYS, LABEL, RAISED, WINDOWS, scan
+from streamlwr.models.monitor_errors import fit_components, fit_detector, without_spikes
+
+NOISE, NORMAL = 0.1, 1500
+
+
+def noise(rng, n, correlation=0.0):
+    """With a standard deviation of 1."""
+    shocks = rng.normal(size=n + 200) * np.sqrt(1 - correlation**2)
+    return scipy.signal.lfilter([1], [1, -correlation], shocks)[200:]
+
+
+def plant(rng, n, correlation=0.0, shift=0.0):
+    X = rng.random((n, 2)) + np.array([shift, 0])
+    return X, np.sin(3 * X[:, 0]) + X[:, 1] + NOISE * noise(rng, n, correlation)
+
+
+def fed(monitor, X, y):
+    monitor.learn_many(frame(X), y)
+    return monitor
+
+
+@pytest.fixture(scope="module")
+def _watching():
+    return fed(Monitor(normal_until=NORMAL), *plant(np.random.default_rng(0), NORMAL + 100))
+
+
+@pytest.fixture
+def monitor(_watching):
+    return copy.deepcopy(_watching)
+
+
+ONSET = NORMAL + 100
+
+
+@pytest.mark.parametrize("correlation", [0.0, 0.9])
+def test_healthy_data_raises_few_events(rng, correlation):
+    monitor = fed(Monitor(normal_until=NORMAL), *plant(rng, NORMAL + 10_000, correlation))
+    assert len(monitor.events) <= 2 and monitor.watching_from == NORMAL
+
+
+def labels_of(errors):
+    labels = np.zeros(len(errors), LABEL)
+    labels["error"] = errors
+    return labels
+
+
+@pytest.mark.parametrize("correlation", [0.0, 0.7])
+@pytest.mark.parametrize("rows", [1000, 10_000])
+def test_false_events_come_as_often_as_was_set(rng, correlation, rows):
+    detector, raised = fit_detector(labels_of(noise(rng, 8000, correlation)), rows), 0
+    labels, done = labels_of(noise(rng, 40 * rows, correlation)), 0
+    statistics = np.empty((len(labels), len(WINDOWS)))
+    while done < len(labels):
+        done += scan(detector, labels[done:], statistics)
+        raised += detector["change"][0] == RAISED
+    assert 5 <= raised <= 50
+
+
+def test_the_statistic_is_that_of_generalised_least_squares(rng):
+    normal = noise(rng, 2000, 0.8) + noise(rng, 2000)
+    detector = fit_detector(labels_of(normal), 1e12)
+    detector["spike"], detector["bias"], detector["volatility"] = np.inf, 0, -1e12
+    errors, statistics = noise(rng, 500, 0.8), np.empty((500, len(WINDOWS)))
+    scan(detector, labels_of(errors), statistics)
+    own, lags = detector[0], np.abs(np.subtract.outer(*[np.arange(500)] * 2))
+    white = fit_components(without_spikes(normal)[0])[0]
+    cov = white * np.eye(500) + (DECAYS ** lags[..., None]) @ own["variances"]
+    for at, window in enumerate(WINDOWS[:8]):
+        weights = np.linalg.solve(cov, step := np.arange(500) >= 500 - window)
+        shift, variance = weights @ errors / (weights @ step), 1 / (weights @ step)
+        assert statistics[-1, at] == pytest.approx(shift / np.sqrt(variance), abs=0.02)
+
+
+def test_a_step_is_raised_soon_and_stays_open_while_it_lasts(rng, monitor):
+    X, y = plant(rng, 3200)
+    fed(monitor, X[:3000], y[:3000] - 2 * NOISE)
+    [event] = monitor.events
+    assert monitor.alarm and event.end_row is None and event["raised_row"] <= ONSET + 25
+    assert abs(event.start_row - ONSET) <= 10 and event.size == pytest.approx(-0.2, abs=0.03)
+    [event] = fed(monitor, X[3000:], y[3000:]).events
+    assert not monitor.alarm and abs(event.end_row - ONSET - 3000) <= 10
+    assert event.size == pytest.approx(-0.2, abs=0.03) and event.start_time is None
+
+
+@pytest.mark.parametrize("rows", [2000, 12_000])
+def test_a_ramp_is_one_event_and_is_not_learned(rng, monitor, rows):
+    X, y = plant(rng, rows)
+    event = fed(monitor, X, y + np.linspace(0, 5 * NOISE, rows)).events[-1]
+    assert len(monitor.events) <= 2 and event.raised_row < ONSET + rows / 4
+    assert monitor.alarm and event.size == pytest.approx(5 * NOISE, rel=0.15)
+
+
+def test_a_further_step_is_an_event_of_its_own(rng, monitor):
+    X, y = plant(rng, 600)
+    first, second = fed(monitor, X, y + np.repeat([0.3, 0.9], 300)).events
+    assert first.end_row == second.start_row == pytest.approx(ONSET + 300, abs=3)
+    assert (first.size, second.size) == pytest.approx((0.3, 0.9), abs=0.05)
+
+
+def test_spikes_are_no_events(rng, monitor):
+    X, y = plant(rng, 1000)
+    y[100], y[300:302], y[500], y[700] = 5, -40, -9999, 1.7e308
+    assert not fed(monitor, X, y).events
+
+
+def test_new_conditions_are_learned_and_then_watched(rng, monitor):
+    fed(monitor, *plant(rng, 1500, shift=1.3))
+    assert not monitor.events and monitor.unfamiliar[0].start_row == ONSET
+    X, y = plant(rng, 100, shift=1.3)
+    [event] = fed(monitor, X, y + 3 * NOISE).events
+    assert event.size == pytest.approx(0.3, abs=0.06)
+
+
+def test_inputs_that_creep_into_new_ground_are_no_fault(rng, monitor):
+    X = rng.random((2000, 2)) + np.arange(2000)[:, None] * [1 / 1500, 0]
+    fed(monitor, X, np.sin(3 * X[:, 0]) + X[:, 1] + NOISE * noise(rng, 2000))
+    assert monitor.unfamiliar and not monitor.events
+
+
+def test_a_fault_is_not_learned_with_new_conditions(rng, monitor):
+    for rows, shift in ((300, 0), (1000, 1.3)):
+        X, y = plant(rng, rows, shift=shift)
+        fed(monitor, X, y + 5 * NOISE)
+    assert monitor.alarm
+    assert not fed(monitor, *plant(rng, 200, shift=1.3)).alarm
+
+
+def test_dynamics_sharpen_the_reference(rng):
+    feed = np.repeat(rng.normal(size=400), 10)
+    y = scipy.signal.lfilter([0] * 5 + [0.2], [1, -0.8], feed) + NOISE * noise(rng, 4000)
+    y[3500:] += 4 * NOISE
+    monitor = fed(Monitor(normal_until=3000), feed, y)
+    assert monitor.usual_error < 2 * NOISE and 3500 <= monitor.events[-1].raised_row < 3525
+
+
+def test_rows_batches_and_saved_files_agree(rng, tmp_path):
+    (X, y), (far, high) = plant(rng, 300), plant(rng, 30, shift=2)
+    X, y = np.vstack([X, far]), np.append(y + (np.arange(300) > 250), high)
+    whole, single = fed(Monitor(normal_until=200), X, y), Monitor(normal_until=200)
+    for at, (x, target) in enumerate(zip(map(row, X), y)):
+        score = single.score_one(x, target)
+        single.learn_one(x, target)
+        assert (score >= 1) == single.alarm
+        if at in (0, 120, 270):
+            single.save(tmp_path / "m")
+            single = pickle.loads(pickle.dumps(Monitor.load(tmp_path / "m")))
+    assert whole.events and whole.unfamiliar
+    assert (single.events, single.unfamiliar) == (whole.events, whole.unfamiliar)
+
+
+def test_the_normal_period_may_end_at_a_time(rng):
+    (X, y), start = plant(rng, 500), dt.datetime(2024, 1, 1, tzinfo=dt.UTC)
+    monitor = Monitor(normal_until=start + dt.timedelta(hours=300))
+    monitor.learn_many(
+        frame(X), y + (np.arange(500) >= 400), start.timestamp() + 3600 * np.arange(500)
+    )
+    assert monitor.watching_from == 300
+    assert monitor.events[-1].start_time == start.timestamp() + 3600 * 400
+    with pytest.raises(ValueError, match="need their times"):
+        monitor.clone().learn_one({"a": 1.0}, 1.0)
+
+
+@pytest.mark.parametrize("parameters", [{}, {"neighbors": 40}])
+def test_a_trained_model_is_soon_ready(rng, parameters):
+    model = fed(BayesianLWR(**parameters), *plant(rng, 1000))
+    X, y = plant(rng, 450)
+    monitor = fed(Monitor(model), X, y + 0.4 * (np.arange(450) >= 400))
+    assert monitor.watching_from == 300 and monitor.alarm and monitor.model is model
+
+
+def test_a_constant_target_that_moves_is_an_event(rng):
+    [event] = fed(
+        Monitor(normal_until=200), rng.random(400), np.repeat([7.0, 7.5], [300, 100])
+    ).events
+    assert (event.start_row, event.size) == pytest.approx((300, 0.5), abs=0.01)
+
+
+def test_bad_input_is_refused_and_changes_nothing(monitor):
+    before = pickle.dumps(monitor)
+    with pytest.raises(ValueError, match="missing"):
+        monitor.learn_one({"a": 0.5}, None)
+    with pytest.raises(ValueError, match="row 1"):
+        monitor.learn_many(frame([[0.5, 0.5], [0.5, np.inf]]), [1.0, 1.0])
+    with pytest.raises(TypeError, match="has held numbers"):
+        monitor.learn_one({"a": "high"}, 1.0)
+    assert pickle.dumps(monitor) == before
+    for parameters in (
+        {"normal_until": 0},
+        {"normal_until": "soon"},
+        {"rows_per_false_event": 0.1},
+    ):
+        with pytest.raises(ValueError, match=next(iter(parameters))):
+            Monitor(**parameters)
+
+
+def test_it_is_a_river_detector():
+    assert isinstance(Monitor(), base.SupervisedAnomalyDetector)
+    checks.check_estimator(Monitor(BayesianLWR(degree=2), 100))
