@@ -250,5 +250,5 @@ def test_a_target_is_a_feature_of_another_only_if_named(tmp_path):
         {"a", targets[1]},
         {"a", "y"},
     ]
-    assert report.read_text().count("<h1>") == 2
+    assert report.read_text().count("<article") == 2
     assert json.loads(json.dumps(summary.to_dict()))["rmse"] is None

@@ -30,6 +30,7 @@ from .flags import (
     with_flag_groups,
 )
 from .inspecting import as_text, described
+from .monitoring import WATCHING, MonitorFlags
 from .terminal import notes_and_errors, progress_bar, say, show_summary, stop_ends_input
 
 app = typer.Typer(
@@ -63,15 +64,31 @@ def replay_command(
 ) -> None:
     """Predict each row of a log, then learn it, and print the scores."""
     with notes_and_errors(resumable=learning.checkpoint is not None):
-        given = parameters.parameters()
-        # A service's first start has no model yet.
-        is_first = model and learning.save_every and not model.exists()
-        if model and not (is_first and learning.save and same_file(model, learning.save)):
-            start = _load(model, new_job, run.out, run.report, learning.checkpoint)
-            check_parameters(start, given)
-        else:
-            start = Saved([BayesianLWR(**given)])
+        start = _start(model, new_job, parameters, learning, run.out, run.report)
         _run(logs, start, as_json, text=text.options(), **vars(run), **vars(learning))
+
+
+@app.command("monitor")
+@with_flag_groups
+def monitor_command(
+    logs: Logs,
+    monitor: MonitorFlags,
+    run: RunFlags,
+    learning: LearningFlags,
+    parameters: ModelFlags,
+    text: TextFlags,
+    events: Annotated[
+        Path | None, option("The events: .csv, .jsonl, .arrow or .parquet.", "FILE", WATCHING)
+    ] = None,
+    model: Annotated[Path | None, option("A saved monitor, or model.", "FILE", FILES)] = None,
+    new_job: NewJob = False,
+    as_json: Json = False,
+) -> None:
+    """Learn what is normal, then list the target's lasting departures from it."""
+    with notes_and_errors(resumable=learning.checkpoint is not None):
+        start = _start(model, new_job, parameters, learning, run.out, run.report, events)
+        options = vars(run) | vars(learning) | {"text": text.options(), "events": events}
+        _run(logs, monitor.watching(start), as_json, **options)
 
 
 @app.command("predict")
@@ -108,6 +125,23 @@ def compile_command() -> None:
     """Compile and cache all machine code now, so that no later run has to wait."""
     with notes_and_errors(resumable=False):
         compile_all()
+
+
+def _start(
+    model: Path | None,
+    new_job: bool,
+    parameters: ModelFlags,
+    learning: LearningFlags,
+    *outputs: str | Path | None,
+) -> Saved:
+    given = parameters.parameters()
+    # A service's first start has no model yet.
+    is_first = model and learning.save_every and not model.exists()
+    if not model or (is_first and learning.save and same_file(model, learning.save)):
+        return Saved([BayesianLWR(**given)])
+    start = _load(model, new_job, learning.checkpoint, *outputs)
+    check_parameters(start, given)
+    return start
 
 
 def _load(path: Path, new_job: bool, *outputs: str | Path | None) -> Saved:

@@ -1,18 +1,18 @@
 """Saying what a saved file holds."""
 
 import datetime as dt
-import inspect
 import shlex
 from pathlib import Path
 from typing import Any
 
 from streamlwr.models.basis import BasisRegression
+from streamlwr.models.monitor import Monitor
 from streamlwr.saving import container
 
 from ..replaying import checkpoint, fleet
 from ..replaying.fleet import Fleet, Key
 from ..replaying.lengths import spelled
-from ..replaying.models import KINDS, Model, parameters_of
+from ..replaying.models import KINDS, Model, parameters_set
 from ..replaying.prequential import Progress
 from ..replaying.saved import SEVERAL, Saved, pending_in, template_of
 from ..replaying.seen import Seen
@@ -64,11 +64,9 @@ def _words(value: Any) -> str:
 
 
 def _set_parameters(model: Model) -> dict[str, Any]:
-    defaults = inspect.signature(type(model)).parameters
     return {
         name: spelled(value) if isinstance(value, dt.timedelta) else value
-        for name, value in parameters_of(model).items()
-        if value != defaults[name].default
+        for name, value in parameters_set(model).items()
     }
 
 
@@ -79,6 +77,9 @@ def _learning(held: Model | Fleet, progress: dict[Key, Progress]) -> dict[str, A
         features |= dict.fromkeys(map(str, model.features))
         counts["learned"] += model.n_learned
         counts["distrusted"] += model.n_distrusted
+        if isinstance(model, Monitor):
+            counts["events"] = counts.get("events", 0) + len(model.events)
+            counts["open_events"] = counts.get("open_events", 0) + model.alarm
     found = {"features": list(features), **counts}
     if isinstance(held, Fleet):
         return found | {"keys": len(held), "first_keys": list(held)[:SHOWN_KEYS]}

@@ -6,6 +6,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -18,6 +19,7 @@ from ..replaying.output import disconnect
 from ..replaying.scores import Summary
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+SHOWN_EVENTS = 20
 STOPS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")  # Those that the system has
 
 
@@ -127,6 +129,34 @@ def show_summary(summary: Summary, to_stderr: bool) -> None:
     for target, own in summary.targets.items():
         console.print(f"\n{printable(target)}: {', '.join(_label_counts(own))}")
         _show_scores(console, own)
+    if summary.events is not None:
+        _show_events(console, summary.events, summary.unfamiliar or [])
+
+
+def _show_events(
+    console: Console, events: list[dict[str, Any]], spells: list[dict[str, Any]]
+) -> None:
+    """With rows counted from 1, as in every message."""
+    console.print(
+        f"\nEvents: {len(events):,}" + f"; the last {SHOWN_EVENTS}:" * (len(events) > SHOWN_EVENTS)
+    )
+    for event in events[-SHOWN_EVENTS:]:
+        name = event["target"] + (f" of {event['key']}" if event["key"] is not None else "")
+        start, raised, end = (_moment(event, which) for which in ("start", "raised", "end"))
+        words = [f"{name} {event['size']:+.3g} from {start}", f"raised at {raised}"]
+        words += [f"ended at {end}" if end else "still open"]
+        words += [f"best explained by {event['cause']}"] if event["cause"] else []
+        console.print(printable(f"  {', '.join(words)}"))
+    if spells:
+        rows, first = sum(spell["rows"] for spell in spells), _moment(spells[0], "start")
+        console.print(
+            f"Unfamiliar inputs, learned and not watched: {rows:,} rows, the first at {first}"
+        )
+
+
+def _moment(found: dict[str, Any], which: str) -> str:
+    row, time = found[f"{which}_row"], found[f"{which}_time"]
+    return "" if row is None else time if isinstance(time, str) else f"row {row + 1:,}"
 
 
 def _counted(*counts: tuple[int | None, str]) -> list[str]:
@@ -144,7 +174,7 @@ def _label_counts(summary: Summary) -> list[str]:
 
 
 def _show_scores(console: Console, summary: Summary) -> None:
-    if summary.coverage is None:
+    if summary.coverage is None or summary.events is not None:
         return
     table = Table(box=None, pad_edge=False)
     table.add_column("")

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..logs.clock import DaysSoFar
-from ..logs.joins import TARGET, State
+from ..logs.joins import TARGET, State, marked
 from ..logs.joins_horizon import Horizon
 from ..logs.joins_labels import Labels
 from ..logs.joins_long import Long, Pivot
@@ -47,6 +47,8 @@ class Feed:
         self._horizon: Horizon | None = None
         self._labels = Labels(self._lab.more, state) if self._lab else None
         self.features: dict[str, bool] = {}  # Each that has come, and whether it has had a value
+        self.time_kind: pa.DataType | None = None  # What the seconds in `t` stand for
+        self.numbered: int | None = None  # If set, rows get a `number` that counts on from it.
         self.is_settled = True  # Whether every row that has been read has been given
 
     def open(self) -> None:
@@ -54,6 +56,10 @@ class Feed:
         tables = iter(self.reader)
         first = next(tables)
         self._tables, job = itertools.chain([first], tables), self.reader.job
+        if self.reader.is_dated:
+            self.time_kind = pa.timestamp("us", getattr(first["time"].type, "tz", None))
+        elif "time" in first.column_names:
+            self.time_kind = pa.float64()
         if self._lab:
             self._lab.follow(job, self.log.is_live)
         if job.long:
@@ -104,6 +110,10 @@ class Feed:
                 rows = self._horizon.join(rows)
             if self._labels:
                 rows = self._labels.join(rows)
+            if self.numbered is not None:
+                counts = self.numbered + np.cumsum(marked(rows, "shown"), dtype=int)
+                rows = rows.append_column("number", [np.maximum(counts - 1, 0)])
+                self.numbered = int(counts.max(initial=self.numbered))
             for name in rows.column_names:
                 if name.startswith(FEATURE) and not self.features.get(name[len(FEATURE) :]):
                     is_empty = rows[name].is_null(nan_is_null=True).to_numpy().all()

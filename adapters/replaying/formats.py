@@ -3,7 +3,7 @@
 import functools
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,21 +15,27 @@ import pyarrow.parquet
 from .columns import ByColumn, table_of, taken
 
 ANSWERS = ("prediction", "lower", "upper", "surprise", "left_out")
+ALARM = "alarm"  # A monitor's further answer
 _FORMULA = r"^(\s*[-=+@＝＋－＠]|[\t\r])"
 
 
-def named(results: Mapping[str | None, ByColumn], time: str | None, key: str | None) -> ByColumn:
+def named(
+    results: Mapping[str | None, ByColumn],
+    time: str | None,
+    key: str | None,
+    answers: Sequence[str] = ANSWERS,
+) -> ByColumn:
     """The output for each target's results: a row for each row of the log."""
     first = next(iter(results.values()))
     columns = {name: first[ours] for name, ours in ((time, "time"), (key, "key")) if name}
     for target, own in results.items():
         if target is not None:
             columns[target] = own["y"]
-        for ours in ANSWERS:
+        for ours in answers:
             name = f"{target}_{ours}" if len(results) > 1 else ours
             while name in columns or name in results:  # The log's own column keeps its name.
                 name += "_"
-            columns[name] = own[ours] == 1 if ours == "left_out" else own[ours]
+            columns[name] = own[ours] == 1 if ours in ("left_out", ALARM) else own[ours]
     return taken(columns, np.flatnonzero(first["shown"])) if "shown" in first else columns
 
 

@@ -5,6 +5,7 @@ from typing import Any, Protocol, Self
 
 from streamlwr.inputs.batch import Action, Batch
 from streamlwr.models.local import BayesianLWR
+from streamlwr.models.monitor import Monitor
 from streamlwr.numeric.jit import Ints
 from streamlwr.saving import container
 
@@ -37,7 +38,7 @@ class Model(Protocol):
     def from_contents(cls, contents: container.Contents, prior: Any = None) -> Self: ...
 
 
-KINDS: dict[str, type[Model]] = {BayesianLWR.KIND: BayesianLWR}
+KINDS: dict[str, type[Model]] = {BayesianLWR.KIND: BayesianLWR, Monitor.KIND: Monitor}
 # Measured: a new model for each of its columns, each value with its share of the tree and of the
 # history, and the size at which a model stops growing.
 COLUMN_BYTES, VALUE_BYTES, GROWN_BYTES = 50_000, 50, 300_000_000
@@ -64,4 +65,18 @@ def footprint(model: Model, rows: int) -> int:
 
 
 def parameters_of(model: Model) -> dict[str, Any]:
-    return {name: getattr(model, name) for name in inspect.signature(type(model)).parameters}
+    """A monitor's include those of its model."""
+    own = {name: getattr(model, name) for name in inspect.signature(type(model)).parameters}
+    return parameters_of(own.pop("model")) | own if isinstance(model, Monitor) else own
+
+
+def parameters_set(model: Model) -> dict[str, Any]:
+    """Those that differ from the defaults."""
+    defaults = parameters_of(type(model)())
+    return {name: value for name, value in parameters_of(model).items() if value != defaults[name]}
+
+
+def regressor_of(model: Model) -> BayesianLWR:
+    regressor = model.model if isinstance(model, Monitor) else model
+    assert isinstance(regressor, BayesianLWR)
+    return regressor

@@ -15,7 +15,7 @@ from ..logs.joins import first_reaching
 from ..logs.roles import FEATURE
 from .columns import ByColumn, appended, mask_of, taken
 from .lengths import is_time
-from .models import Model
+from .models import Model, regressor_of
 
 Results = dict[str, Floats]  # By column, each with a value for every row
 RENAMED = {"mu": "prediction", "suspect": "left_out"}  # The model's other answers keep their names.
@@ -67,6 +67,7 @@ class Player:
             t = numbers - 1.0 if self.schedule.clock == "rows" else np.full(n, np.nan)
         own = {"row": rows["row"], "y": rows["y"], "t": t, "due": due, "left_out": np.zeros(n)}
         table = own | {name: rows[name] for name in rows if name.startswith(FEATURE)}
+        table |= {"number": rows["number"]} if "number" in rows else {}
         if waiting is not None:
             table = appended(waiting, table)
         first, due = before.pending, table["due"]
@@ -122,7 +123,7 @@ class Player:
             if name.startswith(FEATURE)
         }
         targets = table["y"].copy()
-        batch = Batch(features, targets, np.ones(len(targets)), table["t"])
+        batch = Batch(features, targets, np.ones(len(targets)), table["t"], table.get("number"))
         asked, before = steps[actions == _PREDICT], self._counts()
         is_sound = np.ones(len(targets), bool)
         while True:
@@ -160,7 +161,7 @@ class Player:
             return
         numbers = [batch.targets, *(v for v in batch.features.values() if not isinstance(v, Text))]
         odd = (np.abs([values[later] for values in numbers]) > LARGEST).any(axis=0)
-        odd |= np.isnan(batch.times[later]) & is_time(getattr(self.model, "half_life", None))
+        odd |= np.isnan(batch.times[later]) & is_time(regressor_of(self.model).half_life)
         if odd.any():
             self.model.clone().prequential(batch, later[odd], Action.LEARN)
 
@@ -196,4 +197,5 @@ class Player:
             "learned": model.n_learned,
             "distrusted": model.n_distrusted,
             "blanked": model.n_blanked,
+            "turns": getattr(model, "n_turns", 0),
         }

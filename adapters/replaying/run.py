@@ -44,6 +44,7 @@ def replay(
     save: StrPath | None = None,
     save_every: RowsOrTime | None = None,
     report: StrPath | None = None,
+    events: StrPath | None = None,
     checkpoint: StrPath | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -57,7 +58,7 @@ def replay(
     source
         A file or folder, a list of them, "-" for standard input, a data frame or an Arrow reader.
     model
-        A model or `Fleet`, which is trained in place; the path of a saved one, whose job stands
+        A model, `Monitor` or `Fleet`, trained in place; the path of a saved one, whose job stands
         for the arguments from `target` to `confidence_level`; or None for a new `BayesianLWR`.
         With `key` or several targets, a single model is only the template of the new ones.
     target
@@ -94,6 +95,8 @@ def replay(
         `save_every`, the run goes on from that file if it is there.
     report
         A file for a page about the run.
+    events
+        With a `Monitor` as the model, a file for its events.
     checkpoint
         A file in which to keep progress, and from which the same call resumes.
     workers, scheduler
@@ -133,7 +136,7 @@ def replay(
     )
     often = whole_length(save_every, "--save-every")
     options = Options(
-        learn, follow, out, format, save, often, report, checkpoint, workers, scheduler
+        learn, follow, out, format, save, often, report, checkpoint, workers, scheduler, events
     )
     session = Session(source, model, job, options, stop or threading.Event())
     session.run(progress)

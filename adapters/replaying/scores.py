@@ -1,6 +1,7 @@
 """Adding up a replay's errors."""
 
 import math
+import operator
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -48,6 +49,10 @@ class Summary:
     problems: list[str]
     model: Model | Fleet | None = field(repr=False)  # As the run left it
     targets: dict[str, "Summary"] = field(default_factory=dict)
+    # For monitors: what they found in all runs so far, and how many are past their normal period
+    events: list[dict[str, Any]] | None = None
+    unfamiliar: list[dict[str, Any]] | None = None
+    watching: int | None = None
 
     @property
     def fleet(self) -> Fleet | None:
@@ -56,6 +61,8 @@ class Summary:
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         own = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "model"}
+        for name in ("events", "unfamiliar", "watching") if self.events is None else ():
+            del own[name]
         return own | {"targets": {name: one.to_dict() for name, one in self.targets.items()}}
 
     def __getitem__(self, name: str) -> Any:
@@ -68,6 +75,11 @@ class Summary:
             for name in ("learned", "distrusted", "blanked", "pending", "scored", "left_out")
         }
         counts |= dict.fromkeys(("rmse", "mae", "coverage", "model"))
+        if all(one.events is not None for one in targets.values()):
+            counts["watching"] = sum(one.watching or 0 for one in targets.values())
+            for name, order in (("events", "raised_row"), ("unfamiliar", "start_row")):
+                listed = (each for one in targets.values() for each in getattr(one, name))
+                counts[name] = sorted(listed, key=operator.itemgetter(order))
         return replace(next(iter(targets.values())), **counts, baselines={}, targets=targets)
 
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+from streamlwr.models.monitor import Monitor
 from streamlwr.saving.container import StrPath, atomically
 
 from ..logs.sources import Source
@@ -20,9 +21,10 @@ from . import output, setup
 from .checkpoint import Checkpoint
 from .cluster import open_cluster
 from .columns import ByColumn, columns_of
+from .events import EventLog, check_events_path
 from .feed import Feed
 from .fleet import Fleet
-from .formats import named
+from .formats import ALARM, ANSWERS, named
 from .job import NO_CLOCK, Job
 from .journal import journal_path
 from .paths import check_paths, replacing
@@ -58,6 +60,7 @@ class Session:
         from_file = isinstance(model, Saved | str | os.PathLike)
         job = setup.job_for(run, given, options.learn)
         options.check(job)
+        check_events_path(options.events, template_of(run.models[0]))
         need = setup.need_of(run, given, job, options, from_file)
         self._feed = feed = Feed(source, job, need, run.feed, self._between_rounds)
         self._check_paths(job)
@@ -71,6 +74,11 @@ class Session:
         self._is_callers_fleet = options.learn and run.models[0] is model
         self._totals = np.zeros((len(run.models), SCORES))
         self._pages = self._new_pages() if options.report else []
+        self._events: EventLog | None = None
+        self._turns: int | None = None  # Of the events, when their file was last written
+        if isinstance(template_of(run.models[0]), Monitor):
+            self._events = EventLog(feed.targets, feed.time_kind)
+            feed.numbered = sum(one.rows for one in run.progress[0].values())
 
     def run(self, progress: Callable[[int, float], None] | None) -> None:
         """Play the log. A live one cannot be played again, so a failure keeps what it gave."""
@@ -120,15 +128,20 @@ class Session:
         if self._feed.job.key and strangers and not options.learn:
             some = ", ".join(map(repr, strangers[:10]))
             self._feed.problems.append(f"{len(strangers)} keys have no trained model: {some}")
+        if self._events:
+            self._events.update(self._run.models)
+            self._feed.problems += self._events.problems()
         each = [self._summary(at) for at in range(len(running.targets))]
         try:
+            if self._events and options.events:
+                self._events.write(options.events, self._failures)
             if options.report:
-                from ..report.page import joined
+                from ..report.page import render
 
-                pages = [p.render(s, m) for p, s, m in zip(self._pages, each, self._run.models)]
+                page = render(self._pages, each, self._feed.job)
                 tag = "resumable" if options.checkpoint else None
                 with replacing(options.report, self._failures) as to, atomically(to, tag) as file:
-                    file.write(joined(pages).encode())
+                    file.write(page.encode())
         except BaseException:
             self._save_what_is_safe()
             raise
@@ -150,16 +163,17 @@ class Session:
             )
         out = None if options.out == "-" else options.out
         journalled = options.checkpoint or (options.save_every and out)
-        outputs = out, options.save, options.report, options.checkpoint
+        outputs = out, options.save, options.report, options.checkpoint, options.events
         labels = [job.labels] if job.labels else []
         check_paths(log, labels, *outputs, journal_path(journalled) if journalled else None)
 
     def _new_pages(self) -> list["Report"]:
         from ..report.page import Report
 
-        reader = self._feed.reader
+        reader, is_new = self._feed.reader, not setup.is_trained(self._run.models[0])
         return [
-            Report(reader, reader.roles._replace(target=target)) for target in self._feed.targets
+            Report(reader, reader.roles._replace(target=target), is_new)
+            for target in self._feed.targets
         ]
 
     def _output_to(self, out: StrPath) -> output.Output:
@@ -181,11 +195,25 @@ class Session:
         if self._output:  # First, since someone may be waiting for it.
             by_target = dict(zip(self._running.targets, results))
             roles = self._feed.reader.roles
-            self._output.write(named(by_target, roles.time, roles.key))
+            answers = (*ANSWERS, ALARM) if self._events else ANSWERS
+            self._output.write(named(by_target, roles.time, roles.key, answers))
+        if self._events and self._options.events and self._feed.log.is_live:
+            self._publish(self._events, self._options.events, results[0])
         self._totals += [row_scores(own).sum(axis=1) for own in results]
         self._rows = int(self._totals[0, ROWS])
         for page, own in zip(self._pages, results if len(results[0]["row"]) else ()):
             page.add_results(pa.table(own))
+
+    def _publish(self, events: EventLog, path: StrPath, rows: ByColumn) -> None:
+        """Rewrite a live run's file of events whenever one has begun or ended."""
+        turns = sum(runner.tally["turns"] for runner in self._running.runners)
+        if turns != self._turns:
+            is_some = self._turns is not None and "key" in rows
+            self._running.flush()
+            keys = set(rows["key"].cast(pa.string()).to_pylist()) if is_some else None
+            events.update(self._run.models, keys)
+            events.write(path, self._failures)
+            self._turns = turns
 
     def _between_rounds(self) -> None:
         if self._stop.is_set():
@@ -233,4 +261,5 @@ class Session:
             keys=len(runner.played) if feed.job.key else None,
             problems=feed.problems,
             model=self._run.models[at],
+            **(self._events.of(running.targets[at]) if self._events else {}),
         )

@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-import inspect
+import datetime as dt
 import logging
 import os
 import weakref
@@ -18,7 +18,7 @@ from streamlwr.saving.container import StrPath
 from .fleet import Fleet, Key
 from .job import NO_CLOCK, Job
 from .lengths import Length, is_time
-from .models import KINDS, Model, parameters_of
+from .models import KINDS, Model, parameters_of, parameters_set, regressor_of
 from .output import check_output
 from .paths import same_file
 from .prequential import Player, Progress
@@ -43,6 +43,7 @@ class Options:
     checkpoint: StrPath | None
     workers: int | None
     scheduler: str | None
+    events: StrPath | None = None
 
     def check(self, job: Job) -> None:
         check_output(self.out, self.format)
@@ -61,7 +62,7 @@ class Options:
 def starting_point(model: Start, options: Options) -> Saved:
     """What the run goes on from. A run that saves as it goes takes up its own last save."""
     if isinstance(model, str | os.PathLike):
-        start = load(model, options.out, options.report, options.checkpoint)
+        start = load(model, options.out, options.report, options.checkpoint, options.events)
     elif isinstance(model, Saved):
         start = model
     elif model is None:
@@ -71,15 +72,15 @@ def starting_point(model: Start, options: Options) -> Saved:
         start = Saved([model if options.learn else copy.deepcopy(model)])
     else:
         raise TypeError(
-            f"replay takes a BayesianLWR or a Fleet, not {type(model).__name__}. "
+            f"replay takes a BayesianLWR, a Monitor or a Fleet, not {type(model).__name__}. "
             "For other River models, use iter_arrow"
         )
     if options.save_every and options.save and os.path.exists(options.save):
         template = template_of(start.models[0])
         if (last := Saved.load(options.save, template)).job:
-            defaults = inspect.signature(type(template)).parameters
-            given = parameters_of(template).items()
-            check_parameters(last, {n: value for n, value in given if value != defaults[n].default})
+            if (kind := template_of(last.models[0]).KIND) != template.KIND:
+                raise ValueError(f"{options.save} holds a {kind}, not a {template.KIND}")
+            check_parameters(last, parameters_set(template))
             logger.info("Going on from %s.", options.save)
             return last
     return start
@@ -123,9 +124,13 @@ def need_of(start: Saved, given: Job, job: Job, options: Options, from_file: boo
         next(iter(m.values()), template) if isinstance(m, Fleet) else m for m in start.models
     ]
     learned = [name for model in trained for name in model.features if isinstance(name, str)]
-    widths = getattr(template, "bandwidth", None)
+    widths = regressor_of(template).bandwidth
     parameters = parameters_of(template) if options.learn else {}
-    timed = [f"--{name.replace('_', '-')}" for name, value in parameters.items() if is_time(value)]
+    timed = [
+        f"--{name.replace('_', '-')}"
+        for name, value in parameters.items()
+        if is_time(value) or isinstance(value, dt.date)
+    ]
     return Need(
         features=list(dict.fromkeys(learned)),
         spellings=[n for n in widths if isinstance(n, str)] if isinstance(widths, Mapping) else [],
@@ -147,7 +152,7 @@ def fit_to(start: Saved, job: Job) -> None:
     """Give each target a model of its own, or a fleet."""
     count = len(job.target or [None])
     if len(start.models) < count:
-        if start.job or _is_trained(start.models[0]):
+        if start.job or is_trained(start.models[0]):
             raise ValueError("a trained model has one target, so it cannot start several")
         start.models = [copy.deepcopy(start.models[0]) for _ in range(count)]
     if job.key is not None and not isinstance(start.models[0], Fleet):
@@ -167,7 +172,7 @@ def with_clock(start: Saved, job: Job, model: Start) -> Job:
     counts = _counted.get(template_of(cast(Model, model))) if is_in_memory else None
     if counts and not start.job:
         start.progress[0] |= {key: Progress(rows) for key, rows in counts.items()}
-    elif not start.job and _is_trained(start.models[0]):
+    elif not start.job and is_trained(start.models[0]):
         logger.info("Using no clock: the log has no time, and the model no count of its rows.")
         return dataclasses.replace(job, time=NO_CLOCK)
     logger.info("The log has no time, so its row number is the clock. --time none gives no clock.")
@@ -180,7 +185,7 @@ def keep_count(run: Saved) -> None:
         _counted[template_of(model)] = {key: one.rows for key, one in progress.items()}
 
 
-def _is_trained(model: Model | Fleet) -> bool:
+def is_trained(model: Model | Fleet) -> bool:
     return bool((isinstance(model, Fleet) and len(model)) or template_of(model).n_learned)
 
 

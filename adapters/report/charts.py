@@ -1,7 +1,11 @@
-"""The report's pictures, as PNG data addresses. They are pixels, so no name in them can act."""
+"""The report's pictures, as PNG data addresses.
+
+No name from the log is drawn: the page has those as text, in the browser's own fonts.
+"""
 
 import base64
 import io
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,31 +13,30 @@ from matplotlib import dates
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
+from streamlwr.models.response import Response
 from streamlwr.numeric.jit import Floats
 
 from ..replaying.scores import SCORED, SQUARED
-from .statistics import LEVELS, Buckets
+from .changes import Changes
+from .sample import Buckets
+from .statistics import LEVELS
 
 BLUE, INK, GREY, ORANGE = "#2563eb", "#1f2937", "#9ca3af", "#d97706"
+SHADES = {"normal period": "#16a34a", "unfamiliar inputs": "#6b7280", "event": "#dc2626"}
+SMOOTHED_POINTS = 150
+Span = tuple[str, float, float]  # One of SHADES, from a row to a row
 
 
-def band(traces: Floats, rows: np.ndarray, is_dated: bool, target: str, level: float) -> str:
-    """`traces` has the rows of digest.TRACED. `rows` stands in for times that cannot be drawn."""
-    figure, ax = _figure(10.5, 2.7)
-    times, actual, prediction, lower, upper = traces
-    across: Any = rows
-    if is_dated and (np.diff(times) >= 0).all() and np.abs(times).max() < 3e10:
-        across = (1e3 * times).astype("M8[ms]")
-        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator())
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
-    else:
-        ax.set_xlabel("row")
-    ax.fill_between(
-        across, lower, upper, color=BLUE, alpha=0.2, lw=0, label=f"{100 * level:g}% interval"
-    )
+def band(traces: Floats, is_dated: bool, level: float) -> str:
+    """`traces` has the rows of `statistics.TRACED`, then the error."""
+    figure, ax = _figure(10.5, 2.5)
+    rows, times, actual, prediction, lower, upper, _ = traces
+    across = _across(ax, rows, times, is_dated)(rows)
+    label = f"{100 * level:g}% interval"
+    ax.fill_between(across, lower, upper, color=BLUE, alpha=0.2, lw=0, label=label)
     ax.plot(across, prediction, color=BLUE, lw=1, label="prediction")
-    ax.plot(across, actual, ".", color=INK, ms=3, label="actual")
-    ax.set_ylabel(target[:40], parse_math=False)
+    size = 7 if np.count_nonzero(~np.isnan(actual)) < 60 else 3
+    ax.plot(across, actual, ".", color=INK, ms=size, label="actual")
     # A glitch, or the first rows' wide intervals, must not flatten everything else.
     if not np.isnan(prediction).all():
         low, high = np.nanquantile(np.append(actual, prediction), [0.01, 0.99])
@@ -43,10 +46,40 @@ def band(traces: Floats, rows: np.ndarray, is_dated: bool, target: str, level: f
     return _png(figure, ax)
 
 
+def signed_error(
+    traces: Floats, is_dated: bool, frozen: Changes | None, spans: Sequence[Span]
+) -> str:
+    figure, ax = _figure(10.5, 2.7)
+    rows, times, errors = traces[[0, 1, -1]]
+    place = _across(ax, rows, times, is_dated)
+    lines = [(rows, errors, BLUE, "this run")]
+    if frozen:
+        groups = np.array_split(
+            np.arange(1, len(frozen.rows)), min(SMOOTHED_POINTS, len(frozen.rows) - 1)
+        )
+        own = [np.array([np.median(a[g]) for g in groups]) for a in (frozen.rows, frozen.errors)]
+        lines.append((own[0], own[1], ORANGE, "a model of the start of the log"))
+    reach = 0.0
+    for at, values, colour, label in lines:
+        known = ~np.isnan(values)
+        ax.plot(place(at[known]), values[known], color=colour, lw=1.2, label=label)
+        settled = np.abs(values[known][np.count_nonzero(known) // 20 :])
+        reach = max(reach, float(np.quantile(settled, 0.995)) if len(settled) else 0.0)
+    for kind, colour in SHADES.items():
+        for at, (_, *ends) in enumerate(span for span in spans if span[0] == kind):
+            style = {"color": colour, "alpha": 0.16 if kind == "event" else 0.1, "lw": 0.8}
+            ax.axvspan(*place(np.array(ends)), label=None if at else kind, **style)
+    ax.axhline(0, color=INK, lw=0.7)
+    if reach:
+        ax.set_ylim(-1.3 * reach, 1.3 * reach)
+    ax.set_ylabel("actual − predicted")
+    return _png(figure, ax)
+
+
 def rolling_error(errors: Buckets, with_baselines: bool) -> str:
     figure, ax = _figure(6.2, 3.1)
     means = errors.means()
-    window = np.ones(max(means.shape[1] // 25, 1))
+    window = np.ones(max(means.shape[1] // (25 if errors.sums[SCORED].sum() > 500 else 8), 1))
     scored = np.convolve(means[SCORED], window, "valid")
     rows = errors.length * (np.arange(len(scored)) + len(window))
     lines = [("streamlwr", BLUE), ("running mean", GREY), ("last target", ORANGE)]
@@ -57,7 +90,8 @@ def rolling_error(errors: Buckets, with_baselines: bool) -> str:
     if np.nanmax(means[SQUARED]) > 0:
         ax.set_yscale("log")
         decades = np.log10(np.divide(*ax.get_ylim()[::-1]))
-        ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 3 else (1,)))
+        steps = range(1, 10) if decades < 0.7 else (1, 2, 5) if decades < 3 else (1,)
+        ax.yaxis.set_major_locator(LogLocator(subs=steps))
         ax.yaxis.set_major_formatter("{x:g}")
         ax.yaxis.set_minor_formatter(NullFormatter())
     ax.set(xlabel="row", ylabel=f"RMSE of the last {errors.length * len(window):,} rows")
@@ -74,6 +108,31 @@ def coverage(actual: Floats) -> str:
     return _png(figure, ax)
 
 
+def response(found: Response, unit: str, length: float) -> str:
+    """With time in a `unit` of that `length`."""
+    figure, ax = _figure(3.4, 1.9)
+    shown = found.times <= found.settling_time
+    times = np.append([-0.08 * found.settling_time, 0], found.times[shown]) / length
+    mean, lower, upper = (np.append([0, 0], a[shown]) for a in (found.mean, *found.band))
+    ax.fill_between(times, lower, upper, color=BLUE, alpha=0.2, lw=0)
+    ax.plot(times, mean, color=BLUE, lw=1.4)
+    ax.axhline(0, color=INK, lw=0.7)
+    if found.dead_time:
+        ax.axvline(found.dead_time / length, color=ORANGE, lw=1, ls="--")
+    ax.set_xlabel(f"{unit} after the step")
+    return _png(figure)
+
+
+def _across(ax: Any, rows: Floats, times: Floats, is_dated: bool) -> Any:
+    """Label the axis, and return what places rows on it: at their dates, if those are in order."""
+    if not (is_dated and (np.diff(times) >= 0).all() and np.abs(times).max() < 3e10):
+        ax.set_xlabel("row")
+        return lambda at: np.maximum(at, rows[0]) + 1
+    ax.xaxis.set_major_locator(locator := dates.AutoDateLocator())
+    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    return lambda at: (1e3 * np.interp(at, rows, times)).astype("M8[ms]")
+
+
 def _figure(width: float, height: float) -> tuple[Figure, Any]:
     figure = Figure((width, height), dpi=150, layout="constrained")
     ax = figure.subplots()
@@ -83,7 +142,8 @@ def _figure(width: float, height: float) -> tuple[Figure, Any]:
     return figure, ax
 
 
-def _png(figure: Figure, ax: Any) -> str:
-    ax.legend(frameon=False, ncols=3, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
+def _png(figure: Figure, ax: Any = None) -> str:
+    if ax:
+        ax.legend(frameon=False, ncols=5, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
     figure.savefig(image := io.BytesIO(), format="png")
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()

@@ -1,52 +1,80 @@
-"""Which features a trained model leans on, from its posteriors at rows that it has kept."""
+"""What a trained model makes of each feature, at rows sampled from the log."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from streamlwr.kdtree.capacity import raw_rows
+from streamlwr.inputs.batch import Action, Batch, Text
 from streamlwr.models.local import BayesianLWR
+from streamlwr.models.response import Response
+from streamlwr.numeric.jit import Floats, Ints
 
-QUERIES = 60
+QUERIES, LEAST_ROWS, MOST_ROWS = 4000, 8, 300  # For each model
+UNKNOWN_DOUBT = (
+    0.8  # With this share of an interval due to doubt of the mean, the model is guessing.
+)
 
 
 class Effect(NamedTuple):
     name: str
-    size: float  # How far the target typically moves when the feature moves by its own spread
-    slopes: list[float]  # The 10%, 50% and 90% points of the local slopes; empty for a category
+    size: float  # The mean change of the prediction when the feature takes another row's value
+    slopes: list[float]  # The 10%, 50% and 90% points of that change per unit; empty for a category
 
 
-def effects(models: Iterable[BayesianLWR], queries: int = QUERIES) -> list[Effect]:
-    """The largest first."""
-    sizes, slopes = defaultdict(list), defaultdict(list)
-    for model in models:
-        rows, columns = raw_rows(model._engine.tree)[:, 1:], model._engine.schema.columns
-        if not len(rows) or not model.degree:
+def effects(trained: Iterable[tuple[BayesianLWR, Batch]]) -> list[Effect]:
+    """Of each model at its own rows, the largest first."""
+    changes, slopes = (defaultdict[Hashable, list[float]](list) for _ in range(2))
+    for model, batch in trained:
+        names, n = [name for name in model.features if name in batch.features], len(batch.targets)
+        if not (names and n and model.n_learned):
             continue
-        centre, spread = rows.mean(axis=0), rows.std(axis=0)
-        for row in rows[np.linspace(0, len(rows) - 1, min(queries, len(rows))).astype(int)]:
-            x = {c.feature: value for c, value in zip(columns, row.tolist()) if c.numeric}
-            x |= {c.feature: c.category for c, v in zip(columns, row) if c.category and v == 1}
-            for column, value in zip(columns, row):
-                if column.kind == "absent" and value == 1:
-                    del x[column.feature]
-            fit, shifts = model.posterior(x).coefficients.mu[1:], defaultdict[str, float](float)
-            for at, column in enumerate(columns):
-                if column.numeric and column.feature in x:
-                    slopes[str(column.feature)].append(fit[at])
-                    sizes[str(column.feature)].append(abs(fit[at]) * spread[at])
-                elif column.kind == "category":
-                    shifts[str(column.feature)] += fit[at] * (row[at] - centre[at])
-            for name, shift in shifts.items():
-                sizes[name].append(abs(shift))
-    found = [
-        Effect(
-            name,
-            float(np.mean(values)),
-            np.quantile(slopes[name], [0.1, 0.5, 0.9]).tolist() if slopes[name] else [],
-        )
-        for name, values in sizes.items()
-    ]
+        rng = np.random.default_rng(0)
+        size = min(max(QUERIES // len(names), LEAST_ROWS), MOST_ROWS)
+        rows, others = rng.integers(n, size=(2, size))
+        before = _predictions(model, batch, rows, rows, None)
+        for name in names:
+            change = _predictions(model, batch, rows, others, name) - before
+            if not isinstance(values := batch.features[name], Text):
+                moves = values[others] - values[rows]
+                slopes[name] += (change / np.where(moves, moves, np.nan)).tolist()
+            changes[name] += np.abs(change).tolist()
+    found = []
+    for name, sizes in changes.items():
+        known = [slope for slope in slopes[name] if np.isfinite(slope)] or [0.0]
+        points = np.quantile(known, [0.1, 0.5, 0.9]).tolist() if slopes[name] else []
+        found.append(Effect(str(name), float(np.mean(sizes)), points))
     return sorted(found, key=lambda effect: -effect.size)
+
+
+def responses(model: BayesianLWR, names: Iterable[str]) -> dict[str, Response]:
+    """For those of the features that have one. A model without a history has none."""
+    found = {}
+    for name in names:
+        try:
+            found[name] = model.response(name)
+        except ValueError:
+            continue
+    return found
+
+
+def unknown_share(model: BayesianLWR, batch: Batch) -> float:
+    """The share of the rows whose inputs are far from all that the model has learned."""
+    found = model.prequential(batch, np.arange(len(batch.targets)), Action.PREDICT, 0.68)
+    scales = (found.upper - found.lower) / 2
+    return float(np.mean((found.mean_scale > UNKNOWN_DOUBT * scales) & (scales > 0)))
+
+
+def _predictions(
+    model: BayesianLWR, batch: Batch, rows: Ints, others: Ints, swapped: Hashable
+) -> Floats:
+    features: dict[Hashable, Floats | Text] = {}
+    for name, values in batch.features.items():
+        at = others if name == swapped else rows
+        if isinstance(values, Text):
+            features[name] = Text(values.codes[at], values.categories)
+        else:
+            features[name] = values[at]
+    asked = Batch(features, batch.targets[rows], batch.weights[rows], batch.times[rows])
+    return model.prequential(asked, np.arange(len(rows)), Action.PREDICT).mu

@@ -1,140 +1,189 @@
 """One self-contained page that says whether to trust the model."""
 
-import datetime as dt
-import itertools
-import math
+from collections.abc import Sequence
 from importlib import resources
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from streamlwr.extras import require
+from streamlwr.inputs.batch import Batch
+from streamlwr.models.monitor import Monitor
 
 from ..logs.roles import Roles, RowReader
-from ..replaying.fleet import Fleet
-from ..replaying.scores import ROWS, SCORED, Summary, coverage_of, errors_of
-from .effects import QUERIES, effects
-from .statistics import Digest
+from ..replaying.fleet import Fleet, Key
+from ..replaying.job import Job
+from ..replaying.models import Model, regressor_of
+from ..replaying.saved import template_of
+from ..replaying.scores import ROWS, SCORED, Summary
+from . import verdicts
+from .changes import Changes, changes_in, excursions_in
+from .effects import Effect, effects, responses, unknown_share
+from .problems import lasting, problems_of, settings_of, unit_for
+from .sample import batch_in
+from .statistics import Statistics
+from .verdicts import Verdict
 
-SHOWN_KEYS, SHOWN_FEATURES, SAMPLED_MODELS = 2000, 40, 6
+SHOWN_KEYS, SHOWN_FEATURES, SHOWN_RESPONSES, SHOWN_EVENTS = 2000, 40, 12, 200
+SAMPLED_MODELS = 6
 
 
-class Report(Digest):
-    def __init__(self, reader: RowReader, roles: Roles) -> None:
-        super().__init__()
+class Report(Statistics):
+    """One target's part of the page."""
+
+    def __init__(self, reader: RowReader, roles: Roles, is_new: bool) -> None:
+        super().__init__(is_new)
         require("matplotlib", "plot")
-        self._jinja, self.reader, self.roles = require("jinja2", "plot"), reader, roles
+        require("jinja2", "plot")
+        self.reader, self.roles = reader, roles
 
-    def render(self, summary: Summary, model: Any) -> str:
-        environment = self._jinja.Environment(
-            autoescape=True, undefined=self._jinja.StrictUndefined
-        )
-        environment.filters |= {"number": _number, "percent": _percent, "count": "{:,}".format}
-        template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
-        if isinstance(model, Fleet):
-            sampled = list(itertools.islice(model, SAMPLED_MODELS))
-            found = effects((cast(Any, model[key]) for key in sampled), QUERIES // 3)
-        else:
-            found = effects([model])
-        keys: list[dict[str, Any]] = [
-            {"name": name, "rows": int(totals[ROWS]), "coverage": coverage_of(totals)}
-            | {predictor: errors["rmse"] for predictor, errors in errors_of(totals).items()}
-            for name, totals in self.by_key.items()
+    def section(self, summary: Summary, job: Job) -> dict[str, Any]:
+        """What the template shows."""
+        assert summary.model is not None
+        held, is_monitor = summary.model, summary.events is not None
+        batches = {key: batch_in(own.rows.table()) for key, own in self.followed.items()}
+        changes: dict[Key, Changes] = {}
+        for key, own in () if is_monitor else self.followed.items():
+            changes |= {key: found} if (found := changes_in(own.labels.table())) else {}
+        events = summary.events or [
+            event._asdict() | {"key": key, "cause": None}
+            for key, found in changes.items()
+            for event in found.events
         ]
-        keys.sort(key=lambda row: -(row["prediction"] or 0) / (row["running mean"] or math.inf))
-        page: str = environment.from_string(template).render(
-            summary=summary,
-            roles=self.roles,
-            files=[file.name for file in self.reader.log.files],
-            verdicts=self._verdicts(summary),
-            charts=self._charts(summary),
-            run_length=self.trace.length,
-            first_key=next(iter(self.by_key)),
-            ranges=self.extremes,
-            effects=found[:SHOWN_FEATURES],
-            surprises=self.surprises,
-            problems=self._problems(summary),
-            keys=keys[:SHOWN_KEYS] if summary.keys else [],
-        )
-        return page
+        changed = {key for key, found in changes.items() if found.is_changed}
+        keys = verdicts.key_rows(self.by_key, summary, changed | {event["key"] for event in events})
 
-    def _charts(self, summary: Summary) -> dict[str, str]:
+        # The charts are of one key: that with the largest event, or else the weakest.
+        by_size = sorted(events, key=lambda event: -abs(event["size"]) / event["usual_error"])
+        candidates = [*(event["key"] for event in by_size), *(row["name"] for row in keys)]
+        key = next((key for key in candidates if key in self.followed), None)
+        sampled = list(dict.fromkeys([key, *batches]))[:SAMPLED_MODELS] if batches else []
+        models = {key: _model_of(held, key) for key in sampled}
+        model = models.get(key, template_of(held))
+        found_effects = effects((regressor_of(models[key]), batches[key]) for key in sampled)
+        watched = model.watching_from if isinstance(model, Monitor) else None
+        watched = changes[key].first_row if key in changes else watched
+
+        parts = verdicts.parts_of(self.scores.table(), summary.confidence_level)
+        if is_monitor:
+            judged = self._judge_monitor(summary, model, batches.get(key))
+        else:
+            judged = self._judge(summary, parts, changes, keys)
+        if batches and not summary.baselines and model.n_learned:
+            share = unknown_share(regressor_of(model), batches[key])
+            judged += verdicts.on_inputs(share, "so its predictions there are guesses")
+        spans = [("normal period", 0, watched)] if watched else []
+        for kind, listed, end in (
+            ("event", events, "end_row"),
+            ("unfamiliar inputs", summary.unfamiliar or [], "last_row"),
+        ):
+            spans += [(kind, one["start_row"], one[end]) for one in listed if one["key"] == key]
+        return {
+            "summary": summary,
+            "roles": self.roles,
+            "is_monitor": is_monitor,
+            "verdicts": judged,
+            "grade": verdicts.worst(judged),
+            "headline": verdicts.headline(judged, is_monitor),
+            "key": key,
+            "charts": self._charts(summary, key, changes.get(key), spans) if batches else {},
+            "run_length": self.followed[key].trace.length if batches else 1,
+            "parts": parts,
+            "events": events[-SHOWN_EVENTS:],
+            "excursions": excursions_in(batches[key], watched)[:SHOWN_FEATURES] if watched else [],
+            "ranges": self.extremes,
+            "effects": found_effects[:SHOWN_FEATURES],
+            "responses": self._responses(model, found_effects, summary),
+            # One row this far out is to be expected in a log of this length.
+            "surprises": [row for row in self.surprises if row["surprise"] * summary.scored < 1],
+            "problems": problems_of(self, summary, self.reader.is_dated),
+            "settings": settings_of(job, template_of(held), summary),
+            "keys": [row | {"rows": int(row["totals"][ROWS])} for row in keys[:SHOWN_KEYS]],
+        }
+
+    def _judge(
+        self, summary: Summary, parts: Any, changes: dict[Key, Changes], keys: list[dict[str, Any]]
+    ) -> list[Verdict]:
+        if summary.coverage is None:
+            return [Verdict(verdicts.DOUBTFUL, "Skill", "No row could be scored.")]
+        return [
+            verdicts.on_skill(summary, self.scores.table()),
+            verdicts.on_coverage(summary, *parts),
+            verdicts.on_changes(changes, summary, self.scores.table()),
+            *([verdicts.on_keys(keys)] if summary.keys else []),
+        ]
+
+    def _judge_monitor(self, summary: Summary, model: Model, batch: Batch | None) -> list[Verdict]:
+        unfamiliar = sum(spell["rows"] for spell in summary.unfamiliar or ())
+        share = min(unfamiliar / max(self.labelled, 1), 1.0)
+        judged = [verdicts.on_events(summary)]
+        judged += verdicts.on_inputs(share, "which learned them and could see no fault there")
+        if isinstance(model, Monitor) and model.usual_error and batch and batch.numbers is not None:
+            is_normal = (batch.numbers < (model.watching_from or 0)) & ~np.isnan(batch.targets)
+            if np.count_nonzero(is_normal) >= verdicts.LEAST_SCORED:
+                judged.append(verdicts.on_reference(model.usual_error, batch.targets[is_normal]))
+        return judged
+
+    def _charts(
+        self, summary: Summary, key: Key, frozen: Changes | None, spans: list[Any]
+    ) -> dict[str, str]:
         from . import charts
 
-        whole, seen = self.trace.means(), self.trace.rows
-        labels = self.reader.is_dated, self.roles.target or "", summary.confidence_level
-        pictures = {
-            "whole": charts.band(
-                whole, self.trace.length * np.arange(1.0, whole.shape[1] + 1), *labels
-            )
-        }
-        if self.trace.length > 1:
-            rows = np.arange(seen - self.recent.shape[1], seen) + 1.0
-            pictures["recent"] = charts.band(self.recent, rows, *labels)
+        own, is_dated, level = self.followed[key], self.reader.is_dated, summary.confidence_level
+        whole, last = own.trace.means(), own.recent[0, -1]
+        pictures = {"whole": charts.band(whole, is_dated, level)}
+        if own.trace.length > 1:
+            pictures["recent"] = charts.band(own.recent, is_dated, level)
         if scored := self.errors.sums[SCORED].sum():
+            spans = [(kind, start, last if end is None else end) for kind, start, end in spans]
+            spans = [span for span in spans if span[2] >= whole[0, 0]]
+            pictures["signed"] = charts.signed_error(whole, is_dated, frozen, spans)
+        if scored and summary.events is None:
             pictures["errors"] = charts.rolling_error(self.errors, bool(summary.baselines))
             pictures["coverage"] = charts.coverage(self.covered / scored)
         return pictures
 
-    def _verdicts(self, summary: Summary) -> list[tuple[bool, str]]:
-        """Each with whether it is good news."""
-        if summary.coverage is None or summary.mae is None:
-            return [(False, "No row has a target, so nothing could be scored.")]
-        verdicts = []
-        if summary.baselines:
-            # By MAE, which one glitch or the very first row does not swamp.
-            mae, name = min(
-                (errors["mae"] or 0.0, name) for name, errors in summary.baselines.items()
+    def _responses(
+        self, model: Model, found: list[Effect], summary: Summary
+    ) -> list[dict[str, Any]]:
+        from . import charts
+
+        names = [effect.name for effect in found if effect.slopes][:SHOWN_RESPONSES]
+        shown, is_dated = [], self.reader.is_dated
+        for name, response in responses(regressor_of(model), names).items():
+            bare = "units of time" if summary.time else "rows"
+            unit = unit_for(response.settling_time / 2) if is_dated else (bare, 1.0)
+            dead_time = lasting(response.dead_time, is_dated) + ("" if is_dated else f" {bare}")
+            low, high = response.lower[-1], response.upper[-1]
+            if low * high <= 0:  # An effect that may be none has no dead time to show.
+                response = response._replace(dead_time=0.0)
+            shown.append(
+                {"name": name, "gain": response.gain, "low": low, "high": high}
+                | {"dead_time": dead_time if response.dead_time else None}
+                | {"is_clear": low * high > 0, "chart": charts.response(response, *unit)}
             )
-            if summary.mae < mae:
-                gain = 1 - summary.mae / mae
-                text = f"Its mean error is {gain:.0%} below the better baseline's, the {name}."
-                verdicts.append((gain > 0.02, text))
-            else:
-                verdicts.append((False, f"Its mean error is no lower than the {name} baseline's."))
-        level, scored = summary.confidence_level, self.errors.sums[SCORED].sum()
-        margin = 0.02 + 2 * math.sqrt(level * (1 - level) / scored)
-        off = summary.coverage - level
-        how = "hold" if abs(off) <= margin else "are too wide" if off > 0 else "are too narrow"
-        text = (
-            f"Its {100 * level:g}% intervals {how}: they cover {summary.coverage:.1%} of the rows."
-        )
-        return [*verdicts, (abs(off) <= margin, text)]
-
-    def _problems(self, summary: Summary) -> list[str]:
-        rows, problems = summary.rows, list(summary.problems)
-        unlabelled = rows - self.labelled
-        for count, what in (
-            (summary.distrusted, "taken for a glitch, and not learned"),
-            (unlabelled, "without a target: predicted, and not learned"),
-            (self.untimed if summary.time else 0, "without a time"),
-            (self.backward, "earlier in time than the row before"),
-        ):
-            if count:
-                problems.append(f"{count:,} {'row' if count == 1 else 'rows'} {what}")
-        if self.longest_gap:
-            gap = self.longest_gap
-            length = (
-                dt.timedelta(seconds=gap) if self.reader.is_dated and gap < 1e13 else f"{gap:g}"
-            )
-            problems.append(f"The longest gap between rows is {length}")
-        for name, known in self.known.items():
-            if known < rows:
-                share = float(f"{100 - 100 * known / rows:.2g}")
-                problems.append(f"{name} is unknown in {rows - known:,} of the rows ({share:g}%)")
-            if known and len(set(self.extremes[name])) == 1:
-                problems.append(f"{name} never changes")
-        return problems
+        return shown
 
 
-def joined(pages: list[str]) -> str:
-    """One page with the body of each."""
-    bodies = (page.partition("<body>")[2].partition("</body>")[0] for page in pages)
-    return f"{pages[0].partition('<body>')[0]}<body>{''.join(bodies)}</body>\n</html>\n"
+def render(reports: Sequence[Report], summaries: Sequence[Summary], job: Job) -> str:
+    """The page, with a section for each target."""
+    jinja = require("jinja2", "plot")
+    environment = jinja.Environment(autoescape=True, undefined=jinja.StrictUndefined)
+    environment.filters |= {"number": verdicts.number, "percent": _percent, "count": _count}
+    template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
+    page: str = environment.from_string(template).render(
+        sections=[report.section(summary, job) for report, summary in zip(reports, summaries)],
+        files=[file.name for file in reports[0].reader.log.files],
+    )
+    return page
 
 
-def _number(value: Any) -> str:
-    return "–" if value is None else f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+def _model_of(held: Model | Fleet, key: Key) -> Model:
+    return held.get(key, held.template) if isinstance(held, Fleet) else held
+
+
+def _count(value: float) -> str:
+    return f"{int(value):,}"
 
 
 def _percent(value: float | None) -> str:

@@ -1,114 +1,124 @@
-"""What a report needs to know about a replay, gathered in bounded memory."""
+"""What a report needs to know about a run, gathered in bounded memory."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamlwr.numeric.jit import Floats
+from streamlwr.numeric.jit import Floats, Ints
 
 from ..logs.joins import marked
 from ..logs.roles import FEATURE
 from ..replaying.columns import columns_of
+from ..replaying.fleet import Key
 from ..replaying.scores import SCORED, SCORES, row_scores
+from .sample import Buckets, Sample
 
-BUCKETS = 400
-RECENT_ROWS = 240
-SURPRISES = 12
+RECENT_ROWS, RECENT_LABELS, MOST_RECENT_ROWS = 240, 12, 20_000
+LISTED_ROWS = 12
+WARM_UP_LABELS = 30  # A new model's first errors are no surprise.
+FOLLOWED_KEYS = 16
+SAMPLED_ROWS, SAMPLED_LABELS, SAMPLED_SCORES = 1000, 3000, 20_000
 LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
-TRACED = ("t", "y", "prediction", "lower", "upper")
+TRACED = ("row", "t", "y", "prediction", "lower", "upper")  # And then the signed error
 
 
-class Buckets:
-    """Sums over runs of rows, which double in length whenever there are too many."""
-
-    def __init__(self, series: int) -> None:
-        self.sums, self.counts = np.zeros((2, series, BUCKETS))
-        self.length, self.rows = 1, 0
-
-    def add(self, values: Floats) -> None:
-        """[series, row]. NaN is left out."""
-        n = values.shape[1]
-        while self.rows + n > self.length * BUCKETS:
-            self.sums, self.counts = (
-                np.pad(a[:, ::2] + a[:, 1::2], ((0, 0), (0, BUCKETS // 2)))
-                for a in (self.sums, self.counts)
-            )
-            self.length *= 2
-        bucket = (self.rows + np.arange(n)) // self.length
-        for at, series in enumerate(values):
-            known = ~np.isnan(series)
-            self.sums[at] += np.bincount(bucket[known], series[known], BUCKETS)
-            self.counts[at] += np.bincount(bucket[known], minlength=BUCKETS)
-        self.rows += n
-
-    def means(self) -> Floats:
-        used = -(-self.rows // self.length)
-        with np.errstate(invalid="ignore"):
-            return (self.sums / self.counts)[:, :used]
-
-
-class Digest:
-    """The traces follow the first key alone, since an average over keys would mean nothing."""
+class Followed:
+    """One key's course through the log. An average over keys would mean nothing."""
 
     def __init__(self) -> None:
-        self.trace, self.errors = Buckets(len(TRACED)), Buckets(SCORES)
-        self.recent = np.zeros((len(TRACED), 0))
+        self.trace, self.recent = Buckets(len(TRACED) + 1), np.zeros((len(TRACED) + 1, 0))
+        self.rows, self.labels = Sample(SAMPLED_ROWS), Sample(SAMPLED_LABELS)
+
+    def add_traces(self, traces: Floats) -> None:
+        self.trace.add(traces)
+        recent = np.hstack([self.recent, traces])[:, -MOST_RECENT_ROWS:]
+        labelled = np.flatnonzero(~np.isnan(recent[TRACED.index("y")]))[-RECENT_LABELS:]
+        first = min([max(recent.shape[1] - RECENT_ROWS, 0), *labelled[:1]])
+        self.recent = recent[:, first:]
+
+
+class Statistics:
+    """`is_new` says that the run starts from models that have learned nothing."""
+
+    def __init__(self, is_new: bool) -> None:
+        self.errors, self.scores = Buckets(SCORES), Sample(SAMPLED_SCORES)
         self.covered = np.zeros(len(LEVELS))
+        self.followed: dict[Key, Followed] = {}
+        self.by_key: dict[Key, Floats] = {}
         self.surprises: list[dict[str, Any]] = []
-        self.by_key: dict[str | None, Floats] = {}
+        self.left_out: list[dict[str, Any]] = []
         self.known: Counter[str] = Counter()
         self.extremes: dict[str, tuple[Any, Any]] = {}
         self.backward = self.untimed = self.labelled = 0
-        self.longest_gap = 0.0
-        self._latest: dict[str | None, float] = {}
+        self.longest_gap, self.steps = 0.0, Sample(SAMPLED_ROWS)
+        self._warm_up = WARM_UP_LABELS if is_new else 0
+        self._latest: dict[Key, float] = {}
 
     def add_rows(self, rows: pa.Table) -> None:
-        for name in rows.column_names:
-            if name.startswith(FEATURE):
-                feature, column = name.removeprefix(FEATURE), rows[name]
-                values = column.filter(pc.invert(pc.is_null(column, nan_is_null=True)))
-                self.known[feature] += len(values)
-                if len(values):
-                    seen = [*pc.min_max(values).as_py().values(), *self.extremes.get(feature, ())]
-                    self.extremes[feature] = min(seen), max(seen)
+        """The log's own rows, with the columns row, y and the features."""
+        rows = _renumbered(rows)
+        features = [name for name in rows.column_names if name.startswith(FEATURE)]
+        for name in features:
+            feature, column = name.removeprefix(FEATURE), rows[name]
+            values = column.filter(pc.invert(pc.is_null(column, nan_is_null=True)))
+            self.known[feature] += len(values)
+            if len(values):
+                seen = [*pc.min_max(values).as_py().values(), *self.extremes.get(feature, ())]
+                self.extremes[feature] = min(seen), max(seen)
+        for followed, is_own in self._followed_in(*_keys_of(rows)):
+            own = rows.select(["row", "y", *features]).filter(is_own)
+            followed.rows.add(own)
+            followed.labels.add(own.filter(~np.isnan(own["y"].to_numpy())))
 
     def add_results(self, results: pa.Table) -> None:
-        keyed = "key" in results.column_names
-        keys = results["key"] if keyed else pa.chunked_array([pa.nulls(len(results))])
-        coded = keys.cast(pa.string()).combine_chunks().dictionary_encode("encode")
-        names, codes, scores = (
-            coded.dictionary.to_pylist(),
-            coded.indices.to_numpy(),
-            row_scores(columns_of(results)),
-        )
+        results = _renumbered(results)
+        (names, codes), columns = _keys_of(results), columns_of(results)
+        scores, shown = row_scores(columns), marked(results, "shown")
+        is_scored = scores[SCORED] == 1
+        is_settled = is_scored & (self._scored_before(names, codes, is_scored) >= self._warm_up)
         self.errors.add(scores)
-        self.labelled += int(np.sum(marked(results, "shown") & ~np.isnan(results["y"].to_numpy())))
+        self.labelled += int(np.sum(shown & ~np.isnan(columns["y"])))
         for name, totals in zip(names, np.array([np.bincount(codes, row) for row in scores]).T):
             self.by_key[name] = self.by_key.get(name, 0.0) + totals
-        self._add_times(names, codes, results["t"].to_numpy())
+        self._add_times(names, codes[shown], columns["t"][shown])
 
-        if (first := next(iter(self.by_key))) in names:
-            own = np.array([results[name].to_numpy() for name in TRACED])[
-                :, codes == names.index(first)
-            ]
-            own = np.clip(own, -1e140, 1e140)
-            self.trace.add(own)
-            self.recent = np.hstack([self.recent, own])[:, -RECENT_ROWS:]
-        surprise = results["surprise"].to_numpy()
-        self.covered += (surprise[scores[SCORED] == 1, None] >= 1 - LEVELS).sum(axis=0)
-        worst = np.argsort(surprise)[:SURPRISES]
-        worst = results.take(worst[~np.isnan(surprise[worst])])
-        if "time" in worst.column_names:
-            worst = worst.append_column("when", worst["time"].cast(pa.string())).drop_columns(
-                "time"
-            )
-        rows = self.surprises + worst.to_pylist()
-        self.surprises = sorted(rows, key=lambda row: row["surprise"])[:SURPRISES]
+        traces = np.clip([columns[name] for name in TRACED], -1e140, 1e140)
+        traces[2, columns["left_out"] == 1] = np.nan
+        traces = np.vstack([traces, traces[2] - traces[3]])
+        for followed, is_own in self._followed_in(names, codes):
+            followed.add_traces(traces[:, is_own & shown])
 
-    def _add_times(self, names: list[str | None], codes: np.ndarray, times: Floats) -> None:
+        surprise = columns["surprise"]
+        self.covered += (surprise[is_scored, None] >= 1 - LEVELS).sum(axis=0)
+        judged = results.select([*TRACED[2:], "running mean", "last target"])
+        self.scores.add(judged.filter(is_settled))
+        worst = np.flatnonzero(is_settled)[np.argsort(surprise[is_settled])[:LISTED_ROWS]]
+        rows = self.surprises + _listed(results, worst)
+        self.surprises = sorted(rows, key=lambda row: row["surprise"])[:LISTED_ROWS]
+        left_out = np.flatnonzero(shown & (columns["left_out"] == 1))
+        self.left_out += _listed(results, left_out[: LISTED_ROWS - len(self.left_out)])
+
+    def _followed_in(self, names: list[Key], codes: Ints) -> Iterator[tuple[Followed, np.ndarray]]:
+        for code, name in enumerate(names):
+            if name not in self.followed and len(self.followed) < FOLLOWED_KEYS:
+                self.followed[name] = Followed()
+            if name in self.followed:
+                yield self.followed[name], codes == code
+
+    def _scored_before(self, names: list[Key], codes: Ints, is_scored: np.ndarray) -> Floats:
+        """For each row, how many of its key's earlier rows were scored."""
+        order = np.argsort(codes, kind="stable")
+        counts = np.cumsum(is_scored[order]) - is_scored[order]
+        within = np.empty(len(codes))
+        within[order] = counts - counts[np.searchsorted(codes[order], codes[order])]
+        earlier = [self.by_key[name][SCORED] if name in self.by_key else 0 for name in names]
+        return np.asarray(within + np.array(earlier)[codes])
+
+    def _add_times(self, names: list[Key], codes: Ints, times: Floats) -> None:
         timed = np.flatnonzero(~np.isnan(times))
         self.untimed += len(times) - len(timed)
         order = timed[np.argsort(codes[timed], kind="stable")]
@@ -120,3 +130,24 @@ class Digest:
             self._latest[names[codes[start]]] = times[stop - 1]
         self.backward += int(np.count_nonzero(times < before))
         self.longest_gap = float(np.max(times - before, initial=self.longest_gap))
+        self.steps.add(pa.table({"step": (times - before)[times > before]}))
+
+
+def _renumbered(rows: pa.Table) -> pa.Table:
+    """A monitor's rows go by the numbers that its events have for them."""
+    if "number" not in rows.column_names:
+        return rows
+    return rows.drop_columns("row").append_column("row", rows["number"])
+
+
+def _keys_of(rows: pa.Table) -> tuple[list[Key], Ints]:
+    keys = rows["key"] if "key" in rows.column_names else pa.chunked_array([pa.nulls(len(rows))])
+    coded = keys.cast(pa.string()).combine_chunks().dictionary_encode("encode")
+    return coded.dictionary.to_pylist(), coded.indices.to_numpy()
+
+
+def _listed(results: pa.Table, rows: Ints) -> list[dict[str, Any]]:
+    picked = results.take(rows)
+    if "time" in picked.column_names:
+        picked = picked.append_column("when", picked["time"].cast(pa.string())).drop_columns("time")
+    return list(picked.to_pylist())

@@ -1,0 +1,234 @@
+"""Whether to trust the model, one question at a time."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence, Set
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from streamlwr.numeric.jit import Floats
+
+from ..replaying.fleet import Key
+from ..replaying.prequential import BASELINES
+from ..replaying.scores import SCORED, Summary, coverage_of, errors_of
+from .changes import Changes
+
+GOOD, DOUBTFUL, BAD = "good", "doubtful", "bad"
+USEFUL_GAIN, LEAST_GAIN = 0.1, 0.02  # In mean error, on a baseline
+LEAST_SCORED = 20
+PARTS = 5
+SLACK = 0.02  # In coverage, beyond chance
+BLIND_RATIO = 6.0  # A check for changes that errs this many times as much as the model says little.
+NOTABLE_SHARE = 0.1  # Of the rows, with inputs that the model does not know
+
+
+class Verdict(NamedTuple):
+    grade: str
+    topic: str
+    text: str
+
+
+class Part(NamedTuple):
+    """Some of the scored rows."""
+
+    low: float  # Of the predictions
+    high: float
+    coverage: float
+    is_narrow: bool
+
+
+def worst(verdicts: Sequence[Verdict]) -> str:
+    return max((verdict.grade for verdict in verdicts), key=(GOOD, DOUBTFUL, BAD).index)
+
+
+def headline(verdicts: Sequence[Verdict], is_monitor: bool) -> str:
+    grade = worst(verdicts)
+    if is_monitor:
+        return {GOOD: "All normal", DOUBTFUL: "Worth a look", BAD: "Not normal"}[grade]
+    if {verdict.topic for verdict in verdicts if verdict.grade == BAD} == {"Relation"}:
+        return "The process has changed"
+    return {GOOD: "Can be trusted", DOUBTFUL: "Use with care", BAD: "Do not rely on it"}[grade]
+
+
+def number(value: Any) -> str:
+    return "–" if value is None else f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def on_skill(summary: Summary, scores: pa.Table) -> Verdict:
+    """By MAE, which one glitch or the very first row does not swamp."""
+    if len(scores) < LEAST_SCORED or summary.mae is None:
+        return Verdict(DOUBTFUL, "Skill", f"{counted(summary.scored, 'scored row')} cannot tell.")
+    y, *rivals = (scores[name].to_numpy() for name in ("y", *BASELINES))
+    y = np.clip(y, -1e140, 1e140)
+    own = np.abs(y - scores["prediction"].to_numpy())
+    guesses = dict(zip(BASELINES, rivals)) if summary.baselines else {"log's median": np.median(y)}
+
+    def gain(rows: slice) -> tuple[float, str]:
+        each = [(np.nan_to_num(np.abs(y - guess))[rows].mean(), n) for n, guess in guesses.items()]
+        mae, name = min(each)
+        return 1 - own[rows].mean() / mae if mae else 0.0, name
+
+    (whole, name), (lately, recent_name) = gain(slice(None)), gain(slice(-len(y) // PARTS, None))
+    if whole < LEAST_GAIN:
+        return Verdict(BAD, "Skill", f"It predicts no better than the {name}.")
+    text = f"Once warmed up, its mean error is {whole:.0%} below that of the {name}"
+    if whole < USEFUL_GAIN:
+        return Verdict(DOUBTFUL, "Skill", f"{text}, which is little.")
+    if lately < LEAST_GAIN:
+        text += f", but in the last fifth of the log it is no better than the {recent_name}."
+        return Verdict(DOUBTFUL, "Skill", text)
+    return Verdict(GOOD, "Skill", f"{text}{', the better baseline' if len(guesses) > 1 else ''}.")
+
+
+def margin(level: float, rows: float, errors: float) -> float:
+    """How far coverage may be off: the slack, and that many standard errors."""
+    return SLACK + errors * math.sqrt(level * (1 - level) / rows)
+
+
+def parts_of(scores: pa.Table, level: float) -> tuple[list[Part], list[Part]]:
+    """Along the log, and along the target's range.
+
+    That goes by the prediction: among the highest targets, even an honest interval misses often.
+    """
+    if len(scores) < PARTS * LEAST_SCORED:
+        return [], []
+    y, mu, lower, upper = (scores[n].to_numpy() for n in ("y", "prediction", "lower", "upper"))
+    is_covered = (lower <= y) & (y <= upper)
+
+    def parts(order: np.ndarray) -> Iterator[Part]:
+        for rows in np.array_split(order, PARTS):
+            coverage = float(is_covered[rows].mean())
+            is_narrow = coverage < level - margin(level, len(rows), 3)
+            yield Part(mu[rows].min(), mu[rows].max(), coverage, is_narrow)
+
+    return list(parts(np.arange(len(y)))), list(parts(np.argsort(mu, kind="stable")))
+
+
+def on_coverage(summary: Summary, along: list[Part], across: list[Part]) -> Verdict:
+    level, coverage = summary.confidence_level, summary.coverage or 0.0
+    off, allowed = coverage - level, margin(level, summary.scored, 2)
+    text = f"Its {100 * level:g}% intervals cover {coverage:.1%} of the rows"
+    if off < -allowed:
+        return Verdict(BAD if off < -2 * allowed else DOUBTFUL, "Intervals", f"{text}: too narrow.")
+    places = [(part, f"in part {at} of {PARTS} of the log") for at, part in enumerate(along, 1)]
+    places += [(p, f"where it predicts {number(p.low)} to {number(p.high)}") for p in across]
+    if narrow := [(part.coverage, place) for part, place in places if part.is_narrow]:
+        least, place = min(narrow)
+        return Verdict(DOUBTFUL, "Intervals", f"{text}, but only {least:.0%} {place}.")
+    if off > allowed:
+        return Verdict(DOUBTFUL, "Intervals", f"{text}: wider than they need be.")
+    if not places:
+        return Verdict(DOUBTFUL, "Intervals", f"{text}, which are too few to check in parts.")
+    return Verdict(
+        GOOD, "Intervals", f"{text}, and hold in each fifth of the log and of the range."
+    )
+
+
+def on_changes(changes: Mapping[Key, Changes], summary: Summary, scores: pa.Table) -> Verdict:
+    keys, learns = summary.keys, bool(summary.baselines)
+    if not changes:
+        return Verdict(DOUBTFUL, "Relation", "There are too few labels to tell whether it changed.")
+    changed = {key: found for key, found in changes.items() if found.is_changed}
+    among = f"the {len(changes)} keys checked" if keys != len(changes) else f"the {keys} keys"
+    if not changed:
+        text = "No lasting change was found" + (f" in {among}" if keys else "")
+        blur = min(found.usual_error for found in changes.values())
+        if blur > BLIND_RATIO * _latest_error(scores) > 0:
+            text += f", but one of less than about {blur:.2g} would not have shown."
+            return Verdict(DOUBTFUL, "Relation", text)
+        return Verdict(GOOD, "Relation", f"{text}.")
+    text = f"It changed in {len(changed)} of {among} ({_some(changed)})" if keys else "It changed"
+    events = [event for found in changed.values() for event in found.events]
+    if events:
+        event = max(events, key=lambda event: abs(event.size) / event.usual_error)
+        side = "above" if event.size > 0 else "below"
+        text += f": from row {event.start_row + 1:,} the target went {abs(event.size):.3g} "
+        text += f"{side} what a model of the start of the log predicts."
+    else:
+        growth = max(found.growth for found in changed.values())
+        text += f": by the end, a model of the start of the log errs {growth:.1f} times as much."
+    text += " The model follows such changes, so its errors would hide a fault." if learns else ""
+    lasts = not events or any(event.end_row is None for event in events)
+    return Verdict(BAD if lasts else DOUBTFUL, "Relation", text)
+
+
+def on_events(summary: Summary) -> Verdict:
+    """For a monitor."""
+    events = summary.events or []
+    if not summary.watching:
+        return Verdict(DOUBTFUL, "Events", "The normal period has not ended: nothing was watched.")
+    if not events:
+        return Verdict(GOOD, "Events", "None: the target kept to its normal relation.")
+    still = [event for event in events if event["end_row"] is None]
+    event = max(still or events, key=lambda event: abs(event["size"]) / event["usual_error"])
+    text = f"{counted(len(events), 'event')}, {len(still) or 'none'} still open. From row "
+    text += f"{event['start_row'] + 1:,} the target {'is' if still else 'was'} "
+    text += f"{number(abs(event['size']))} {'above' if event['size'] > 0 else 'below'} normal"
+    text += f" for {_some([event['key']])}." if summary.keys else "."
+    if event["cause"] not in (None, event["target"]):
+        text += f" The reading of {event['cause']} explains that best."
+    return Verdict(BAD if still else DOUBTFUL, "Events", text)
+
+
+def on_inputs(share: float, consequence: str) -> Iterator[Verdict]:
+    if share >= NOTABLE_SHARE:
+        text = f"In {share:.0%} of the rows they were new to the model, {consequence}."
+        yield Verdict(DOUBTFUL, "Inputs", text)
+
+
+def on_reference(usual_error: float, targets: Floats) -> Verdict:
+    """For a monitor: what its inputs are worth, from the normal period's targets."""
+    spread = float(np.std(targets))
+    text = (
+        f"Its usual error is {number(usual_error)}, where the target's spread is {number(spread)}"
+    )
+    if usual_error > (1 - USEFUL_GAIN) * spread:
+        return Verdict(DOUBTFUL, "Reference", f"{text}: only the target's own level is watched.")
+    return Verdict(GOOD, "Reference", f"{text}.")
+
+
+def key_rows(
+    by_key: Mapping[Key, Floats], summary: Summary, changed: Set[Key]
+) -> list[dict[str, Any]]:
+    """Each key's scores, and what is wrong with them. The worst come first."""
+    rows, level = [], summary.confidence_level
+    for name, totals in by_key.items():
+        errors, coverage = errors_of(totals), coverage_of(totals)
+        own, best = errors["prediction"]["mae"], min(errors[b]["mae"] or 0.0 for b in BASELINES)
+        gain = 1 - own / best if own is not None and best else None
+        faults = []
+        if summary.events is None and coverage is not None and totals[SCORED] >= LEAST_SCORED:
+            faults += ["no skill"] * (gain is not None and gain < LEAST_GAIN)
+            faults += ["narrow intervals"] * (coverage < level - margin(level, totals[SCORED], 3))
+        row = {"name": name, "totals": totals, "coverage": coverage, "gain": gain, "faults": faults}
+        row["is_changed"] = name in changed
+        rows.append(row | {predictor: each["rmse"] for predictor, each in errors.items()})
+    return sorted(
+        rows, key=lambda row: (not row["is_changed"], not row["faults"], row["gain"] or 0.0)
+    )
+
+
+def on_keys(rows: list[dict[str, Any]]) -> Verdict:
+    if failing := [row["name"] for row in rows if row["faults"]]:
+        text = f"{len(failing):,} of {len(rows):,} with no skill or narrow intervals"
+        return Verdict(DOUBTFUL, "Keys", f"{text}: {_some(failing)}.")
+    return Verdict(
+        GOOD, "Keys", "None with enough rows to tell lacks skill or has narrow intervals."
+    )
+
+
+def _latest_error(scores: pa.Table) -> float:
+    if not len(scores):
+        return 0.0
+    latest = scores[-len(scores) // PARTS :]
+    return float(np.median(np.abs(latest["y"].to_numpy() - latest["prediction"].to_numpy())))
+
+
+def _some(keys: Any) -> str:
+    names = ["(no key)" if key is None else f"{key:.40}" for key in keys]
+    return ", ".join(names[:3]) + (", …" if len(names) > 3 else "")

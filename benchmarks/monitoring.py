@@ -1,0 +1,186 @@
+"""How soon faults are noticed: `python benchmarks/monitoring.py [FOLDER] [STREAM...]`.
+
+Without a folder, on made-up data. A folder holds Arrow logs with numeric features, a target `y` and
+perhaps a `time`. The first half of each log is normal, and faults go into the second.
+"""
+
+import copy
+import math
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import scipy
+from common import frame, surface
+from river import anomaly, linear_model, preprocessing
+
+from streamlwr import Monitor
+
+ONSETS, HORIZON = 6, 500  # A fault that is not raised within so many rows is missed.
+FAULTS = {  # In usual errors, by the rows since the onset
+    "step of 2": lambda age: 2.0 + 0 * age,
+    "step of 5": lambda age: 5.0 + 0 * age,
+    "ramp to 5": lambda age: 5.0 * (age + 1) / HORIZON,
+}
+SAME_EVENT = 100  # A rival's alarms are one event unless they are this many rows apart.
+ALLOWANCE = 0.5  # The CUSUM's, in standard deviations
+
+
+class Cusum:
+    """Two-sided, on the errors of a linear model of the normal rows."""
+
+    def __init__(self, X, y, normal):
+        design = np.column_stack([np.ones(len(y)), (X - X.mean(axis=0)) / (X.std(axis=0) + 1e-12)])
+        self.fit = design @ np.linalg.lstsq(design[:normal], y[:normal], rcond=1e-8)[0]
+        self.sd, self.y, self.normal = np.std((y - self.fit)[:normal]), y, normal
+
+    def scores(self, onset, fault):
+        """From the end of the normal rows to that of the fault."""
+        errors = (self.y - self.fit)[self.normal : onset + len(fault)] / self.sd
+        errors[onset - self.normal :] += fault / self.sd
+        walks = np.cumsum([errors - ALLOWANCE, -errors - ALLOWANCE], axis=1)
+        return (walks - np.minimum(np.minimum.accumulate(walks, axis=1), 0)).max(axis=0)
+
+
+class Predictive:
+    """River's detector on a scaled linear regression. A score is the `n_std` that would flag it."""
+
+    def __init__(self, X, y, normal):
+        self.xs = [dict(enumerate(row)) for row in X.tolist()]
+        self.sd, self.normal = y[:normal].std(), normal
+        self.y = (y - y[:normal].mean()) / self.sd
+        model = preprocessing.StandardScaler() | linear_model.LinearRegression()
+        self.detector = anomaly.PredictiveAnomalyDetection(model, warmup_period=normal // 4)
+        self._play(self.detector, 0, self.y[:normal])
+        self.healthy = []
+
+    def scores(self, onset, fault):
+        if onset < (done := self.normal + len(self.healthy)):
+            raise ValueError("onsets must come in order")
+        self.healthy += self._play(self.detector, done, self.y[done:onset])
+        faulty = self.y[onset : onset + len(fault)] + fault / self.sd
+        return np.array(self.healthy + self._play(copy.deepcopy(self.detector), onset, faulty))
+
+    def _play(self, detector, start, ys):
+        scores = []
+        for x, y in zip(self.xs[start:], ys.tolist()):
+            squared = (detector.predictive_model.predict_one(x) - y) ** 2
+            sd = math.sqrt(detector.dynamic_se_variance.get()) or math.inf
+            scores.append((squared - detector.dynamic_mae.get()) / sd)
+            detector.score_one(x, y)
+            detector.learn_one(x, y)
+        return scores
+
+
+def raised(scores, threshold):
+    alarms = np.flatnonzero(scores > threshold)
+    return alarms[np.diff(alarms, prepend=-SAME_EVENT) >= SAME_EVENT]
+
+
+def threshold_for(healthy, events):
+    """Lowered, with hindsight, until there would be more false events, or alarms half the time."""
+    levels = np.quantile(healthy, 1 - np.geomspace(1 / len(healthy), 0.5, 200))
+    best = healthy.max()
+    for level in levels:
+        if len(raised(healthy, level)) > events:
+            break
+        best = level
+    return best
+
+
+def delay(rows, onset):
+    return min((row - onset for row in rows if row >= onset), default=math.inf)
+
+
+def compare(table):
+    """The false events, and each detector's delays for each fault."""
+    y, n = table["y"].to_numpy(), len(table)
+    t = table["time"] if "time" in table.column_names else pa.array(np.arange(n))
+    inputs = table.drop_columns([name for name in ("time", "y") if name in table.column_names])
+    normal, monitor = n // 2, Monitor(normal_until=n // 2)
+    onsets = np.linspace(normal + 50, n - HORIZON, ONSETS).astype(int)
+
+    def take(monitor, start, stop, fault=0.0):
+        monitor.learn_many(inputs[start:stop], y[start:stop] + fault, t[start:stop])
+        return [event.raised_row for event in monitor.events]
+
+    trials, delays = [], {name: {fault: [] for fault in FAULTS} for name in DETECTORS}
+    for at, (done, onset) in enumerate(zip([0, *onsets], onsets)):
+        take(monitor, done, onset)
+        for name, shape in FAULTS.items():
+            fault = (-1) ** at * monitor.usual_error * shape(np.arange(HORIZON))
+            rows = take(copy.deepcopy(monitor), onset, onset + HORIZON, fault)
+            delays["Monitor"][name].append(delay(rows, onset))
+            trials.append((name, onset, fault))
+    false_events = len(take(monitor, onsets[-1], n))
+
+    X = np.column_stack([column.to_numpy() for column in inputs.columns])
+    for rival_name, kind in RIVALS.items():
+        rival = kind(X, y, normal)
+        scores = [rival.scores(onset, fault) for _, onset, fault in trials]
+        threshold = threshold_for(rival.scores(n, np.zeros(0)), false_events)
+        for (name, onset, _), own in zip(trials, scores):
+            delays[rival_name][name].append(delay(raised(own, threshold), onset - normal))
+    return false_events, sum(spell.rows for spell in monitor.unfamiliar), delays
+
+
+RIVALS = {"CUSUM": Cusum, "River": Predictive}
+DETECTORS = ("Monitor", *RIVALS)
+
+
+def medians(delays):
+    cells = (" / ".join(f"{np.median(delays[d][f]):g}" for d in DETECTORS) for f in FAULTS)
+    return "".join(f"{cell.replace('inf', '-'):>24}" for cell in cells)
+
+
+def real(folder, names):
+    print(f"Median delay in rows: {' / '.join(DETECTORS)}. A dash: half or more were missed.")
+    print(f"{'':18}{'watched':>8}{'unfamiliar':>11}{'false':>6}", *(f"{f:>23}" for f in FAULTS))
+    pooled = {name: {fault: [] for fault in FAULTS} for name in DETECTORS}
+    for path in sorted(Path(folder).glob("*.arrow")):
+        if names and path.stem not in names:
+            continue
+        table = pa.ipc.open_file(path).read_all()
+        false_events, unfamiliar, delays = compare(table)
+        counts = f"{len(table) - len(table) // 2:>8}{unfamiliar:>11}{false_events:>6}"
+        print(f"{path.stem:18}{counts}{medians(delays)}", flush=True)
+        for name in DETECTORS:
+            for fault in FAULTS:
+                pooled[name][fault] += delays[name][fault]
+    print(f"{'all':43}{medians(pooled)}")
+    for name, by_fault in pooled.items():
+        every = np.concatenate(list(by_fault.values()))
+        print(f"{name}: median {np.median(every):g}, {np.isinf(every).mean():.0%} missed")
+
+
+def made_up(seeds=10, normal=3000, healthy=10_000):
+    print("AR(1) noise  false events in 5,000 rows  delay of a step of 2, and of a ramp to 5 in")
+    print(f"{'':41}2,000 rows: median (worst)")
+    seconds = 0.0
+    for correlation in (0.0, 0.5, 0.8, 0.95):
+        false_events, delays = 0, ([], [])
+        for seed in range(seeds):
+            X, y = surface(normal + healthy, 3, seed, noise=0)
+            shocks = np.random.default_rng([seed, 1]).normal(0, 0.1, len(y))
+            y += scipy.signal.lfilter([math.sqrt(1 - correlation**2)], [1, -correlation], shocks)
+            onset, monitor = normal + 200, Monitor(normal_until=normal)
+            monitor.learn_many(frame(X[:onset]), y[:onset])
+            for found, fault in zip(delays, (np.full(500, 0.2), np.linspace(0, 0.5, 2000))):
+                twin, rows = copy.deepcopy(monitor), slice(onset, onset + len(fault))
+                twin.learn_many(frame(X[rows]), y[rows] + fault)
+                found.append(delay([event.raised_row for event in twin.events], onset))
+            began = time.perf_counter()
+            monitor.learn_many(frame(X[onset:]), y[onset:])
+            seconds += time.perf_counter() - began
+            false_events += len(monitor.events)
+        cells = (f"{np.median(found):>14g} ({max(found):g})" for found in delays)
+        print(
+            f"{correlation:<12} {5000 * false_events / seeds / healthy:<20.2f}", *cells, flush=True
+        )
+    print(f"{4 * seeds * (healthy - 200) / seconds:,.0f} rows watched a second")
+
+
+if __name__ == "__main__":
+    real(sys.argv[1], sys.argv[2:]) if sys.argv[1:] else made_up()
