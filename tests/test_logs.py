@@ -14,6 +14,7 @@ import pytest
 from helpers import read_arrow, refusal, scores, sensor_log, write_arrow
 from logs_helpers import rows_in, written
 
+from streamlwr import BayesianLWR
 from streamlwr.adapters import TextOptions, iter_arrow, replay
 
 LOG = sensor_log(120)
@@ -290,3 +291,22 @@ def test_nanoseconds_in_text_come_out_whole_though_the_clock_starts_unset(tmp_pa
     with caplog.at_level("INFO"), pytest.warns(UserWarning, match="1.csv ends in zeros"):
         replay(tmp_path, target="y", time="t", out=(out := tmp_path.with_suffix(".arrow")))
     assert read_arrow(out)["t"].to_pylist() == times and "as nanoseconds" in caplog.text
+
+
+def test_a_column_named_as_categories_may_hold_many_numeric_codes(tmp_path):
+    def log(codes):
+        return pa.table({"Line, no": [str(code) for code in codes], "y": [1.0] * len(codes)})
+
+    text, saved = TextOptions(categories="line, no"), tmp_path / "model"
+    with pytest.raises(ValueError, match="--categories"):
+        replay(log(range(45)), target="y")
+    replay(log(range(45)), target="y", text=text, delay=2, save=saved)
+    write_arrow(later := tmp_path / "later.arrow", log(range(45, 50)))
+    assert scores("replay", later, "--model", saved, "--save", saved)["learned"] == 5
+    # From Python, the codes that it has stay welcome, even beside a new feature.
+    BayesianLWR.load(saved).learn_one({"Line, no": "7", "load": 2.0}, 1.0)
+
+    model = BayesianLWR()
+    for x, y in iter_arrow(log(range(45)), "y", text=text):
+        model.learn_one(x, y)
+    assert model.n_learned == 45

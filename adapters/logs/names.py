@@ -52,6 +52,10 @@ def listed(values: str | Iterable[str], columns: Iterable[str] = ()) -> list[str
     return list(dict.fromkeys(filter(None, items)))
 
 
+def is_listed(name: str, values: Iterable[str]) -> bool:
+    return fold(name) in map(fold, listed(values, [name]))
+
+
 class Columns:
     """A file's column names, to be looked up as users spell them."""
 

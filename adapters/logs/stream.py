@@ -7,8 +7,10 @@ from typing import Any
 import pyarrow as pa
 
 from streamlwr.inputs.frames import numbers_of, plain
+from streamlwr.inputs.schema import Code
 
 from .clock import within_a_day
+from .names import is_listed
 from .options import TextOptions
 from .roles import Roles, RowReader
 from .sources import Source
@@ -51,6 +53,9 @@ def iter_arrow(
     reader = RowReader(source, Roles(target, features, time, None), text)
     for rows, originals in reader.originals():
         columns = [_to_python(column) for column in originals.values()]
+        for feature, column in zip(originals, columns):
+            if text and is_listed(feature, text.categories):
+                column[:] = [None if cell is None else Code(cell) for cell in column]
         name, times = time or reader.roles.time, []
         if name:
             seconds = pa.array(rows["t"].to_numpy(), from_pandas=True)

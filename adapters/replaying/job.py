@@ -108,7 +108,8 @@ class Job:
         lead = size_of(horizon) if by_time else max(size_of(horizon) - 1, 0)
         level = self.confidence_level or level
         clock: Any = "rows" if self.time is None else "none" if self.time == NO_CLOCK else "time"
-        return Schedule(size_of(delay), lead, by_time, clock, level, learns, is_live)
+        codes = tuple(self.text.get("categories", ()))
+        return Schedule(size_of(delay), lead, by_time, clock, level, learns, is_live, codes)
 
     def flags(self) -> list[tuple[str, str]]:
         """Each flag that is set, with its value as it would be typed."""

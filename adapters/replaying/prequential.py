@@ -9,9 +9,11 @@ import numpy as np
 from streamlwr.inputs.batch import Action, BadRow, Batch, Text
 from streamlwr.inputs.frames import feature_of
 from streamlwr.inputs.limits import LARGEST
+from streamlwr.inputs.schema import Code
 from streamlwr.numeric.jit import Floats, Ints
 
 from ..logs.joins import first_reaching
+from ..logs.names import is_listed
 from ..logs.roles import FEATURE
 from .columns import ByColumn, appended, mask_of, taken
 from .lengths import is_time
@@ -32,6 +34,7 @@ class Schedule(NamedTuple):
     level: float  # Of the intervals
     learns: bool
     is_live: bool  # A bad row is then passed over, and stops nothing.
+    categories: tuple[str, ...] = ()  # As --categories has them
 
 
 class Progress(NamedTuple):
@@ -122,6 +125,9 @@ class Player:
             for name, values in table.items()
             if name.startswith(FEATURE)
         }
+        for name, values in features.items():
+            if isinstance(values, Text) and is_listed(name, self.schedule.categories):
+                features[name] = values._replace(categories=[*map(Code, values.categories)])
         targets = table["y"].copy()
         batch = Batch(features, targets, np.ones(len(targets)), table["t"], table.get("number"))
         asked, before = steps[actions == _PREDICT], self._counts()

@@ -33,6 +33,10 @@ Values = dict[Hashable, float | str]  # NaN is unknown
 NUMBER, FLAG, MARKER = -1, -2, -3  # In `Schema.sources`, where a category has its code
 
 
+class Code(str):
+    """Text that the user has called a category, so it is never doubted for reading as a number."""
+
+
 class Column(NamedTuple):
     """A flag is a number that has only ever been 1, as a one-hot encoder sends: no key means 0.
 
@@ -86,7 +90,9 @@ def values_of(x: Features) -> Values:
     if not isinstance(x, Mapping):
         raise TypeError(f"x must be a dict of features, not {type(x).__name__}")
     return {
-        name: str(value) if isinstance(value, str) else to_number(value, f"feature {name!r}")
+        name: (value if type(value) is Code else str(value))
+        if isinstance(value, str)
+        else to_number(value, f"feature {name!r}")
         for name, value in x.items()
     }
 
@@ -200,22 +206,32 @@ class Schema:
         # Sorted, so that the order of the keys never matters.
         new = sorted(added, key=lambda c: (c.kind == "absent", str(c.feature), repr(c)))
         later = [Column(name, "category", text) for name, text in waiting if text is not None]
-        _check_limits([c for c in columns + new if c.kind != "absent"], later, new, self.degree)
+        doubted = {
+            n for n, v in values.items() if type(v) is str and v not in self.codes.get(n, ())
+        }
+        kept = [column for column in columns + new if column.kind != "absent"]
+        _check_limits(kept, later, new, self.degree, doubted)
         schema = Schema((*columns, *new), self.degree, self.marks_absence, waiting)
         return schema, [added[c] for c in new]
 
 
 def _check_limits(
-    columns: list[Column], later: list[Column], new: list[Column], degree: int
+    columns: list[Column],
+    later: list[Column],
+    new: list[Column],
+    degree: int,
+    doubted: set[Hashable],
 ) -> None:
+    """`doubted` are the features with a new category that is not known to be a code."""
     categories = [column for column in columns + later if column.kind == "category"]
     numerals = Counter(c.feature for c in categories if _NUMERAL.fullmatch(str(c.category)))
     for feature, count in Counter(column.feature for column in categories).items():
-        if numerals[feature] > max(MAX_NUMERALS, 0.8 * count):
+        if feature in doubted and numerals[feature] > max(MAX_NUMERALS, 0.8 * count):
             raise ValueError(
                 f"feature {feature!r} holds over {MAX_NUMERALS} different numbers as text, each "
                 "a category. If they are readings, convert them with float, as with River's "
-                "converters. If they are codes, put a letter in front of each"
+                "converters. If they are codes, put a letter in front of each, or name a log's "
+                "column with --categories"
             )
         if count > MAX_CATEGORIES:
             raise ValueError(
