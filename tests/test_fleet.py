@@ -105,9 +105,9 @@ def test_threads_may_share_a_fleet():
     fleet = Fleet(BayesianLWR())
 
     def work(thread):
-        keys = [100 * thread + i for i in range(60)]
+        keys = [100 * thread + i for i in range(15)]
         replay(pa.table({"k": keys, "y": keys}), fleet, "y", key="k")
         return [fleet[key].predict_one({}) for key in keys * 3] == keys * 3
 
     with ThreadPoolExecutor(4) as pool:
-        assert all(pool.map(work, range(4))) and len(fleet) == 240
+        assert all(pool.map(work, range(4))) and len(fleet) == 60

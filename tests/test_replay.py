@@ -133,7 +133,8 @@ def test_the_real_log(tmp_path):
     features = "hour,humid,wind_dir,wind_speed,precip,pressure,visib"
     summary = scores("replay", EWR, "--target", "temp", "--features", features)
     assert summary["rmse"] < summary["baselines"]["last target"]["rmse"]
-    assert summary["coverage"] == pytest.approx(0.95, abs=0.01) and summary["distrusted"] == 1
+    assert summary["coverage"] == pytest.approx(0.95, abs=0.01)
+    assert (summary["blanked"], summary["distrusted"]) == (1, 0)  # The wind of 1,048 mph
     scores("replay", EWR, "--target", "wind_speed", "--out", tmp_path / "out.parquet")
     worst = pq.read_table(tmp_path / "out.parquet").sort_by("surprise")
     assert worst["wind_speed"][0].as_py() == pytest.approx(1048, abs=1)

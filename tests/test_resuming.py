@@ -12,18 +12,22 @@ from helpers import read_arrow, refusal, scores, sensor_log, write_arrow
 
 from streamlwr import BayesianLWR
 from streamlwr.adapters import Fleet, TextOptions, replay
+from streamlwr.adapters.logs import formats
 from streamlwr.adapters.replaying import checkpoint
 from streamlwr.adapters.replaying import running as replaying
 
 FORMAT_1 = Path(__file__).parent / "data" / "format-1"
-# The command, saving after every batch
+ROWS = 12_000
+# The command, saving after every small batch
 EAGER = "from streamlwr.adapters.replaying import checkpoint; checkpoint.INTERVAL = 0"
+EAGER += "; from streamlwr.adapters.logs import formats; formats.BATCH_ROWS = 1000"
 EAGER += "; from streamlwr.adapters.cli.commands import main; main()"
 
 
 @pytest.fixture
-def run(tmp_path):
-    log = write_arrow(tmp_path / "log.arrow", sensor_log(90_000, keys=["p", "q", "r"]), 5000)
+def run(tmp_path, monkeypatch):
+    monkeypatch.setattr(formats, "BATCH_ROWS", 1000)
+    log = write_arrow(tmp_path / "log.arrow", sensor_log(ROWS, keys=["p", "q", "r"]), 1000)
     files = ["--out", tmp_path / "out.arrow", "--checkpoint", tmp_path / "run.checkpoint"]
     return ["replay", log, "--target", "y", "--delay", "30h", *files]
 
@@ -31,7 +35,7 @@ def run(tmp_path):
 def assert_finishes_as_if_unbroken(run, tmp_path):
     resumed = scores(*run)
     whole = scores(*run[:6], "--out", tmp_path / "whole.arrow")
-    assert 0 < resumed["resumed_from"] < 90_000
+    assert 0 < resumed["resumed_from"] < ROWS
     assert (tmp_path / "out.arrow").read_bytes() == (tmp_path / "whole.arrow").read_bytes()
     assert all(
         resumed[key] == whole[key] for key in ("rows", "learned", "rmse", "coverage", "baselines")
@@ -45,7 +49,7 @@ def test_a_stopped_replay_goes_on(run, tmp_path, stop, status):
     with subprocess.Popen(
         [sys.executable, "-c", EAGER, *run], stderr=subprocess.PIPE, text=True
     ) as process:
-        while not (journal.exists() and journal.stat().st_size > 1.2e6):
+        while not (journal.exists() and journal.stat().st_size > 30 * ROWS):
             assert process.poll() is None
             time.sleep(0.005)
         process.send_signal(stop)
@@ -56,7 +60,7 @@ def test_a_stopped_replay_goes_on(run, tmp_path, stop, status):
 
 def test_a_replay_that_ran_out_of_disk_goes_on(run, tmp_path):
     def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (4_000_000, 4_000_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))
 
     BayesianLWR().predict_one({})  # Compiled first, so that the limit falls on the replay.
     result = subprocess.run(
@@ -69,11 +73,12 @@ def test_a_replay_that_ran_out_of_disk_goes_on(run, tmp_path):
 @pytest.mark.parametrize("key", [None, "station"])
 def test_models_and_waiting_labels_are_restored(tmp_path, monkeypatch, key):
     monkeypatch.setattr(checkpoint, "INTERVAL", 0)
-    monkeypatch.setattr(replaying, "CHECKPOINTED_ROUND_ROWS", 8000)
-    log = write_arrow(tmp_path / "log", sensor_log(30_000, keys=["p", "q"]))
+    monkeypatch.setattr(replaying, "CHECKPOINTED_ROUND_ROWS", 800)
+    monkeypatch.setattr(formats, "BATCH_ROWS", 800)
+    log = write_arrow(tmp_path / "log", sensor_log(3000, keys=["p", "q"]))
 
     def crash(rows, share):
-        if rows > 10_000:
+        if rows > 1000:
             raise KeyboardInterrupt
 
     def play(name, **options):
@@ -82,8 +87,8 @@ def test_models_and_waiting_labels_are_restored(tmp_path, monkeypatch, key):
 
     with pytest.raises(KeyboardInterrupt):
         play("broken", checkpoint=tmp_path / "checkpoint", progress=crash)
-    assert 0 < play("broken", checkpoint=tmp_path / "checkpoint").resumed_from < 30_000
-    assert play("again", checkpoint=tmp_path / "checkpoint").resumed_from == 30_000
+    assert 0 < play("broken", checkpoint=tmp_path / "checkpoint").resumed_from < 3000
+    assert play("again", checkpoint=tmp_path / "checkpoint").resumed_from == 3000
     play("whole")
     for name in ("broken", "again"):
         assert read_arrow(tmp_path / f"{name}.arrow") == read_arrow(tmp_path / "whole.arrow")

@@ -165,12 +165,14 @@ def _counted(*counts: tuple[int | None, str]) -> list[str]:
 
 def _label_counts(summary: Summary) -> list[str]:
     others = _counted(
-        (summary.distrusted, "distrusted"),
+        (max(summary.distrusted, 0), "distrusted"),
+        (max(-summary.distrusted, 0), "of them held back by an earlier run"),
+        (max(-summary.learned, 0), "of them learned by an earlier run"),
         (summary.left_out, "left out of the scores"),
         (summary.blanked, "feature values taken as unknown"),
         (summary.pending, "labels pending"),
     )
-    return [f"{summary.learned:,} learned", *others]
+    return [f"{max(summary.learned, 0):,} learned", *others]
 
 
 def _show_scores(console: Console, summary: Summary) -> None:

@@ -41,7 +41,7 @@ class Model(Protocol):
 KINDS: dict[str, type[Model]] = {BayesianLWR.KIND: BayesianLWR, Monitor.KIND: Monitor}
 # Measured: a new model for each of its columns, each value with its share of the tree and of the
 # history, and the size at which a model stops growing.
-COLUMN_BYTES, VALUE_BYTES, GROWN_BYTES = 50_000, 50, 300_000_000
+COLUMN_BYTES, VALUE_BYTES, GROWN_BYTES = 60_000, 100, 300_000_000
 
 
 def model_to_bytes(model: Model) -> bytes:

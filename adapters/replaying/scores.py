@@ -26,6 +26,9 @@ class Summary:
 
     With several targets, each has a summary in `targets`. This one then adds up their counts of
     labels, and has no scores.
+
+    `learned` and `distrusted` are how far the model's own counts moved. One falls, and the other
+    rises by as much, when the model changes its mind about an earlier run's rows.
     """
 
     rows: int  # Answered in this run

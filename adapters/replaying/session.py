@@ -245,7 +245,7 @@ class Session:
             skipped=feed.skipped,
             bad_lines=feed.log.passed_over + running.bad_rows,
             learned=runner.tally["learned"],
-            distrusted=max(runner.tally["distrusted"], 0),
+            distrusted=runner.tally["distrusted"],
             blanked=runner.tally["blanked"],
             pending=pending_in(runner.progress) + feed.waiting if learns else 0,
             scored=int(totals[SCORED]),
