@@ -110,9 +110,8 @@ class Watch:
         passed = np.diff(np.flatnonzero(is_familiar), prepend=-1) - 1
         labels = watch.labels(normal[is_familiar])
         labels["gap"] += passed
-        labels["gap"][np.diff(np.cumsum(np.isinf(normal["gap"]))[is_familiar], prepend=0) > 0] = (
-            np.inf
-        )
+        renewals = np.cumsum(np.isinf(normal["gap"]))[is_familiar]
+        labels["gap"][np.diff(renewals, prepend=0) > 0] = np.inf
         watch.detector = fit_detector(labels, rows_per_false_event)
         own["skipped"] = math.inf
         return watch
@@ -197,9 +196,8 @@ class Watch:
         own = self.detector[0]
         at = (own["count"] - own["change_age"]) % shifts.RING
         row, time = _moment(own["rows"][at], own["times"][at])
-        if own["change"] != shifts.QUIET and not math.isnan(
-            size := float(own["ended_size"]) * self.usual_error
-        ):
+        size = float(own["ended_size"]) * self.usual_error
+        if own["change"] != shifts.QUIET and not math.isnan(size):
             last = self.events[-1]
             if row < last.raised_row:  # It was over already, but has been open since then.
                 row, time = last.raised_row, last.raised_time
@@ -208,9 +206,8 @@ class Watch:
             now, raised = _moment(label["row"], label["time"])
             self.events.append(Event(row, now, None, time, raised, None, 0.0, self.usual_error))
         if own["age"]:
-            latest = (
-                own["count"] - 1 - np.arange(min(own["age"], shifts.LEVEL_ROWS))
-            ) % shifts.RING
+            ages = 1 + np.arange(min(own["age"], shifts.LEVEL_ROWS))
+            latest = (own["count"] - ages) % shifts.RING
             latest = latest[own["is_spike"][latest] == 0]
             size = float(own["errors"][latest].sum() / max(len(latest), 1)) * self.usual_error
             self.events[-1] = self.events[-1]._replace(size=size)
