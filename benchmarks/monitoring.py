@@ -18,7 +18,7 @@ from river import anomaly, linear_model, preprocessing
 
 from streamlwr import Monitor
 
-ONSETS, HORIZON = 6, 500  # A fault that is not raised within so many rows is missed.
+ONSETS, HORIZON = 10, 500  # A fault that is not raised within so many rows is missed.
 FAULTS = {  # In usual errors, by the rows since the onset
     "step of 2": lambda age: 2.0 + 0 * age,
     "step of 5": lambda age: 5.0 + 0 * age,

@@ -153,6 +153,7 @@ def variance_in(own: Records, window: int) -> float:
     age = WINDOWS[window]
     doubt = (own.total_doubt - own.doubts[back(own, age)]) / age
     unusual = DOUBT_RATIO * max(doubt - DOUBT_RATIO * own.usual_doubt, 0.0)
+    unusual *= own.innovation_variance  # It comes on no faster than the errors do.
     return float(1 / own.information[age - 1] + own.bias * own.leaks[window] ** 2 + unusual)
 
 
