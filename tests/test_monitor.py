@@ -9,7 +9,7 @@ from helpers import frame, row
 from river import base, checks
 
 from streamlwr import BayesianLWR, Monitor
-from streamlwr.models.monitor_detector import DECAYS, LABEL, RAISED, WINDOWS, scan
+from streamlwr.models.monitor_detector import DECAYS, LABEL, RAISED, TESTS, WINDOWS, scan
 from streamlwr.models.monitor_errors import fit_components, fit_detector, without_spikes
 
 NOISE, NORMAL = 0.1, 1500
@@ -61,18 +61,24 @@ def labels_of(errors):
 def test_false_events_come_as_often_as_was_set(rng, correlation, rows):
     detector, raised = fit_detector(labels_of(noise(rng, 8000, correlation)), rows), 0
     labels, done = labels_of(noise(rng, 40 * rows, correlation)), 0
-    statistics = np.empty((len(labels), len(WINDOWS)))
+    statistics = np.empty((len(labels), TESTS))
     while done < len(labels):
         done += scan(detector, labels[done:], statistics)
         raised += detector["change"][0] == RAISED
     assert 5 <= raised <= 50
 
 
+def test_a_ramp_is_found_in_errors_that_persist(rng):
+    detector = fit_detector(labels_of(noise(rng, 8000, 0.98)), 10_000)
+    labels = labels_of(noise(rng, 2000, 0.98) + np.linspace(0, 5, 2000))
+    assert 300 < scan(detector, labels, np.empty((2000, TESTS))) < 1600
+
+
 def test_the_statistic_is_that_of_generalised_least_squares(rng):
     normal = noise(rng, 2000, 0.8) + noise(rng, 2000)
     detector = fit_detector(labels_of(normal), 1e12)
     detector["spike"], detector["bias"], detector["volatility"] = np.inf, 0, -1e12
-    errors, statistics = noise(rng, 500, 0.8), np.empty((500, len(WINDOWS)))
+    errors, statistics = noise(rng, 500, 0.8), np.empty((500, TESTS))
     scan(detector, labels_of(errors), statistics)
     own, lags = detector[0], np.abs(np.subtract.outer(*[np.arange(500)] * 2))
     white = fit_components(without_spikes(normal)[0])[0]

@@ -4,7 +4,8 @@ Healthy errors z are white noise plus AR(1) components, so a Kalman filter turns
 independent innovations e. A shift of size δ that began w rows ago adds δ g[0], ..., δ g[w-1] to
 those, where g is the filter's `signature`. Its estimate is therefore Σ g e / Σ g², with a variance
 of 1 / Σ g². This is the generalised likelihood ratio test of Willsky and Jones (1976), on a few
-windows w. During an event the filter runs on z - δ, and the same sums test for a shift of -δ.
+windows w. Where errors persist it looks mainly for a jump, so their plain means are tested too, for
+a shift that comes slowly. During an event the filter runs on z - δ, and the same sums test for a shift of -δ.
 """
 
 import math
@@ -14,6 +15,8 @@ import numpy as np
 from ..numeric.jit import Floats, Records, compiled, entry_point, vectorised
 
 WINDOWS = np.array([3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512])
+MEANS = np.array([16, 32, 64, 128, 256])
+TESTS = len(WINDOWS) + len(MEANS)
 RING = 512
 TIME_CONSTANTS = 3.0 ** np.arange(7)  # Of the components, in rows
 DECAYS = np.exp(-1 / TIME_CONSTANTS)
@@ -48,8 +51,9 @@ DETECTOR = np.dtype(
         ("usual_doubt", "f8"),
         ("spike", "f8"),  # How far from its neighbours' median an error is one
         ("wander", "f8"),  # The standard deviation of the mean of LEVEL_ROWS healthy errors
-        ("stretches", "f8", len(WINDOWS)),  # For tails that are heavier than a Gaussian's
-        ("thresholds", "f8", len(WINDOWS)),
+        ("mean_variances", "f8", len(MEANS)),
+        ("stretches", "f8", TESTS),  # For tails that are heavier than a Gaussian's
+        ("thresholds", "f8", TESTS),
         ("odds", "f8"),  # The log likelihood ratio that ends an event
         # The latest rows, each at its count modulo RING
         ("count", "i8"),
@@ -148,12 +152,17 @@ def shift_at(own: Records, age: int) -> float:
 
 
 @compiled
+def unusual_doubt(own: Records, rows: int) -> float:
+    """The variance of a further bias that the reference may have had in the last rows."""
+    doubt = (own.total_doubt - own.doubts[back(own, rows)]) / rows
+    return float(DOUBT_RATIO * max(doubt - DOUBT_RATIO * own.usual_doubt, 0.0))
+
+
+@compiled
 def variance_in(own: Records, window: int) -> float:
-    """Of the estimate. Unusual doubt in the window may be a bias that began with it."""
+    """Of the estimate. An unusual bias comes on no faster than the errors move."""
     age = WINDOWS[window]
-    doubt = (own.total_doubt - own.doubts[back(own, age)]) / age
-    unusual = DOUBT_RATIO * max(doubt - DOUBT_RATIO * own.usual_doubt, 0.0)
-    unusual *= own.innovation_variance  # It comes on no faster than the errors do.
+    unusual = unusual_doubt(own, age) * own.innovation_variance
     return float(1 / own.information[age - 1] + own.bias * own.leaks[window] ** 2 + unusual)
 
 
@@ -223,6 +232,16 @@ def judge(own: Records, statistics: Floats) -> None:
             shift = own.shift / max(own.volatility, 1.0)
             likelihood = -shift * (estimate + shift / 2) * own.information[age - 1]
             ending = max(ending, likelihood / own.stretches[k] ** 2)
+    for k, rows in enumerate(MEANS):
+        test = len(WINDOWS) + k
+        statistics[test] = 0.0
+        if rows <= own.fresh and not own.age:
+            variance = own.mean_variances[k] + own.bias + unusual_doubt(own, rows)
+            statistics[test] = (
+                mean_error(own, rows) / math.sqrt(variance) / max(own.volatility, 1.0)
+            )
+            ratio = statistics[test] / own.thresholds[test]
+            strongest = ratio if abs(ratio) > abs(strongest) else strongest
     own.score = abs(strongest)
     if not own.age:
         if own.score >= 1:
@@ -247,7 +266,7 @@ def judge(own: Records, statistics: Floats) -> None:
 def scan(detector: Records, labels: Records, statistics: Floats) -> int:
     """Take labels until an event starts or ends, and return how many were taken.
 
-    `statistics` [label, window] gets each estimated shift, in its standard deviations.
+    `statistics` [label, test] gets each estimated shift, in its standard deviations.
     """
     own = detector[0]
     own.change = QUIET
@@ -262,4 +281,4 @@ def scan(detector: Records, labels: Records, statistics: Floats) -> int:
 
 
 def compile_scan() -> None:
-    scan(np.zeros(1, DETECTOR), np.zeros(0, LABEL), np.zeros((0, len(WINDOWS))))
+    scan(np.zeros(1, DETECTOR), np.zeros(0, LABEL), np.zeros((0, TESTS)))

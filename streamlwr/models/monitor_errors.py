@@ -8,8 +8,10 @@ from .monitor_detector import (
     DECAYS,
     DETECTOR,
     LEVEL_ROWS,
+    MEANS,
     NEIGHBOURS,
     RING,
+    TESTS,
     TIME_CONSTANTS,
     WINDOWS,
     scan,
@@ -37,20 +39,21 @@ def fit_detector(labels: Records, rows_per_false_event: float) -> Records:
     own["usual_doubt"] = labels["doubt"][n // 2 :].mean()
     own["bias"] = LEAST_BIAS**2 * variance + variance_of_mean(white, variances, n)
     own["wander"] = np.sqrt(own["bias"] + variance_of_mean(white, variances, LEVEL_ROWS))
+    own["mean_variances"] = [variance_of_mean(white, variances, rows) for rows in MEANS]
     own["odds"] = np.log(rows_per_false_event * RING**0.5)
     own["thresholds"], own["stretches"] = np.inf, 1.0
 
-    statistics = np.zeros((n, len(WINDOWS)))
+    persistence = n * variance_of_mean(white, variances, n) / variance  # In rows
+    changes, statistics = _changes(own, persistence), np.zeros((n, TESTS))
     scan(detector.copy(), labels, statistics)
-    own["stretches"] = _stretches(own, statistics)
+    own["stretches"] = _stretches(statistics, _levels(changes, n))
 
     # The statistics are Student-t. Persistent errors tell their own variance less well, as if there
     # were fewer of them; and a short window keeps some of the errors' kurtosis.
-    persistence = n * variance_of_mean(white, variances, n) / variance
-    doubt = np.minimum(WINDOWS, persistence) / (2 * n)
+    doubt = np.minimum(np.append(WINDOWS, MEANS), persistence) / (2 * n)
     weights = np.cumsum(own["signature"] ** 4)[WINDOWS - 1] / own["information"][WINDOWS - 1] ** 2
-    kurtosis = _kurtosis(statistics[:, 0]) * weights / weights[0]
-    chance = scipy.special.ndtr(-_levels(own, DISTINCT_WINDOWS * rows_per_false_event))
+    kurtosis = _kurtosis(statistics[:, 0]) * np.append(weights / weights[0], WINDOWS[0] / MEANS)
+    chance = scipy.special.ndtr(-_levels(changes, DISTINCT_WINDOWS * rows_per_false_event))
     unsure = -scipy.special.stdtrit(np.maximum(1 / doubt, LEAST_DOF), chance)
     dof = 4 + 6 / np.maximum(kurtosis, 1e-6)
     heavy = -scipy.special.stdtrit(dof, chance) * np.sqrt(1 - 2 / dof)
@@ -107,17 +110,21 @@ def _set_filter(own: Records, white: float, variances: Floats) -> None:
     own["leaks"] = (settled / own["information"])[WINDOWS - 1]
 
 
-def _levels(own: Records, rows: float) -> Floats:
-    """The level that each window's statistic, if Gaussian, crosses once in that many rows.
-
-    Neighbouring rows' statistics have a correlation ρ, so that only z²(1 - ρ) of the rows beyond a
-    level z are new crossings (Pickands, 1969).
-    """
+def _changes(own: Records, persistence: float) -> Floats:
+    """For each test, how much its statistic's correlation with an earlier one falls in a row."""
     signature, information = own["signature"], own["information"][WINDOWS - 1]
-    correlations = np.cumsum(signature[1:] * signature[:-1])[WINDOWS - 2] / information
-    levels = np.full(len(WINDOWS), 3.0)
+    of_windows = 1 - np.cumsum(signature[1:] * signature[:-1])[WINDOWS - 2] / information
+    return np.append(of_windows, 2 / (MEANS + persistence))
+
+
+def _levels(changes: Floats, rows: float) -> Floats:
+    """The level that each test's statistic, if Gaussian, crosses once in that many rows.
+
+    Only z² times `changes` of the rows beyond a level z are new crossings (Pickands, 1969).
+    """
+    levels = np.full(TESTS, 3.0)
     for _ in range(8):
-        new = -np.expm1(-(levels**2) * (1 - correlations))
+        new = -np.expm1(-(levels**2) * changes)
         levels = np.maximum(-scipy.special.ndtri(np.minimum(0.5 / (rows * new), 0.5)), 1.0)
     return levels
 
@@ -128,9 +135,8 @@ def _kurtosis(values: Floats) -> float:
     return max(float(excess - np.sqrt(24 / len(values))), 0.0)
 
 
-def _stretches(own: Records, statistics: Floats) -> Floats:
+def _stretches(statistics: Floats, expected: Floats) -> Floats:
     """How much further than a Gaussian's each window's statistic went, beyond chance."""
     parts = np.array_split(np.abs(statistics), PARTS)
     peaks = np.sort([part.max(axis=0) for part in parts], axis=0)[-2:].mean(axis=0)
-    expected = _levels(own, len(statistics))
     return np.asarray(np.maximum(peaks / expected - 1 / expected**2, 1.0))

@@ -157,13 +157,13 @@ class Watch:
         """The detector's score if it took this one label."""
         detector = self.detector.copy()
         if self.count_familiar(answer):
-            shifts.scan(detector, self._next_labels(answer), np.empty((1, len(shifts.WINDOWS))))
+            shifts.scan(detector, self._next_labels(answer), np.empty((1, shifts.TESTS)))
         return float(detector["score"][0])
 
     def take(self, answers: Records) -> Floats:
         """Watch labels with familiar inputs. Returns whether an event is open after each."""
         labels, own, done = self._next_labels(answers), self.state[0], 0
-        alarms, statistics = np.empty(len(labels)), np.empty((len(labels), len(shifts.WINDOWS)))
+        alarms, statistics = np.empty(len(labels)), np.empty((len(labels), shifts.TESTS))
         while done < len(labels):
             alarms[done:] = self.alarm
             done += shifts.scan(self.detector, labels[done:], statistics)
