@@ -76,7 +76,8 @@ def on_skill(summary: Summary, scores: pa.Table) -> Verdict:
     (whole, name), (lately, recent_name) = gain(slice(None)), gain(slice(-len(y) // PARTS, None))
     if whole < LEAST_GAIN:
         return Verdict(BAD, "Skill", f"It predicts no better than the {name}.")
-    text = f"{'Once warmed up, its' if summary.baselines else 'Its'} mean error is {whole:.0%} below that of the {name}"
+    whose = "Once warmed up, its" if summary.baselines else "Its"
+    text = f"{whose} mean error is {whole:.0%} below that of the {name}"
     if whole < USEFUL_GAIN:
         return Verdict(DOUBTFUL, "Skill", f"{text}, which is little.")
     if lately < LEAST_GAIN:

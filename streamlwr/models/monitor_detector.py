@@ -5,7 +5,7 @@ independent innovations e. A shift of size δ that began w rows ago adds δ g[0]
 those, where g is the filter's `signature`. Its estimate is therefore Σ g e / Σ g², with a variance
 of 1 / Σ g². This is the generalised likelihood ratio test of Willsky and Jones (1976), on a few
 windows w. Where errors persist it looks mainly for a jump, so their plain means are tested too, for
-a shift that comes slowly. During an event the filter runs on z - δ, and the same sums test for a shift of -δ.
+a shift that comes slowly. During an event the filter runs on z - δ, and the same sums test for -δ.
 """
 
 import math
