@@ -149,5 +149,6 @@ def _keys_of(rows: pa.Table) -> tuple[list[Key], Ints]:
 def _listed(results: pa.Table, rows: Ints) -> list[dict[str, Any]]:
     picked = results.take(rows)
     if "time" in picked.column_names:
-        picked = picked.append_column("when", picked["time"].cast(pa.string())).drop_columns("time")
+        when = pc.replace_substring_regex(picked["time"].cast(pa.string()), r"\.0+(\D|$)", r"\1")
+        picked = picked.append_column("when", when).drop_columns("time")
     return list(picked.to_pylist())

@@ -55,6 +55,11 @@ def number(value: Any) -> str:
     return "–" if value is None else f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
+def rough(size: float) -> str:
+    """Without its sign, to three digits."""
+    return number(float(f"{abs(size):.3g}"))
+
+
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
@@ -140,7 +145,7 @@ def on_changes(changes: Mapping[Key, Changes], summary: Summary, scores: pa.Tabl
         text = "No lasting change was found" + (f" in {among}" if keys else "")
         blur = min(found.usual_error for found in changes.values())
         if blur > BLIND_RATIO * _latest_error(scores) > 0:
-            text += f", but one of less than about {blur:.2g} would not have shown."
+            text += f", but one of less than about {rough(blur)} would not have shown."
             return Verdict(DOUBTFUL, "Relation", text)
         return Verdict(GOOD, "Relation", f"{text}.")
     text = f"It changed in {len(changed)} of {among} ({_some(changed)})" if keys else "It changed"
@@ -148,7 +153,7 @@ def on_changes(changes: Mapping[Key, Changes], summary: Summary, scores: pa.Tabl
     if events:
         event = max(events, key=lambda event: abs(event.size) / event.usual_error)
         side = "above" if event.size > 0 else "below"
-        text += f": from row {event.start_row + 1:,} the target went {abs(event.size):.3g} "
+        text += f": from row {event.start_row + 1:,} the target went {rough(event.size)} "
         text += f"{side} what a model of the start of the log predicts."
     else:
         growth = max(found.growth for found in changed.values())
@@ -169,7 +174,7 @@ def on_events(summary: Summary) -> Verdict:
     event = max(still or events, key=lambda event: abs(event["size"]) / event["usual_error"])
     text = f"{counted(len(events), 'event')}, {len(still) or 'none'} still open. From row "
     text += f"{event['start_row'] + 1:,} the target {'is' if still else 'was'} "
-    text += f"{number(abs(event['size']))} {'above' if event['size'] > 0 else 'below'} normal"
+    text += f"{rough(event['size'])} {'above' if event['size'] > 0 else 'below'} normal"
     text += f" for {_some([event['key']])}." if summary.keys else "."
     if event["cause"] not in (None, event["target"]):
         text += f" The reading of {event['cause']} explains that best."
