@@ -41,11 +41,11 @@ def in_pieces(folder, table, cuts, *flags, grows=False):
     return pa.concat_tables(outputs), summaries
 
 
-def fleet_logs(folder, monkeypatch):
+def fleet_logs(folder, monkeypatch, rows):
     """Three files, each of which is a round."""
-    monkeypatch.setattr(FleetRunner, "round_rows", 1000)
-    table = sensor_log(3000, keys=KEYS)
-    return [write_arrow(folder / f"{i}.arrow", table[i * 1000 :][:1000]) for i in range(3)]
+    monkeypatch.setattr(FleetRunner, "round_rows", rows)
+    table = sensor_log(3 * rows, keys=KEYS)
+    return [write_arrow(folder / f"{i}.arrow", table[i * rows :][:rows]) for i in range(3)]
 
 
 def played(logs, name, **options):

@@ -39,7 +39,7 @@ def address(client):
 
 @pytest.fixture
 def logs(tmp_path, monkeypatch):
-    return fleet_logs(tmp_path, monkeypatch)
+    return fleet_logs(tmp_path, monkeypatch, 150)
 
 
 @pytest.fixture
@@ -93,7 +93,7 @@ def test_long_chains_are_begun_anew(logs, address, submitted, monkeypatch):
 
 def test_a_checkpoint_from_a_cluster_goes_on_without_one(logs, address, tmp_path, monkeypatch):
     def crash(rows, share):
-        if rows > 1000:
+        if rows > 150:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(checkpoint, "INTERVAL", 0)
@@ -164,7 +164,7 @@ def test_a_worker_killed_midway_loses_nothing(logs, client, address):
     killed = []
 
     def kill(rows, share):
-        if rows == 2000:
+        if rows == 300:
             held = client.has_what()
             worker = max(held, key=lambda one: len(held[one]))
             os.kill(client.run(os.getpid)[worker], signal.SIGKILL)

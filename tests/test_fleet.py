@@ -18,7 +18,7 @@ from streamlwr.adapters.replaying import fleet_runner, rounds
 
 @pytest.fixture
 def logs(tmp_path, monkeypatch):
-    return fleet_logs(tmp_path, monkeypatch)
+    return fleet_logs(tmp_path, monkeypatch, 1000)
 
 
 def test_each_key_gets_what_it_would_alone(logs, tmp_path):

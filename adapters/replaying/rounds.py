@@ -30,11 +30,14 @@ class Round:
         rows = tables[0]
         if len(tables) > 1:
             rows = columns_of(pa.concat_tables(map(pa.table, tables), promote_options="default"))
-        coded = rows["key"].cast(pa.string()).dictionary_encode("encode")
+        keys = rows["key"].cast(pa.string())
+        rows = {name: column for name, column in rows.items() if name not in ("key", "time")}
+        if len(keys) == 1:  # Someone is waiting for a live row's answer.
+            return cls(rows, {keys[0].as_py(): np.zeros(1, np.int64)})
+        coded = keys.dictionary_encode("encode")
         codes = coded.indices.to_numpy()
         order, edges = np.argsort(codes, kind="stable"), np.bincount(codes).cumsum().tolist()
         places = (order[start:stop] for start, stop in pairwise([0, *edges]))
-        rows = {name: column for name, column in rows.items() if name not in ("key", "time")}
         return cls(rows, dict(zip(coded.dictionary.to_pylist(), places)))
 
     @classmethod
@@ -53,11 +56,13 @@ class Round:
         places = self.places[key]
         if not len(places):
             player.finish()
-        for start in range(0, len(places), SLICE_ROWS):
-            between()
-            some = places[start : start + SLICE_ROWS]
-            is_all = len(some) == self._size
-            self.put(some, player.play(self.rows if is_all else taken(self.rows, some)))
+        elif len(places) == self._size <= SLICE_ROWS:
+            self.results = player.play(self.rows)
+        else:
+            for start in range(0, len(places), SLICE_ROWS):
+                between()
+                some = places[start : start + SLICE_ROWS]
+                self.put(some, player.play(taken(self.rows, some)))
 
     def put(self, places: Ints, results: Results) -> None:
         for name, values in results.items():
