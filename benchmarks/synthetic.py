@@ -1,24 +1,13 @@
 """Accuracy and calibration where the truth is known. Name benchmarks to run only those."""
 
 import sys
-import warnings
 
 import numpy as np
-from common import frame, run_chosen, seconds, trained
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
-
-from streamlwr import BayesianLWR
-
-BOX = {"x0": (-1, 1), "x1": (-1, 1)}
+from common import frame, run_chosen, trained
 
 
 def ripple(X):
     return np.sin(4 * X[:, 0]) * np.cos(3 * X[:, 1])
-
-
-def bowl(X):
-    return (X[..., 0] - 0.3) ** 2 + 2 * (X[..., 1] + 0.2) ** 2
 
 
 def error(model, X, truth):
@@ -92,42 +81,5 @@ def folding():
         print(f"  {name}: mean", np.mean(errors, 0).round(4), "worst", np.max(errors, 0).round(4))
 
 
-def gp_suggest(X, y, rng):
-    """Refit the kernel, then take the lowest confidence bound of as many candidates as ours."""
-    candidates = rng.uniform(-1, 1, (386, 2))
-    if len(y) < 6:
-        return candidates[0]
-    gp = GaussianProcessRegressor(ConstantKernel() * RBF() + WhiteKernel(0.1), normalize_y=True)
-    with warnings.catch_warnings(action="ignore"):
-        mu, sd = gp.fit(X, y).predict(candidates, return_std=True)
-    noise = gp.kernel_.k2.noise_level * np.var(y)
-    return candidates[np.argmin(mu - 2 * np.sqrt(np.maximum(sd**2 - noise, 0)))]
-
-
-def suggest():
-    """A bowl with noise 0.1: the mean regret of trials 41-60 over random search's, 20 seeds"""
-    chance = bowl(np.random.default_rng(0).uniform(-1, 1, (100_000, 2))).mean()
-    for name in ("streamlwr", "Gaussian process"):
-        regrets = []
-        for rng in map(np.random.default_rng, range(200, 220)):
-            model, X, y = BayesianLWR(degree=2), [], []
-            for _ in range(60):
-                ours = name == "streamlwr"
-                X.append(
-                    list(model.suggest(BOX, "min", rng).values()) if ours else gp_suggest(X, y, rng)
-                )
-                y.append(bowl(np.array(X[-1])) + rng.normal(0, 0.1))
-                model.learn_one(dict(zip(BOX, X[-1])), y[-1])
-            regrets.append(bowl(np.array(X[40:])).mean() / chance)
-        print(f"  {name}: {np.mean(regrets):.1%}, and {max(regrets):.1%} at worst", flush=True)
-    for rows in (100, 2000):
-        X = rng.uniform(-1, 1, (rows, 2))
-        y = bowl(X) + rng.normal(0, 0.1, rows)
-        model = trained(X, y, degree=2)
-        ours = np.median([seconds(model.suggest, BOX, "min") for _ in range(9)])
-        theirs = seconds(gp_suggest, X, y, rng)
-        print(f"  {rows} rows: {1e3 * ours:.1f} ms a suggestion, {theirs / ours:.0f}x as fast")
-
-
 if __name__ == "__main__":
-    run_chosen([calibration, cross, change, folding, suggest], sys.argv[1:])
+    run_chosen([calibration, cross, change, folding], sys.argv[1:])

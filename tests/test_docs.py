@@ -24,6 +24,7 @@ CLAIMS = {
     "bands": lambda v: (p := v["model"].posterior({"x": 3})).future.sigma > 3 * p.mean.sigma,
     "response_surface": lambda v: np.abs(v["here"] - v["PEAK"]).max() < v["REACH"],
     "hand_span": lambda v: 1.15 in v["model"].coefficients["length"].interval(0.95),
+    "soft_sensor": lambda v: np.std(v["prediction"] - v["purity"][v["last"]]) < 0.15,
     "shape": lambda v: v["errors"][-1] < v["errors"][0] / 4,
 }
 

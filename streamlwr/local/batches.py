@@ -70,6 +70,8 @@ def _check(engine: Engine, batch: Batch, learned: Ints, observed: Ints) -> None:
     suspect[learned] |= engine.by_time & np.isnan(batch.times[learned])
     for values in (numbers | labels).values():
         suspect |= np.abs(values) > LARGEST
+    if not suspect.any():
+        return
     is_learned = np.isin(np.flatnonzero(suspect), learned)
     is_kept = is_learned | np.isin(np.flatnonzero(suspect), observed)
     for row, learning, kept in zip(np.flatnonzero(suspect), is_learned, is_kept):

@@ -33,6 +33,7 @@ PRODUCTS = LAST_RELATIONS + 2  # three products of those,
 NEAR_CHANGES = PRODUCTS + 3  # and the mean change of the label at like inputs, at two scales
 TARGET = NEAR_CHANGES + 2
 FADE_STEPS = 8.0  # A window this far back has half of the present's prior spread.
+SPANS = 8.0  # So has one that fits into the history only this many times.
 LARGEST_INPUT = 12.0  # To a network, in standard deviations
 LARGEST_POWER = 8.0  # Of a label that is squared or cubed, likewise
 FREE, LED = range(2)  # The network that needs no labels, and the one that has the latest
@@ -166,11 +167,17 @@ def fill_signals(dynamics: Dynamics, inputs: int, terms: Floats, out: Floats) ->
 
 
 @compiled
+def fade_of(steps_back: float, rows: int) -> float:
+    """A window's prior spread. One that is long beside the whole history only tells the time."""
+    return 1 / (1 + steps_back / FADE_STEPS) / (1 + (SPANS * steps_back / max(rows, 1)) ** 2)
+
+
+@compiled
 def set_scales(dynamics: Dynamics, history: History, work: Workshop) -> None:
     n, windowed, fades = len(work.inputs), count_windowed(dynamics), work.design.fades
     for k in range(len(history.edges) - 1):
         for a in range(n):
-            fades[(k + 1) * n + a] = 1 / (1 + history.edges[k] / FADE_STEPS)
+            fades[(k + 1) * n + a] = fade_of(history.edges[k], history.clock[0].rows)
     for a in range(1, len(work.scales)):
         # What varies only by rounding is constant.
         size = (

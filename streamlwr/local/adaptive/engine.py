@@ -19,6 +19,7 @@ from ..engine import Engine
 from ..parts import Saved, restored
 from .admission import OUTLASTING
 from .answers import bands_of, future_of, posterior_of
+from .calibration import NORMAL_90
 from .guard import CALM_ROWS, REVIEWS, WARM_UP, WITNESSES
 from .options import OPTIONS, PARTS, beliefs_of
 from .relearning import observed_rows, part, relearn
@@ -198,6 +199,12 @@ class AdaptiveEngine(Engine):
         twin = copy.copy(self)
         relearn(twin, saved.rows, saved.cells, observed_rows(self))
         self.state = self.state._replace(**{name: getattr(twin.state, name) for name in parts})
+        if (old := saved.format1.get("heads.calibration")) is not None:
+            # Where most rows are folded, the old widths rest on many more errors than the new.
+            new = self.state.horizons.calibrations[0]
+            if old["seen"][0] > 2 * new["seen"]:
+                new["seen"], new["size"] = old["seen"][0], old["size"][0]
+                new["offset"] = old["offset"][0] - math.log(NORMAL_90)
         if "guard" not in parts:
             return
         guard, held = self.state.guard, part(saved.held, slice(-WITNESSES, None))

@@ -44,7 +44,7 @@ from .relation import REACH, is_sorted
 from .state import Scratch, State
 
 SIMULATED_REACH = 0.1  # In ranges. The simulation feeds on itself, so it gets less room.
-STEADY_REACH = 10.0  # In standard deviations of what the remainder leaves unexplained
+STEADY_REACH = 5.0  # In standard deviations of what the remainder leaves unexplained
 
 
 @compiled

@@ -39,7 +39,7 @@ USUAL_VARIANCE, USUAL_SHARE = 2.0, 0.25  # The mean's doubt is usual up to these
 # usual size and of the calibrated variance.
 MEAN_SHARE = 0.8  # The most of the calibrated variance that can be the mean's
 DRIFT_DOUBT = 1.7  # Long-run drift rests on few blocks, so its variance is allowed to be larger.
-BEYOND_VARIANCE = 1.5  # Of the target's, for each unit of `beyond`
+BEYOND_VARIANCE = 2.0  # Of the target's, for each unit of `beyond`
 MODEL_ROWS = 8.0  # The remainder's own noise counts as this many errors.
 
 
@@ -156,8 +156,10 @@ def forecast(
     )
     usual = min(base.variance, usual)
     # Near the recent inputs, the corrections remove as much of the unusual error as of the usual.
-    left = min(mix.size / (cold + base.floor), 1.0) ** (2 * base.familiarity)
-    moment.unusual = math.exp(progress.log_unusual) * left * (base.variance - usual + base.remote)
+    left = min(mix.size / (cold + base.floor), 1.0) ** (2 * base.familiarity * moment.fade)
+    # What the stream has shown of unusual places counts for less once its labels are long past.
+    left *= math.exp(progress.log_unusual * (1 + moment.fade) / 2)
+    moment.unusual = left * (base.variance - usual + base.remote)
     moment.filling = math.exp(progress.log_filling) * base.filling
     added = moment.unusual + moment.filling + lost * lost + DRIFT_DOUBT * growth
     added += BEYOND_VARIANCE * scratch.spreads[0] ** 2 * base.beyond

@@ -51,7 +51,7 @@ MIX = np.dtype(
 
 class Horizons(NamedTuple):
     weights: Floats  # [horizon, expert]
-    error_products: Floats  # [horizon, expert, expert]
+    error_products: Floats  # [horizon, expert, expert]: only horizon 0, until there is a clock
     calibrations: Records  # [horizon]
     free_weights: Floats  # [member]
     free_products: Floats  # [member, member]
@@ -59,6 +59,9 @@ class Horizons(NamedTuple):
     steady_products: Floats
     last_errors: Floats  # [member]
     sizes: Records  # [OF_RELATION, WITHOUT_CLOCK or WITH_CLOCK]
+
+
+Horizons.VARYING = ("error_products",)  # type: ignore[attr-defined]
 
 
 class Panel(NamedTuple):
@@ -78,7 +81,7 @@ def new_horizons() -> Horizons:
     weights[: 1 + BANK, NOTHING] = weights[1 + BANK :, FREE] = 1.0
     return Horizons(
         weights=weights,
-        error_products=np.zeros((HORIZONS, EXPERTS, EXPERTS)),
+        error_products=np.zeros((1, EXPERTS, EXPERTS)),
         calibrations=new_calibrations(HORIZONS),
         free_weights=np.eye(FREE_MEMBERS)[BY_RELATION],
         free_products=np.zeros((FREE_MEMBERS, FREE_MEMBERS)),
@@ -179,7 +182,7 @@ def train(
         own.seen += share
         if not is_censored:
             calibrate(own, panel.covariates, panel.knots, z, share, shaped)
-        size = abs(residual - mix.correction) * min(LARGEST_SCALES / (abs(z) + 1e-300), 1.0)
+        size = mix.scale * min(abs(z), LARGEST_SCALES)  # Less what was put down to the place
         own.size += share * max(forgetting_rate(own.seen), 1 / own.seen) * (size - own.size)
         members = (
             EXPERTS

@@ -69,6 +69,8 @@ def relearn(
     for column, marker in enumerate(schema.markers):
         if 0 < marker < len(schema.markers):
             steps.rows[steps.rows[:, marker] == 1, column] = np.nan
+    categories = steps.rows[:, categories_of(schema)]  # An unknown one was stored as its mean.
+    steps.rows[:, categories_of(schema)] = np.where(categories % 1, np.nan, categories)
     sources = np.column_stack([np.arange(len(schema.sources)), schema.sources[:, 1]])
     sources[sources[:, 1] >= 0, 1] = NUMBER
     with twin.unguarded(sources):

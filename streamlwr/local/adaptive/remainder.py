@@ -29,6 +29,7 @@ MOST_ROWS, FEWEST_ROWS = 80, 27  # In the neighbourhood, which starts to shrink
 PRECIOUS_ROWS = 256  # once the stream is longer than this.
 TREND_ROWS = 512  # From here on, the trend's coefficients are taken from the wide fit alone.
 FADING_SHARE = 0.25  # Of the neighbourhood's squared radius
+OFF_CENTRE = 4.0  # At this multiple of its own rows' mean leverage, a wide fit counts for half.
 PASSING_ROWS = 16.0
 UNRELATED = 1e3  # A distance in time at which errors have nothing in common
 JITTER = 1e-10  # Of the prior variance, which keeps the factorisation sound without noise
@@ -135,7 +136,15 @@ def set_trend(
     for a in range(1, terms):
         level += (fits.coefficients[0, a] - fits.centre[a]) * offset[a]
     for a in range(terms):
-        wide = fits.coefficients[FIRST_LOCAL - 1, a]
+        trend[a] = fits.coefficients[0, a]
+    for scale in range(
+        1, FIRST_LOCAL
+    ):  # Each is followed only as far as its rows surround the query.
+        off_centre = fits.leverage[scale] * fits.moments.weight[scale] / (OFF_CENTRE * terms)
+        for a in range(terms if fits.moments.weight[scale] > 0 else 0):
+            trend[a] += (fits.coefficients[scale, a] - trend[a]) / (1 + off_centre**2)
+    for a in range(terms):
+        wide = trend[a]
         trend[a] = wide + doubt * ((fits.centre[a] if a else level) - wide)
         if a >= len(spreads):
             size = spreads[pairs[a - len(spreads), 0]] * spreads[pairs[a - len(spreads), 1]]

@@ -10,6 +10,7 @@ from ...numeric.jit import Floats, Records
 from ...numeric.pinning import arrays
 from .guard import WITNESSES
 from .history import MOST_ROWS, RINGS, History, set_edges
+from .horizons import HORIZONS
 from .labels import MOST_LABELS
 from .state import State, new_state
 
@@ -20,7 +21,7 @@ def widened(old: State, schema: Schema, fills: Floats, options: Records, rows: i
     """A copy for a schema with more columns, in which the `rows` so far hold `fills`."""
     state = new_state(schema)
     history = _with_rings(state.history, len(old.history.times))
-    state = state._replace(history=history, labels=old.labels)
+    state = state._replace(history=history, labels=old.labels, horizons=old.horizons)
     has_new_inputs = len(history.origins) > len(old.history.origins)
     for (path, new), (_, kept) in zip(arrays(state), arrays(old)):
         if not (has_new_inputs and path.startswith((".dynamics", ".history.edges"))):
@@ -45,7 +46,9 @@ def with_room(state: State) -> State | None:
         return state._replace(history=_with_rings(history, _next_length(history.times)))
     if labels.tally["count"][0] == len(labels.ring) < MOST_LABELS:
         ring = _lengthened(labels.ring, _next_length(labels.ring))
-        return state._replace(labels=labels._replace(ring=ring))
+        products = _lengthened(state.horizons.error_products, HORIZONS)
+        horizons = state.horizons._replace(error_products=products)
+        return state._replace(labels=labels._replace(ring=ring), horizons=horizons)
     return None
 
 
@@ -81,6 +84,9 @@ def check(state: State) -> None:
     require(counts["done"] < counts["released"] or not counts["released"], "queue")
     require((guard.queue >= 0) & (guard.queue <= WITNESSES), "queue")
     require((guard.next_place >= 0) & (guard.next_place < WITNESSES) & (guard.known >= 0), "guard")
+    require(
+        len(state.horizons.error_products) == (HORIZONS if len(labels.ring) > 1 else 1), "horizons"
+    )
     require(len({len(getattr(history, name)) for name in RINGS}) == 1, "history")
     rings = (
         (history.clock["rows"], history.times, MOST_ROWS),

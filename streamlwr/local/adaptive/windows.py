@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...numeric.jit import Floats
-from .dynamics import FADE_STEPS
+from .dynamics import fade_of
 from .linear import RESPONSE
 from .state import State
 
@@ -11,12 +11,13 @@ from .state import State
 def window_posterior(state: State, which: int, inputs: int) -> tuple[Floats, Floats]:
     """The mean and covariance of the coefficients of its present value, and of each window."""
     linear, edges = state.dynamics.linear, state.history.edges
+    rows = state.history.clock["rows"][0]
     summary, n = linear.summary[0], inputs * len(edges)
     levels, changes = np.tril(linear.moments[:, :-1]), np.triu(linear.moments[:, 1:]).T
     lower = (1 - summary["persistence"]) ** 2 * levels + summary["persistence"] * changes
     scatter = summary["weight"] * (lower + np.tril(lower, -1).T)
     spreads = np.sqrt(np.diag(levels)[:n])
-    fades = np.repeat(1 / (1 + np.append(0, edges[:-1]) / FADE_STEPS), inputs)
+    fades = np.repeat([fade_of(back, rows) for back in (0, *edges[:-1])], inputs)
     scales = np.divide(fades, spreads, np.zeros(n), where=spreads > 1e-12 * np.abs(linear.mean[:n]))
     precision = scatter[:n, :n] * np.outer(scales, scales) + np.diag(
         linear.precisions[RESPONSE, :n]
