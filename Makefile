@@ -7,7 +7,9 @@ demo: .venv/installed
 	$(BIN)/streamlwr replay replay_data/EWR.arrow --target temp \
 		--features hour,humid,wind_dir,wind_speed,precip,pressure,visib
 
+# Each worker would otherwise compile the same code for itself.
 test: .venv/installed-dev
+	$(BIN)/streamlwr compile
 	$(BIN)/pytest -q -n 2
 
 # Numba does not check array bounds unless it is told to.

@@ -123,8 +123,9 @@ def honesty():
             )
             posts = list(map(trained(X, y).posterior, frame(Q).to_pylist()))
             mu, sd = process(X, y, Q)
+            errors = [p.mean.mu for p in posts] - truth
             results.append((
-                np.log(np.linalg.norm([p.mean.mu for p in posts] - truth) / np.linalg.norm(mu - truth)),
+                np.log(np.linalg.norm(errors) / np.linalg.norm(mu - truth)),
                 np.mean([v in p.mean.interval(0.9) for p, v in zip(posts, truth)]),
                 np.mean([v in p.gradient["x0"].interval(0.9) for p, v in zip(posts, slopes)]),
                 np.mean(np.abs(mu - truth) <= 1.645 * sd),

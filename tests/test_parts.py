@@ -1,6 +1,6 @@
 """Each part of the self-tuning model, against a slow and obvious version of it."""
 
-import copy
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -170,7 +170,7 @@ def test_windows_are_means_over_time_however_irregular(rng):
     out = np.full(len(ring.edges) + 1, x[at])
     history.fill_windows(ring, t[at], at, out)
     ends = t[at] - (ring.edges + 1) * ring.clock[0].step
-    held = [x[np.searchsorted(t, np.linspace(a, b, 20_001))].mean() for a, b in zip(ends, ends[1:])]
+    held = [x[np.searchsorted(t, np.linspace(a, b, 20_001))].mean() for a, b in pairwise(ends)]
     assert out[1:-1] == pytest.approx(held, abs=2e-3)
 
 
@@ -195,21 +195,22 @@ def test_the_linear_model_is_generalised_ridge_regression(rng, monkeypatch, pers
 
 def test_a_network_descends_the_gradient_of_its_loss(rng):
     net, batch = network.new_network(5), rng.normal(size=(network.BATCH, 5))
-    net.weights[network.CURRENT, network.UNITS :] = rng.normal(0, 0.1, net.weights[0, -2:].shape)
-    before, targets = copy.deepcopy(net.weights[network.CURRENT]), rng.normal(0, 0.5, len(batch))
+    net.weights[network.CURRENT, network.SKIP] = rng.normal(0, 0.1, 5)
+    net.outputs[network.CURRENT] = rng.normal(0, 0.1, network.UNITS)
+    targets = rng.normal(0, 0.5, len(batch))
 
-    def loss(weights):
-        sums = batch @ weights[: network.UNITS, :5].T
+    def flat(kind):
+        return np.append(net.weights[kind], net.outputs[kind])
+
+    def loss(both):
+        weights, outputs = both[: -network.UNITS].reshape(-1, 5), both[-network.UNITS :]
+        sums = batch @ weights[: network.UNITS].T
         hidden = (sums + np.sqrt(sums**2 + 0.25)) / 2
-        return (
-            (hidden @ weights[network.OUTPUT] + batch @ weights[network.SKIP, :5] - targets) ** 2
-        ).sum() / 2
+        return ((hidden @ outputs + batch @ weights[network.SKIP] - targets) ** 2).sum() / 2
 
-    expected = optimize.approx_fprime(before.ravel(), lambda w: loss(w.reshape(before.shape)))
+    expected = optimize.approx_fprime(flat(network.CURRENT), loss)
     network.descend(net, batch, targets, 5, np.zeros((len(batch), 20)), np.zeros(16), 1, 100)
-    assert net.weights[network.MOMENTUM].ravel() / network.MOMENTUM_RATE == pytest.approx(
-        expected, abs=1e-4
-    )
+    assert flat(network.MOMENTUM) / network.MOMENTUM_RATE == pytest.approx(expected, abs=1e-4)
 
 
 def test_drift_over_long_gaps_is_that_of_a_random_walk(rng):
@@ -222,13 +223,13 @@ def test_drift_over_long_gaps_is_that_of_a_random_walk(rng):
 
 def test_calibration_finds_the_quantiles_of_skewed_errors(rng):
     state, covariates = calibration.new_calibrations(1).view(np.recarray)[0], np.zeros(7)
+    levels = []
     for error in rng.exponential(size=6000) - 1:
         calibration.add_knots(state, 1.0, knots := np.zeros(7))
         state.seen += 1
         calibration.calibrate(state, covariates, knots, error / np.exp(state.offset), 1.0, True)
-    assert stats.expon.cdf(1 + np.exp(state.offset) * knots)[[1, 5]] == pytest.approx(
-        [0.05, 0.95], abs=0.03
-    )
+        levels.append(1 + np.exp(state.offset) * knots[[1, 5]])
+    assert stats.expon.cdf(levels[3000:]).mean(axis=0) == pytest.approx([0.05, 0.95], abs=0.03)
 
 
 @pytest.mark.parametrize(

@@ -63,11 +63,6 @@ def inlined(function: Function) -> Function:
     return _inner(function, forceinline=True)
 
 
-def stage(function: Function) -> Function:
-    """For a step of an entry point that calls large parts. It is merged into its one caller."""
-    return _inner(function, inline="always")
-
-
 def allocating(function: Function) -> Function:
     """As `compiled`, for a function that makes arrays for its own use."""
     return _inner(function, _nrt=True)

@@ -104,7 +104,7 @@ def describe_relation(state: State, scratch: Scratch, terms: int) -> None:
         joint.members[REMAINDER, a] = (
             joint.remainder[a] if a < columns else joint.members[FIRST_LOCAL, a]
         )
-    joint.support[0] = support * base.closeness
+    joint.support[0] = support * base.closeness * base.nearness
 
     doubt = state.remainder.summary[0].noise_doubt
     doubt += evenness_weight(state.remainder, result.rows) * 2 / max(result.rows, 1)
@@ -178,6 +178,7 @@ def finish_joint(state: State, scratch: Scratch, terms: int, forecast: Records) 
                 scratch.base[0].beyond, 1.0
             )
             unknown += a < columns and not scratch.spreads[a]
+            unknown += scratch.base[0].bend / scratch.spreads[0] ** 2
             cov[a, a] += unknown * (scratch.spreads[0] / spread_of_term(state, scratch, a)) ** 2
     for c in range(1, columns):
         cov[c, c] += joint.inflation[c]

@@ -201,9 +201,10 @@ def standardise(dynamics: Dynamics, work: Workshop, out: Floats) -> None:
 def ask_network(dynamics: Dynamics, which: int, work: Workshop) -> float:
     """What a network adds to the relation (FREE) or to the latest label (LED), at `batch[0]`."""
     n = len(work.signals) - 2
-    weights = dynamics.led.weights[AVERAGE] if which else dynamics.free.weights[AVERAGE]
+    network = dynamics.led if which else dynamics.free
+    weights, outputs = network.weights[AVERAGE], network.outputs[AVERAGE]
     value = output(
-        weights, work.batch[0], n if which else count_windowed(dynamics) + 2, work.pulls[0]
+        weights, outputs, work.batch[0], n if which else count_windowed(dynamics) + 2, work.pulls[0]
     )
     return float(dynamics.centres[n + which] + math.sqrt(dynamics.variances[n + which]) * value)
 

@@ -31,10 +31,7 @@ UNSEEN_STEPS = 2.5  # With no input for longer than this, the history is not kno
 SLACK = 0.6  # In steps, by which a gap may exceed the labels' usual spacing and be in step
 THINNED = 3.0  # Labels this many usual spacings apart have become sparser,
 THINNED_SHARE = 0.25  # and this share of the excess then counts as a gap.
-STALENESS, STALE_STEPS = (
-    0.25,
-    16.0,
-)  # What a delay adds to the scale, and where it adds half of that
+STALENESS, STALE_STEPS = 0.25, 16.0  # What a delay adds to the scale, and where it adds half
 USUAL_VARIANCE, USUAL_SHARE = 2.0, 0.25  # The mean's doubt is usual up to these multiples of its
 # usual size and of the calibrated variance.
 MEAN_SHARE = 0.8  # The most of the calibrated variance that can be the mean's
@@ -97,8 +94,12 @@ def staleness(state: State, scratch: Scratch, bank: int) -> float:
 
 
 @compiled
-def respect_bounds(state: State, scratch: Scratch, rows: int, out: Records) -> None:
-    """Set the bounds, and from `out.mean` the location and the mean of what lies within them."""
+def respect_bounds(state: State, scratch: Scratch, rows: int, seen: float, out: Records) -> None:
+    """Set the bounds, and from `out.mean` the location and the mean of what lies within them.
+
+    With one side open, doubt alone would drag the mean without limit, so it is taken at the scale
+    of the errors that were `seen`.
+    """
     options, knots, low, high = (
         scratch.options[0],
         scratch.panel.knots,
@@ -115,9 +116,10 @@ def respect_bounds(state: State, scratch: Scratch, rows: int, out: Records) -> N
         )
     out.mu = out.location = out.mean = clip(out.mean, out.low, out.high)
     if out.low > -math.inf or out.high < math.inf:
+        scale = out.scale if out.high - out.low < math.inf else seen
         # The stack estimates the mean, which censoring would move; so start from further back.
-        out.location += out.mean - censored_mean(out.mean, out.scale, knots, out.low, out.high)
-        out.mu = censored_mean(out.location, out.scale, knots, out.low, out.high)
+        out.location += out.mean - censored_mean(out.mean, scale, knots, out.low, out.high)
+        out.mu = censored_mean(out.location, scale, knots, out.low, out.high)
 
 
 @compiled
@@ -174,7 +176,7 @@ def forecast(
         lateness * math.sqrt(of_mean + added),
     )
     out.mean, out.dof = base.value + mix.correction, rows + 2.0
-    respect_bounds(state, scratch, rows, out)
+    respect_bounds(state, scratch, rows, lateness * mix.scale, out)
 
 
 @compiled
@@ -194,4 +196,4 @@ def answer_blindly(state: State, scratch: Scratch, row: Floats, out: Records) ->
         out.scale = math.sqrt(beliefs.noise[0] + out.mean_scale**2)
     for k in range(len(KNOTS)):
         out.knots[k] = scratch.panel.knots[k] = KNOTS[k]
-    respect_bounds(state, scratch, 0, out)
+    respect_bounds(state, scratch, 0, out.scale, out)

@@ -3,7 +3,7 @@
 import math
 
 from ...kdtree.tree import Tree
-from ...numeric.jit import Floats, Ints, Records, compiled, stage
+from ...numeric.jit import Floats, Ints, Records, compiled
 from .admission import admit, open_episode, screen_features, trust
 from .bounds import note_target
 from .guard import CODE_ERRORS, excess, is_code, is_overload
@@ -63,7 +63,7 @@ def judge_target(tree: Tree, state: State, scratch: Scratch, row: Floats) -> tup
     return far, verdict
 
 
-@stage
+@compiled
 def offer(
     state: State,
     scratch: Scratch,

@@ -22,6 +22,7 @@ ROWS_PER_HYPERPARAMETER = 3.0  # What fitting one uses up
 KERNEL_SHARE = 0.6  # Kernel weights are below 1, so leverage overstates a fit's variance.
 SPREAD_SHARE = 0.3  # The members' errors partly cancel, so their disagreement overstates the bias.
 SORTED_ROWS = 16
+DOUBTING_ROWS = 10.0  # For each column: about where the rows can start to overrule a user's prior
 UNSEEN_BEND = 0.1  # The share of the target's variance that may lie off any fit, far from the rows
 
 
@@ -112,6 +113,18 @@ def note_unsettled(scratch: Scratch, terms: int) -> None:
 
 
 @compiled
+def weight_of_beliefs(scratch: Scratch) -> float:
+    """Only scale 0 holds a user's prior, so it answers while that outweighs the few rows."""
+    moments, precision, share = scratch.fits.moments, scratch.beliefs.precision, 0.0
+    rows, columns = moments.weight[0], len(scratch.spreads)
+    for c in range(columns):
+        if precision[c]:
+            evidence = rows * (moments.cov[0, c, c] if c else 1.0)
+            share = max(share, precision[c] / (precision[c] + evidence))
+    return float(share / (1 + (rows / (DOUBTING_ROWS * columns)) ** 2))
+
+
+@compiled
 def weigh_members(state: State, scratch: Scratch) -> None:
     """The tuned weights, which suit the places where rows have lately been, adapted to this one.
 
@@ -139,6 +152,9 @@ def weigh_members(state: State, scratch: Scratch) -> None:
         lost = weights[scale] * (1 - 1 / (1 + stray**2))
         weights[scale] -= lost
         weights[local] += lost
+    believed = weight_of_beliefs(scratch)
+    for member in range(MEMBERS):
+        weights[member] += believed * ((member == 0) - weights[member])
 
 
 @compiled
@@ -150,9 +166,10 @@ def variance_of_distance(tree: Tree, state: State, scratch: Scratch) -> float:
     gap = math.exp(base.log_distance) - USUAL_DISTANCE * math.exp(
         state.running.progress[0].log_distance
     )
-    base.closeness = 1 / (1 + base.beyond) ** 2
+    base.closeness, base.bend, base.nearness = 1 / (1 + base.beyond) ** 2, 0.0, 1.0
     if gap <= 0.0 or not state.running.progress[0].scored:
         return 0.0
+    base.nearness = 1 - (gap / math.exp(base.log_distance)) ** 2
     gap, total = gap * gap * whole, 0.0
     finer = min(scratch.process.result[0].noise, fits.noise[FIRST_LOCAL])
     for scale in range(FIRST_LOCAL, -1, -1):
@@ -165,6 +182,7 @@ def variance_of_distance(tree: Tree, state: State, scratch: Scratch) -> float:
             total += missed * gap / (gap + width)
             finer = max(finer, fits.noise[scale])
             base.closeness *= width / (gap + width)
+    base.bend = total / math.exp(2 * base.log_distance)
     return total
 
 

@@ -3,7 +3,7 @@
 import math
 
 from ...kdtree.tree import Tree, overall
-from ...numeric.jit import Floats, stage
+from ...numeric.jit import Floats, compiled
 from ...numeric.scalars import spread_evenly
 from .calibration import track
 from .dynamics import fill_signals, note_signals, set_scales, train_networks
@@ -51,7 +51,7 @@ USEFUL_ERROR, USEFUL_WEIGHT, IDLE_EFFORT = 0.97, 0.8, 0.1
 FIRST_FIT = 4  # Labels
 
 
-@stage
+@compiled
 def examine(
     tree: Tree, state: State, scratch: Scratch, row: Floats, now: float, hidden: int
 ) -> None:
@@ -101,7 +101,7 @@ def examine(
     note_surroundings(tree, state, scratch)
 
 
-@stage
+@compiled
 def observe(tree: Tree, state: State, scratch: Scratch, row: Floats, now: float) -> None:
     """Add a row to the history, with the simulation's output for it."""
     work, filled, has_gaps = scratch.workshop, scratch.observed, False
@@ -118,7 +118,7 @@ def observe(tree: Tree, state: State, scratch: Scratch, row: Floats, now: float)
     record_inputs(state, scratch, row, work.design.terms, simulated)
 
 
-@stage
+@compiled
 def rehearse(state: State, scratch: Scratch, target: float, rows: int) -> None:
     """Forecast a label's row, and train on that: at its delay, at another, and with no clock."""
     base, moment, out = scratch.base[0], scratch.moment[0], scratch.rehearsal[0]
@@ -153,7 +153,7 @@ def rehearse(state: State, scratch: Scratch, target: float, rows: int) -> None:
             weigh_additions(state, scratch, z, out.scale)
 
 
-@stage
+@compiled
 def learn_relation(state: State, scratch: Scratch, target: float, rows: int) -> float:
     """Tune the scales and the remainder. Returns the relation's error, capped."""
     process, error = scratch.process, retune(state, scratch, target)
@@ -168,7 +168,7 @@ def learn_relation(state: State, scratch: Scratch, target: float, rows: int) -> 
     return error
 
 
-@stage
+@compiled
 def learn_dynamics(state: State, scratch: Scratch, target: float, weight: float) -> None:
     """Teach the linear models and the networks the terms that were just consulted."""
     dynamics, work, horizons = state.dynamics, scratch.workshop, state.horizons

@@ -65,6 +65,8 @@ BASE = np.dtype(
         ("unsettled", "f8"),  # and how far it lies off the pattern of the inputs
         ("nearest", "f8"),  # The squared distance to the nearest row
         ("closeness", "f8"),  # 1 among the rows, 0 far from them
+        ("nearness", "f8"),  # Falls as the nearest row is further off than usual
+        ("bend", "f8"),  # The variance of a slope, per spread, across the gap to the rows
         ("recent_leverage", "f8"),  # Among the recent inputs
         ("familiarity", "f8"),  # 1 at the recent inputs, 0 far from them
         ("log_noise", "f8"),
