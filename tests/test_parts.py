@@ -129,6 +129,8 @@ def test_each_scale_is_the_prior_of_the_next(rng):
 def test_the_metrics_gradient_points_the_way_that_differences_do(rng):
     model, agreement = examined(rng, 3000)[0], []
     engine, local = model._engine, range(scales.FIRST_LOCAL + 1, scales.SCALES)
+    # The gradient holds each scale's coarser fit still, so that must have no say.
+    engine.state.tuning.ridge[local] = 1e-3
     shares = [tuning.share_of_gradient(engine.state.tuning, scale) for scale in local]
     for query in rng.random((60, 2)):
         values = []

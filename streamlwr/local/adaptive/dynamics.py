@@ -42,7 +42,14 @@ REPLAYS, EARLY_LABELS = 8.0, 5000.0  # For each label, and the count at which th
 MOST_EAGER = 25.0  # The factor on that at the start
 SCALING_RATE = 1 / 4096
 PROGRESS = np.dtype(
-    [("steps", "i8"), ("credit", "f8"), ("first", "i8"), ("origin", "f8"), ("unit", "f8")]
+    [
+        ("steps", "i8"),
+        ("credit", "f8"),
+        ("first", "i8"),
+        ("rows", "i8"),
+        ("origin", "f8"),
+        ("unit", "f8"),
+    ]
 )
 
 
@@ -177,7 +184,7 @@ def set_scales(dynamics: Dynamics, history: History, work: Workshop) -> None:
     n, windowed, fades = len(work.inputs), count_windowed(dynamics), work.design.fades
     for k in range(len(history.edges) - 1):
         for a in range(n):
-            fades[(k + 1) * n + a] = fade_of(history.edges[k], history.clock[0].rows)
+            fades[(k + 1) * n + a] = fade_of(history.edges[k], dynamics.progress[0].rows)
     for a in range(1, len(work.scales)):
         # What varies only by rounding is constant.
         size = (

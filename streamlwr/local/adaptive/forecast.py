@@ -37,6 +37,7 @@ USUAL_VARIANCE, USUAL_SHARE = 2.0, 0.25  # The mean's doubt is usual up to these
 MEAN_SHARE = 0.8  # The most of the calibrated variance that can be the mean's
 DRIFT_DOUBT = 1.7  # Long-run drift rests on few blocks, so its variance is allowed to be larger.
 BEYOND_VARIANCE = 2.0  # Of the target's, for each unit of `beyond`
+BACKWARD_STEPS = 2  # Towards the stack's mean. At a bound, matching it would take no end of them.
 MODEL_ROWS = 8.0  # The remainder's own noise counts as this many errors.
 
 
@@ -118,8 +119,9 @@ def respect_bounds(state: State, scratch: Scratch, rows: int, seen: float, out: 
     if out.low > -math.inf or out.high < math.inf:
         scale = out.scale if out.high - out.low < math.inf else seen
         # The stack estimates the mean, which censoring would move; so start from further back.
-        out.location += out.mean - censored_mean(out.mean, scale, knots, out.low, out.high)
-        out.mu = censored_mean(out.location, scale, knots, out.low, out.high)
+        for _ in range(BACKWARD_STEPS + 1):
+            out.location += out.mean - out.mu
+            out.mu = censored_mean(out.location, scale, knots, out.low, out.high)
 
 
 @compiled

@@ -55,7 +55,9 @@ History.VARYING = RINGS  # type: ignore[attr-defined]
 def count_windows(inputs: int) -> int:
     windows = min(max(WINDOW_BUDGET // max(inputs, 1) - 1, FEWEST_WINDOWS), MOST_WINDOWS)
     return (
-        windows + (2 + windows // 8) * (windows >= SHORT_WINDOWS) if inputs <= WINDOW_BUDGET else 1
+        windows + (2 + windows // 8) * (windows >= SHORT_WINDOWS)
+        if 0 < inputs <= WINDOW_BUDGET
+        else 1
     )
 
 

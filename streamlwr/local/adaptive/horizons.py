@@ -182,7 +182,9 @@ def train(
         own.seen += share
         if not is_censored:
             calibrate(own, panel.covariates, panel.knots, z, share, shaped)
-        size = mix.scale * min(abs(z), LARGEST_SCALES)  # Less what was put down to the place
+        # Less what was put down to the place, and never more than the error, or it feeds on itself.
+        size = abs(residual - mix.correction) * min(LARGEST_SCALES / (abs(z) + 1e-300), 1.0)
+        size = min(size, mix.scale * abs(z))
         own.size += share * max(forgetting_rate(own.seen), 1 / own.seen) * (size - own.size)
         members = (
             EXPERTS

@@ -182,7 +182,7 @@ def variance_of_distance(tree: Tree, state: State, scratch: Scratch) -> float:
             total += missed * gap / (gap + width)
             finer = max(finer, fits.noise[scale])
             base.closeness *= width / (gap + width)
-    base.bend = total / math.exp(2 * base.log_distance)
+    base.bend = 4 * total / math.exp(2 * base.log_distance)  # A parabola ends at twice its chord.
     return total
 
 

@@ -176,6 +176,7 @@ def learn_dynamics(state: State, scratch: Scratch, target: float, weight: float)
     add_terms(dynamics.linear, work.design, weight)
     fill_signals(dynamics, len(work.inputs), work.design.terms, work.signals)
     note_signals(dynamics, work)
+    dynamics.progress[0].rows = state.history.clock[0].rows  # Only a label changes the fit.
     set_scales(dynamics, state.history, work)
     if dynamics.linear.summary[0].labels >= max(dynamics.linear.summary[0].due, FIRST_FIT):
         refit(dynamics.linear, work.design)

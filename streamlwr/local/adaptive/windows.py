@@ -11,7 +11,7 @@ from .state import State
 def window_posterior(state: State, which: int, inputs: int) -> tuple[Floats, Floats]:
     """The mean and covariance of the coefficients of its present value, and of each window."""
     linear, edges = state.dynamics.linear, state.history.edges
-    rows = state.history.clock["rows"][0]
+    rows = state.dynamics.progress["rows"][0]
     summary, n = linear.summary[0], inputs * len(edges)
     levels, changes = np.tril(linear.moments[:, :-1]), np.triu(linear.moments[:, 1:]).T
     lower = (1 - summary["persistence"]) ** 2 * levels + summary["persistence"] * changes

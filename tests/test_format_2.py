@@ -1,0 +1,47 @@
+"""Files saved in format 2, of y = 2a + (3 if mode is "on") with noise of sd 0.1. Never remake."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow.csv
+import pytest
+
+from streamlwr import BasisRegression, BayesianLWR, Monitor
+
+FIXTURES = Path(__file__).parent / "data" / "format-2"
+ANSWERS = json.loads((FIXTURES / "answers.json").read_text())
+X = {"a": 0.5, "mode": "on", "spare": 0.0}
+
+
+@pytest.mark.parametrize("name", ["self-tuning", "folded", "timed", "textbook"])
+def test_a_model_keeps_its_rows_and_what_it_knew(name):
+    model, facts = BayesianLWR.load(FIXTURES / f"{name}.arrow"), ANSWERS[name]
+    assert (model.n_learned, model.n_distrusted) == (facts["learned"], facts["distrusted"])
+    assert model.predict_one(X) == pytest.approx(4, abs=0.1)
+    assert 0.05 < model.predict_dist_one(X).sigma < 0.2
+
+
+@pytest.mark.parametrize(("name", "kind"), [("textbook", BayesianLWR), ("basis", BasisRegression)])
+def test_the_textbook_and_basis_models_answer_as_they_did(name, kind):
+    future = kind.load(FIXTURES / f"{name}.arrow").predict_dist_one(X)
+    assert (future.mu, future.sigma) == pytest.approx((ANSWERS[name]["mu"], ANSWERS[name]["sigma"]))
+
+
+def test_a_monitor_goes_on_watching():
+    monitor = Monitor.load(FIXTURES / "monitor.arrow")
+    for _ in range(30):
+        monitor.learn_one(X, 4.5)
+    assert len(monitor.events) == 1
+
+
+def test_a_fleets_job_goes_on_without_flags(tmp_path):
+    job, out = shutil.copy(FIXTURES / "job.arrow", tmp_path), tmp_path / "out.csv"
+    command = shutil.which("streamlwr", path=Path(sys.executable).parent)
+    log = FIXTURES / "job-log-2.csv"
+    subprocess.run([command, "replay", log, "--model", job, "--out", out], check=True)
+    assert pyarrow.csv.read_csv(out)["prediction"].to_pylist() == pytest.approx(
+        pyarrow.csv.read_csv(log)["y"].to_pylist(), abs=0.5
+    )
