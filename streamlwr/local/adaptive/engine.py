@@ -200,11 +200,10 @@ class AdaptiveEngine(Engine):
         relearn(twin, saved.rows, saved.cells, observed_rows(self))
         self.state = self.state._replace(**{name: getattr(twin.state, name) for name in parts})
         if (old := saved.format1.get("heads.calibration")) is not None:
-            # Where most rows are folded, the old widths rest on many more errors than the new.
+            # The saved widths rest on the whole stream, and the new on one pass over what is kept.
             new = self.state.horizons.calibrations[0]
-            if old["seen"][0] > 2 * new["seen"]:
-                new["seen"], new["size"] = old["seen"][0], old["size"][0]
-                new["offset"] = old["offset"][0] - math.log(NORMAL_90)
+            new["seen"], new["size"] = old["seen"][0], old["size"][0]
+            new["offset"] = old["offset"][0] - math.log(NORMAL_90)
         if "guard" not in parts:
             return
         guard, held = self.state.guard, part(saved.held, slice(-WITNESSES, None))
