@@ -41,7 +41,7 @@ class DiskCache(caching.NullCache):  # type: ignore[misc]
         return compiler.CompileResult._rebuild(alone, *pickle.loads(payload))
 
     def _build(self, signature: Any, name: str) -> bytes:
-        logging.getLogger("streamlwr").info("Compiling, once per install: up to a minute.")
+        logging.getLogger("streamlwr").info("Compiling, once per install: a minute or two.")
         self._builder.compile(signature)
         result = self._builder.overloads[signature]
         payload: bytes = serialize.dumps(result._reduce())

@@ -142,10 +142,8 @@ class AdaptiveEngine(Engine):
         episodes = guard.episodes
         is_over = episodes["calm"] >= CALM_ROWS
         is_over |= self.arrivals >= OUTLASTING * (episodes["start"] + CALM_ROWS)
-        for column in np.flatnonzero(is_over & (episodes["start"] > 0)):
-            findings.append(
-                judge_episode(int(column), episodes[column], rows_of(self.tree), features)
-            )
+        for column in np.flatnonzero(is_over & (episodes["start"] > 0)).tolist():
+            findings.append(judge_episode(column, episodes[column], rows_of(self.tree), features))
             episodes["start"][column] = episodes["calm"][column] = 0
         if found := [finding for finding in findings if finding]:
             self._undo(found)
