@@ -16,7 +16,6 @@ from .tuning import MEMBERS, REMAINDER
 
 MISFIT = 1.3  # A wide fit misfits once its residual variance is this multiple of the noise's.
 SIGNIFICANT = 3.0  # A change is noise up to this multiple of its variance.
-HIDDEN = 0.1  # A change with this share of the noise's variance would pass for noise.
 NUDGE = 1e-5  # In spreads
 
 
@@ -57,7 +56,7 @@ def add_scale(
         kept = max(1 - noise / (change * change + 1e-300), 0.0)
         joint.shrunk[a] += kept * change
         is_varying = a >= columns or scratch.spreads[a] > 0
-        matters[a] = math.sqrt(max(kept, misfit * misfit, HIDDEN)) * is_varying
+        matters[a] = math.sqrt(max(kept, misfit * misfit)) * is_varying
         cov[a, 0] -= variance * dot(inverse[a], offset, terms) * matters[a]
         for b in range(1, a + 1):
             cov[a, b] += (
