@@ -5,6 +5,8 @@ from .bayes.distributions import Distribution, StudentT
 from .bayes.posterior import Posterior
 from .bayes.predictive import Predictive
 from .bayes.priors import KnownNoise, LogNormalNoise, NormalGamma, Prior
+from .inputs.batch import Action, Batch, Text
+from .local.batches import Predictions
 from .models.bases import PolynomialBasis, RadialBasis
 from .models.basis import BasisRegression
 from .models.gaussian_process import GaussianKernel, GaussianProcessBasis
@@ -13,7 +15,9 @@ from .models.monitor import Monitor
 from .models.response import Response
 
 __all__ = [
+    "Action",
     "BasisRegression",
+    "Batch",
     "BayesianLWR",
     "Coefficients",
     "Distribution",
@@ -25,9 +29,11 @@ __all__ = [
     "NormalGamma",
     "PolynomialBasis",
     "Posterior",
+    "Predictions",
     "Predictive",
     "Prior",
     "RadialBasis",
     "Response",
     "StudentT",
+    "Text",
 ]

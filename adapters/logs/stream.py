@@ -39,13 +39,27 @@ def iter_arrow(
     time: str | None = None,
     text: TextOptions | None = None,
 ) -> Iterator[tuple[Any, ...]]:
-    """Yield a log's rows as `(x, y)`, or as `(x, y, {"t": t})` if `time` is named.
+    """Read a log as a stream for any River model.
 
-    `source` is a file, a folder, a list of them, a data frame or an Arrow reader. `features` are
-    by default all columns but the target and the time, which unless named is a lone timestamp.
-    Unknown values are left out of x, and rows without a target are skipped. River's `moment=` finds
-    the time by its column's name. `text` holds what the log cannot tell.
+    Parameters
+    ----------
+    source
+        A file, a folder, a list of them, a data frame or an Arrow reader.
+    target
+        The column to predict. Rows without it are skipped.
+    features
+        By default, all columns but the target and the time. Unknown values are left out of x.
+    time
+        The column of times; by default, a lone timestamp. River's `moment=` finds it by its name.
+    text
+        What the log cannot tell.
 
+    Yields
+    ------
+    Each row as `(x, y)`, or as `(x, y, {"t": t})` if `time` is named.
+
+    Examples
+    --------
     >>> log = pa.table({"load": [2.0, None], "speed": [5.0, 6.0], "y": [1.0, 3.0]})
     >>> list(iter_arrow(log, "y"))
     [({'load': 2.0, 'speed': 5.0}, 1.0), ({'speed': 6.0}, 3.0)]

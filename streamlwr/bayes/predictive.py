@@ -72,10 +72,12 @@ def _place(level: float) -> tuple[int, float]:
 
 @dataclass(repr=False)
 class Predictive(Distribution):
-    """Of `location + scale * h(u)`, kept between `low` and `high`, for a standard normal u.
+    """The self-tuning model's forecast: a `Distribution` that may be skewed and bounded.
 
-    h rises in straight pieces, and is `heights[k]` at the quantile `LEVELS[k]`. What would lie past
-    a bound piles up on it, so there `log_pdf` is the log of a probability.
+    It is that of `location + scale * h(u)`, kept between `low` and `high`, for a standard normal u,
+    and `mu` is its mean. h rises in straight pieces, and is `heights[k]` at the quantile
+    `LEVELS[k]`. What would lie past a bound piles up on it, so there `log_pdf` is the log of a
+    probability.
 
     Examples
     --------
@@ -93,7 +95,11 @@ class Predictive(Distribution):
 
     @classmethod
     def with_mean(cls, mu: float, scale: float, low: float, high: float) -> "Predictive":
-        """A normal distribution of this scale, placed so that its mean within the bounds is mu."""
+        """Returns a normal of this `scale`, cut at `low` and `high` and placed to have mean `mu`.
+
+        >>> round(Predictive.with_mean(0.3989, 1.0, 0.0, math.inf).cdf(0.0), 2)
+        0.5
+        """
         location = mu
         for _ in range(NEWTON_STEPS):
             first, last = (low - location) / scale, (high - location) / scale

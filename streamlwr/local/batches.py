@@ -23,13 +23,39 @@ THREAD_CHUNK = 128
 
 
 class Predictions(NamedTuple):
+    """What `BayesianLWR.prequential` returns: arrays with a value for each step that predicts.
+
+    Attributes
+    ----------
+    mu
+        The prediction.
+    mean, mean_scale
+        The centre and the scale of the mean response, with no regard to bounds.
+    lower, upper
+        The interval. From here on, all is NaN unless a level was given.
+    surprise
+        The probability of a value at least as far out as the row's target, on either side.
+    suspect
+        1 if the guard would hold that target back, and otherwise 0.
+
+    Examples
+    --------
+    >>> from streamlwr import Action, BayesianLWR
+    >>> y = np.array([9.0, 11.0] * 20 + [10.0, 20.0])
+    >>> batch = Batch({"load": np.zeros(42)}, y, np.ones(42), np.full(42, np.nan))
+    >>> actions = np.repeat([Action.LEARN, Action.PREDICT], [40, 2])
+    >>> answers = BayesianLWR(bandwidth=1.0).prequential(batch, np.arange(42), actions, level=0.9)
+    >>> answers.upper.round(), answers.surprise.round(2)
+    (array([12., 12.]), array([1., 0.]))
+    """
+
     mu: Floats
-    mean: Floats  # The centre and the scale of the mean response, with no regard to bounds
+    mean: Floats
     mean_scale: Floats
     lower: Floats
     upper: Floats
-    surprise: Floats  # The probability of a value at least as far out as the target, on either side
-    suspect: Floats  # 1 if the guard would hold the target back, and otherwise 0
+    surprise: Floats
+    suspect: Floats
 
 
 def play(

@@ -140,10 +140,10 @@ class BayesianLWR(base.MiniBatchRegressor):
         return self._engine.distrusted
 
     def learn_one(self, x: Features, y: Any, w: float = 1.0, t: Any = None) -> None:
-        """Learn that the features `x` gave the target `y`.
+        """Learn that the features `x`, a dict of numbers and text, gave the target `y`.
 
-        The row counts `w` times as much as one of weight 1. `t` is its time, in seconds or as a
-        datetime: for a late label, that of its row.
+        A value that is None, NaN or left out is unknown. The row counts `w` times as much as one of
+        weight 1. `t` is its time, in seconds or as a datetime: for a late label, that of its row.
 
         >>> model = BayesianLWR()
         >>> model.learn_one({"rpm": 900, "mode": "idle"}, 3.2, t=0)
@@ -170,13 +170,21 @@ class BayesianLWR(base.MiniBatchRegressor):
     def predict_one(
         self, x: Features, t: Any = None, with_interval: bool = False, with_dist: bool = False
     ) -> Any:
-        """The predicted target at `x`; or else its interval, or its distribution.
+        """Predict the target at the features `x`. Predicting changes nothing.
 
-        With `t` the answer is about that moment. Without it, a model that was taught with times
-        gives the steady state, and any other the next row. Predicting changes nothing.
+        With a time `t` the answer is about that moment. Without it, a model that was taught with
+        times gives the steady state, and any other the next row.
 
-        >>> BayesianLWR().predict_one({"rpm": 900})
-        0.0
+        Returns a float; or `with_interval`, a River `Interval` at the model's `confidence_level`;
+        or `with_dist`, the `Distribution` of the next observation.
+
+        >>> model = BayesianLWR(bandwidth=5.0)
+        >>> for i in range(100):
+        ...     model.learn_one({"load": i % 10}, 3 * (i % 10) + (-1) ** (i // 10))
+        >>> round(model.predict_one({"load": 4}))
+        12
+        >>> 13 in model.predict_one({"load": 4}, with_interval=True)
+        True
         """
         if with_interval or with_dist or not self._engine.forecasts_are_exact:
             future = self.predict_dist_one(x, t)
@@ -185,7 +193,7 @@ class BayesianLWR(base.MiniBatchRegressor):
             return self._port.forecast(x, t)[0]
 
     def predict_dist_one(self, x: Features, t: Any = None) -> Distribution:
-        """The distribution of the next observation at `x`, with `t` as in `predict_one`.
+        """Returns the `Distribution` of the next observation at `x`; `t` is as in `predict_one`.
 
         >>> BayesianLWR().predict_dist_one({"rpm": 900}).cdf(0)
         0.5
@@ -198,8 +206,14 @@ class BayesianLWR(base.MiniBatchRegressor):
     def posterior(self, x: Features, t: Any = None) -> Posterior:
         """Everything that is known at `x`, with `t` as in `predict_one`.
 
-        >>> BayesianLWR().posterior({"rpm": 900}).support
-        0.0
+        Returns a `Posterior`: the mean response, the next observation, the noise and the slopes.
+
+        >>> model = BayesianLWR(bandwidth=5.0)
+        >>> for i in range(100):
+        ...     model.learn_one({"load": i % 10}, 3 * (i % 10) + (-1) ** (i // 10))
+        >>> post = model.posterior({"load": 4})
+        >>> round(post.mean.mu), round(post.noise.mu), round(post.gradient["load"].mu)
+        (12, 1, 3)
         """
         with self._lock:
             port = self._port_for(x)
@@ -207,15 +221,16 @@ class BayesianLWR(base.MiniBatchRegressor):
             return port.engine.posterior(port.steps)
 
     def learn_many(self, X: Any, y: Any, w: Any = None, t: Any = None) -> None:
-        """Learn a frame's rows in order: all of them or, if one is invalid, none.
+        """Learn the rows of `X` in order: all of them or, if one is invalid, none.
 
-        `y`, `w` and `t` are as in `learn_one`, with a value for each row or one for all.
+        `X` is a pandas, Polars or Arrow frame. `y`, `w` and `t` are as in `learn_one`, with a value
+        for each row or one for all.
 
         >>> import pyarrow as pa
         >>> model = BayesianLWR()
         >>> model.learn_many(pa.table({"load": range(100)}), [3.0 * i for i in range(100)])
-        >>> model.predict_many(pa.table({"load": [20]}), with_interval=True).column_names
-        ['prediction', 'lower', 'upper']
+        >>> model.n_learned
+        100
         """
         from ..inputs.frames import batch_of
 
@@ -223,10 +238,18 @@ class BayesianLWR(base.MiniBatchRegressor):
         self.prequential(batch, np.arange(len(batch.targets)), Action.LEARN)
 
     def predict_many(self, X: Any, t: Any = None, with_interval: bool = False) -> Any:
-        """Predict a frame's rows on all cores, each as `predict_one` would.
+        """Predict the rows of the frame `X` on all cores, each as `predict_one` would.
 
-        Returns a series of the frame's own kind or, with intervals, a frame with the columns
-        prediction, lower and upper. See `learn_many` for an example.
+        `t` has a time for each row, or one for all. Returns a series of the frame's own kind; or
+        `with_interval`, a frame with the columns prediction, lower and upper.
+
+        >>> import pyarrow as pa
+        >>> model = BayesianLWR(bandwidth=20.0)
+        >>> model.learn_many(pa.table({"load": range(100)}), [3.0 * i for i in range(100)])
+        >>> model.predict_many(pa.table({"load": [20, 30]})).to_numpy().round()
+        array([60., 90.])
+        >>> model.predict_many(pa.table({"load": [20]}), with_interval=True).column_names
+        ['prediction', 'lower', 'upper']
         """
         from ..inputs.frames import batch_of, frame_like, series_like
 
@@ -238,14 +261,14 @@ class BayesianLWR(base.MiniBatchRegressor):
     def prequential(
         self, batch: Batch, rows: Ints, actions: Ints | Action, level: float | None = None
     ) -> Predictions:
-        """Predict, observe and learn a batch's rows in any order, as single calls would.
+        """Predict, observe and learn the rows of a `batch` in any order, as single calls would.
 
-        Step i does `actions[i]` with row `rows[i]`. Returns a value for each prediction; with a
-        `level`, also its interval and how its row's target compares.
+        Step i does `actions[i]` with row `rows[i]`; a lone `Action` holds for every step. Returns
+        `Predictions`, with intervals and tail probabilities if they are given a `level`.
 
         >>> batch = Batch({"load": np.arange(2.0)}, np.full(2, 5.0), np.ones(2), np.arange(2.0))
         >>> actions = np.array([Action.LEARN, Action.PREDICT])
-        >>> BayesianLWR().prequential(batch, np.arange(2), actions).mu
+        >>> BayesianLWR().prequential(batch, np.arange(2), actions).mu.round()
         array([5.])
         """
         with self._lock:
@@ -254,10 +277,10 @@ class BayesianLWR(base.MiniBatchRegressor):
     def suggest(
         self, region: Mapping[Any, Any], goal: str | float, seed: Seed = None
     ) -> dict[Any, Any]:
-        """The next x to try, within `{name: (low, high)}`.
+        """Choose the next experiment. Returns its features, as a dict.
 
-        A list is a choice of categories, and a single value fixes a feature. The goal is "min",
-        "max", "explore" or a target value. `seed` is a number or a generator.
+        `region` gives each feature a range `(low, high)`, a list of categories, or a fixed value.
+        `goal` is "min", "max", "explore" or a target value. `seed` is a number or a generator.
 
         >>> sorted(BayesianLWR().suggest({"heat": (40, 80), "line": ["east", "west"]}, "min"))
         ['heat', 'line']
@@ -267,10 +290,10 @@ class BayesianLWR(base.MiniBatchRegressor):
     def response(
         self, feature: Any, at: Features | None = None, level: float | None = None
     ) -> Response:
-        """The target's course after a unit step in a feature, from a steady state at `at`.
+        """The target's course after a unit step in `feature`, from a steady state at `at`.
 
-        Features that `at` leaves out are at their means. The band is at `level`, or else at the
-        model's `confidence_level`. The model must have been taught with `t`.
+        Features that `at` leaves out are at their means. The model must have been taught with `t`.
+        Returns a `Response`, whose band is at `level` or else at the model's `confidence_level`.
 
         >>> model, feed = BayesianLWR(), np.random.default_rng(0).normal(size=600)
         >>> for t in range(3, 600):
@@ -283,7 +306,7 @@ class BayesianLWR(base.MiniBatchRegressor):
             return step_response(self._port, feature, at or {}, level or self.confidence_level)
 
     def debug_one(self, x: Features) -> str:
-        """The scales in use at `x`, the slopes, the support and the nearest rows, as text.
+        """Returns text: the prediction at `x`, the scales in use, slopes, support and nearest rows.
 
         >>> BayesianLWR().debug_one({"rpm": 900}).splitlines()[0]
         'prediction  0'
@@ -294,11 +317,9 @@ class BayesianLWR(base.MiniBatchRegressor):
             return explain(port.engine, port.engine.posterior(port.steps), self.confidence_level)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to an Arrow file at `path`, atomically.
+        """Write the model to an Arrow file at `path`, atomically. A custom prior is left out.
 
-        >>> BayesianLWR(degree=2).save("pump.arrow")
-        >>> BayesianLWR.load("pump.arrow").degree
-        2
+        >>> BayesianLWR().save("pump.arrow")
         """
         from ..saving import container
 
@@ -306,13 +327,24 @@ class BayesianLWR(base.MiniBatchRegressor):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], prior: Prior | None = None) -> Self:
-        """Read a saved model, which continues as the original would. Hand over a custom prior."""
+        """Returns the model that was saved at `path`, which continues as the original would.
+
+        If it had a custom `prior`, hand that over again.
+
+        >>> BayesianLWR(degree=2).save("pump.arrow")
+        >>> BayesianLWR.load("pump.arrow").degree
+        2
+        """
         from ..saving import container
 
         return cls.from_contents(container.read(path, cls.KIND), prior)
 
     def contents(self) -> "Contents":
-        """What `save` writes, for a file that holds more than this model."""
+        """Returns the header and arrays that `save` writes, for a file with more than this model.
+
+        >>> BayesianLWR().contents().header["kind"]
+        'BayesianLWR'
+        """
         from ..saving.container import Contents
 
         with self._lock:
@@ -323,13 +355,26 @@ class BayesianLWR(base.MiniBatchRegressor):
 
     @classmethod
     def from_contents(cls, contents: "Contents", prior: Prior | None = None) -> Self:
-        """The inverse of `contents`. Header entries and parts that others added are ignored."""
+        """Returns the model that gave these `contents`, with `prior` as in `load`.
+
+        Header entries and parts that others added are ignored.
+
+        >>> BayesianLWR.from_contents(BayesianLWR(degree=2).contents()).degree
+        2
+        """
         model = cls(**decode_parameters(contents.header["parameters"], prior=prior))
         saved.unpack(model._engine, contents.header, dict(contents.arrays))
         return model
 
     def take_over(self, other: Self) -> None:
-        """Forget what this model has learned, and go on from a copy of what `other` has."""
+        """Forget what this model has learned, and go on from a copy of what `other` has.
+
+        >>> model, trained = BayesianLWR(), BayesianLWR()
+        >>> trained.learn_one({"rpm": 900}, 3.2)
+        >>> model.take_over(trained)
+        >>> model.n_learned
+        1
+        """
         self._attach(copy.deepcopy(other)._engine)
 
     def _predict(self, batch: Batch, level: float | None = None) -> Predictions:
@@ -359,6 +404,13 @@ class BayesianLWR(base.MiniBatchRegressor):
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
     ) -> Self:
+        """Returns an empty model with these parameters, but for those in the dict `new_params`.
+
+        With `include_attributes` it keeps what was learned, and only `confidence_level` may change.
+
+        >>> BayesianLWR(half_life=500).clone({"degree": 2}).half_life
+        500
+        """
         clone = super().clone(new_params)
         if include_attributes:
             if (new_params or {}).keys() - self._mutable_attributes:

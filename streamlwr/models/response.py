@@ -27,6 +27,16 @@ class Response(NamedTuple):
         Where the change ends: the steady-state slope.
     dead_time, time_constant
         Of the first-order lag that fits the course best.
+
+    Examples
+    --------
+    >>> from streamlwr import BayesianLWR
+    >>> model, feed = BayesianLWR(), np.random.default_rng(0).normal(size=600)
+    >>> for t in range(3, 600):
+    ...     model.learn_one({"feed": feed[t]}, 2 * feed[t - 3], t=t)
+    >>> response = model.response("feed")
+    >>> round(np.interp(response.settling_time, response.times, response.mean))
+    2
     """
 
     times: Floats
@@ -39,6 +49,7 @@ class Response(NamedTuple):
 
     @property
     def band(self) -> tuple[Floats, Floats]:
+        """The pair of `lower` and `upper`."""
         return self.lower, self.upper
 
     @property
