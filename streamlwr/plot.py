@@ -27,7 +27,16 @@ def slice(
     level: float = 0.95,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """The prediction along one feature, with the others as in `at`, in both of its bands."""
+    """Draw the `model`'s prediction along one `feature`, over `span`, which is `(low, high)`.
+
+    The other features are as in the dict `at`. The mean and the next observation each have a band
+    at `level`. Returns the axes: `ax`, or else new ones.
+
+    >>> model = BayesianLWR(bandwidth=3.0)
+    >>> for load in range(10):
+    ...     model.learn_one({"load": load}, load % 4)
+    >>> slice(model, "load", (0, 10)).figure.savefig("slice.png")
+    """
     ax, values = _axes(ax), np.linspace(*span, 160)
     posteriors = [model.posterior({**(at or {}), feature: value}) for value in values]
     [line] = ax.plot(values, [p.mean.mu for p in posteriors], label="prediction")
@@ -48,7 +57,16 @@ def surface(
     level: float = 0.95,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """The prediction over two features as contour lines, shaded by the mean's uncertainty."""
+    """Draw the `model`'s prediction as contours over a `region`: two features' `(low, high)`.
+
+    The other features are as in the dict `at`. The shading is the width of the mean's interval at
+    `level`. Returns the axes: `ax`, or else new ones.
+
+    >>> model = BayesianLWR(bandwidth=3.0)
+    >>> for i in range(25):
+    ...     model.learn_one({"heat": i % 5, "flow": i // 5}, (i % 5) * (i // 5))
+    >>> surface(model, {"heat": (0, 4), "flow": (0, 4)}).figure.savefig("surface.png")
+    """
     if len(region) != 2:
         raise ValueError(f"the region must have two features, not {list(region)}")
     ax, (across, up) = _axes(ax), region
@@ -71,7 +89,15 @@ def response(
     level: float = 0.95,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """The target's course after a unit step in a feature, with its band, gain and dead time."""
+    """Draw the target's course after a unit step in `feature`, with its band, gain and dead time.
+
+    `at` and `level` go to the `model`'s own `response`. Returns the axes: `ax`, or else new ones.
+
+    >>> model, feed = BayesianLWR(), np.random.default_rng(0).normal(size=600)
+    >>> for t in range(3, 600):
+    ...     model.learn_one({"feed": feed[t]}, 2 * feed[t - 3], t=t)
+    >>> response(model, "feed").figure.savefig("response.png")
+    """
     ax, found = _axes(ax), model.response(feature, at, level)
     label = f"gain {found.gain:.3g}, dead time {found.dead_time:.3g}"
     [line] = ax.plot(found.times, found.mean, label=label)
@@ -90,7 +116,14 @@ def density(
     label: str | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """The density over `span`, or else over the central 99%."""
+    """Draw a `distribution`'s density over `span`, which is `(low, high)`, or else its central 99%.
+
+    A `label` goes in the legend. Returns the axes: `ax`, or else new ones.
+
+    >>> from streamlwr import StudentT
+    >>> ax = density(StudentT(0.0, 2.0, dof=5), label="before")
+    >>> density(StudentT(1.0, 0.5, dof=30), label="after", ax=ax).figure.savefig("density.png")
+    """
     ax = _axes(ax)
     if distribution.sigma == 0:
         ax.axvline(distribution.mu, label=label)

@@ -15,7 +15,7 @@ Key = str | None
 
 
 class Fleet(Mapping[Key, Model]):
-    """Models by key. Each new key starts as a copy of `template`.
+    """A mapping from keys to models. Each new key starts as a copy of the model `template`.
 
     Keys are text, so 7 and "7" are one key. Looking one up gives a copy of its model.
 
@@ -57,17 +57,32 @@ class Fleet(Mapping[Key, Model]):
         return self.from_contents, (container.Contents(header, list(arrays)), self.template)
 
     def save(self, path: container.StrPath) -> None:
-        """Write every model to one Arrow file, atomically."""
+        """Write every model to one Arrow file at `path`, atomically.
+
+        >>> from streamlwr import BayesianLWR
+        >>> Fleet(BayesianLWR()).save("pumps.arrow")
+        """
         container.write(path, self.contents())
 
     @classmethod
     def load(cls, path: container.StrPath) -> Self:
-        """The models of a saved fleet. To go on with its job too, hand `replay` the path."""
+        """Returns the fleet that was saved at `path`. To resume its job too, `replay` the path.
+
+        >>> from streamlwr import BayesianLWR
+        >>> Fleet(BayesianLWR(degree=2)).save("pumps.arrow")
+        >>> Fleet.load("pumps.arrow").template.degree
+        2
+        """
         return cls.from_contents(container.read(path, KIND))
 
     @classmethod
     def from_contents(cls, contents: container.Contents, like: Model | None = None) -> Self:
-        """The inverse of `contents`. A custom prior comes from a model `like` the template."""
+        """Returns the fleet that gave these `contents`. A custom prior is that of the model `like`.
+
+        >>> from streamlwr import BayesianLWR
+        >>> Fleet.from_contents(Fleet(BayesianLWR(degree=2)).contents()).template.degree
+        2
+        """
         parts = (part.tobytes() for _, part in contents.arrays)
         fleet = cls(model_from_bytes(next(parts), like))
         for key in contents.header["keys"]:
@@ -83,11 +98,25 @@ class Fleet(Mapping[Key, Model]):
         return other
 
     def take_over(self, other: "Fleet") -> None:
-        """Take a copy of each of its models."""
+        """Take a copy of each model of the fleet `other`, in place of any with the same key.
+
+        >>> from streamlwr import BayesianLWR
+        >>> fleet, other = Fleet(BayesianLWR()), Fleet(BayesianLWR())
+        >>> other.store("north", model_to_bytes(BayesianLWR()))
+        >>> fleet.take_over(other)
+        >>> list(fleet)
+        ['north']
+        """
         for key, number in other._numbers.items():
             self.store(key, other._read(number))
 
     def contents(self) -> container.Contents:
+        """Returns the header and parts that `save` writes. Each model is read as it is asked for.
+
+        >>> from streamlwr import BayesianLWR
+        >>> Fleet(BayesianLWR()).contents().header
+        {'kind': 'fleet', 'keys': []}
+        """
         numbers = self._numbers.copy()
 
         def arrays() -> Iterator[tuple[str, container.Nested]]:
@@ -98,10 +127,26 @@ class Fleet(Mapping[Key, Model]):
         return container.Contents({"kind": KIND, "keys": list(numbers)}, arrays())
 
     def packed(self, key: Key) -> bytes | None:
+        """Returns the bytes of the file that the model of `key` would save, or None if it has none.
+
+        >>> from streamlwr import BayesianLWR
+        >>> print(Fleet(BayesianLWR()).packed("north"))
+        None
+        """
         number = self._numbers.get(key)
         return None if number is None else self._read(number)
 
     def store(self, key: Key, packed: bytes) -> None:
+        """Give `key` the model whose saved file has the bytes `packed`.
+
+        >>> from pathlib import Path
+        >>> from streamlwr import BayesianLWR
+        >>> BayesianLWR(degree=2).save("north.arrow")
+        >>> fleet = Fleet(BayesianLWR())
+        >>> fleet.store("north", Path("north.arrow").read_bytes())
+        >>> fleet["north"].degree
+        2
+        """
         with self._lock:
             number = self._numbers.get(key, len(self._numbers))
             try:

@@ -22,47 +22,86 @@ SCORES = 10
 
 @dataclass
 class Summary:
-    """What a run found. A score is None if no row could be scored.
+    """What `replay` found. `--json` prints the same, and `summary[name]` reads it that way.
 
-    With several targets, each has a summary in `targets`. This one then adds up their counts of
-    labels, and has no scores.
+    Attributes
+    ----------
+    rows, skipped, bad_lines
+        The rows answered in this run; those passed over as an earlier run had read them; and a live
+        feed's lines that could not be used.
+    learned, distrusted, blanked
+        How far the model's `n_learned`, `n_distrusted` and `n_blanked` moved. One of the first two
+        falls when the model changes its mind about an earlier run's rows.
+    pending
+        Labels that are not yet due.
+    scored, left_out
+        The rows that were scored, and those that were not as their targets looked like glitches.
+    rmse, mae, coverage, confidence_level
+        The errors, and the share of targets inside the intervals at that level. A score is None if
+        no row could be scored.
+    baselines
+        The "rmse" and "mae" of the "running mean" and the "last target", under the same delay.
+    rows_per_second, resumed_from
+        The rate, and the rows that a checkpoint had done already (None without one).
+    time, keys
+        The column used as the time, and how many of a fleet's keys had rows.
+    problems
+        Damage to the log, in words.
+    model
+        The model or fleet, as the run left it.
+    targets
+        With several targets, the summary of each. This one then adds up their counts, and has no
+        scores.
+    events, unfamiliar, watching
+        What monitors found in all runs so far, and how many of them are past their normal period.
 
-    `learned` and `distrusted` are how far the model's own counts moved. One falls, and the other
-    rises by as much, when the model changes its mind about an earlier run's rows.
+    Examples
+    --------
+    >>> import pyarrow as pa
+    >>> from streamlwr.adapters import replay
+    >>> summary = replay(pa.table({"load": [1, 2, 3], "y": [2, 4, 6]}), target="y")
+    >>> summary.rows, summary["scored"], summary.baselines["last target"]["mae"]
+    (3, 2, 2.0)
     """
 
-    rows: int  # Answered in this run
-    skipped: int  # Passed over, as an earlier run had read them
-    bad_lines: int  # Of a live feed
-    learned: int  # Rows that went into the model
-    distrusted: int  # Rows that it took for glitches, or is holding back as such
-    blanked: int  # Absurd feature values that it took as unknown
-    pending: int  # Labels that are not yet due
+    rows: int
+    skipped: int
+    bad_lines: int
+    learned: int
+    distrusted: int
+    blanked: int
+    pending: int
     scored: int
-    left_out: int  # Of the scores, as their targets looked like glitches
+    left_out: int
     rmse: float | None
     mae: float | None
     coverage: float | None
     confidence_level: float
     baselines: dict[str, dict[str, float | None]]
     rows_per_second: float
-    resumed_from: int | None  # None without a checkpoint
-    time: str | None  # The column used as the time
+    resumed_from: int | None
+    time: str | None
     keys: int | None
     problems: list[str]
-    model: Model | Fleet | None = field(repr=False)  # As the run left it
+    model: Model | Fleet | None = field(repr=False)
     targets: dict[str, "Summary"] = field(default_factory=dict)
-    # For monitors: what they found in all runs so far, and how many are past their normal period
     events: list[dict[str, Any]] | None = None
     unfamiliar: list[dict[str, Any]] | None = None
     watching: int | None = None
 
     @property
     def fleet(self) -> Fleet | None:
+        """`model` if it is a fleet, and otherwise None."""
         return self.model if isinstance(self.model, Fleet) else None
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Returns what `--json` prints.
+
+        >>> import pyarrow as pa
+        >>> from streamlwr.adapters import replay
+        >>> replay(pa.table({"load": [1, 2, 3], "y": [2, 4, 6]}), target="y").to_dict()["learned"]
+        3
+        """
         own = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "model"}
         for name in ("events", "unfamiliar", "watching") if self.events is None else ():
             del own[name]
@@ -71,19 +110,19 @@ class Summary:
     def __getitem__(self, name: str) -> Any:
         return self.to_dict()[name]
 
-    @classmethod
-    def of_all(cls, targets: dict[str, "Summary"]) -> "Summary":
-        counts: dict[str, Any] = {
-            name: sum(getattr(one, name) for one in targets.values())
-            for name in ("learned", "distrusted", "blanked", "pending", "scored", "left_out")
-        }
-        counts |= dict.fromkeys(("rmse", "mae", "coverage", "model"))
-        if all(one.events is not None for one in targets.values()):
-            counts["watching"] = sum(one.watching or 0 for one in targets.values())
-            for name, order in (("events", "raised_row"), ("unfamiliar", "start_row")):
-                listed = (each for one in targets.values() for each in getattr(one, name))
-                counts[name] = sorted(listed, key=operator.itemgetter(order))
-        return replace(next(iter(targets.values())), **counts, baselines={}, targets=targets)
+
+def summary_of_all(targets: dict[str, Summary]) -> Summary:
+    counts: dict[str, Any] = {
+        name: sum(getattr(one, name) for one in targets.values())
+        for name in ("learned", "distrusted", "blanked", "pending", "scored", "left_out")
+    }
+    counts |= dict.fromkeys(("rmse", "mae", "coverage", "model"))
+    if all(one.events is not None for one in targets.values()):
+        counts["watching"] = sum(one.watching or 0 for one in targets.values())
+        for name, order in (("events", "raised_row"), ("unfamiliar", "start_row")):
+            listed = (each for one in targets.values() for each in getattr(one, name))
+            counts[name] = sorted(listed, key=operator.itemgetter(order))
+    return replace(next(iter(targets.values())), **counts, baselines={}, targets=targets)
 
 
 def row_scores(results: ByColumn) -> Floats:

@@ -32,7 +32,16 @@ from .runners import Threads
 from .running import Running
 from .saved import Saved, pending_in, template_of
 from .saver import Saver
-from .scores import ROWS, SCORED, SCORES, Summary, coverage_of, errors_of, row_scores
+from .scores import (
+    ROWS,
+    SCORED,
+    SCORES,
+    Summary,
+    coverage_of,
+    errors_of,
+    row_scores,
+    summary_of_all,
+)
 
 if TYPE_CHECKING:
     from ..report.page import Report
@@ -152,7 +161,7 @@ class Session:
         return (
             each[0]
             if len(each) == 1
-            else Summary.of_all(dict(zip(map(str, running.targets), each)))
+            else summary_of_all(dict(zip(map(str, running.targets), each)))
         )
 
     def _check_paths(self, job: Job) -> None:

@@ -14,19 +14,31 @@ from .distributions import Distribution, NormalMixture, Seed, StudentT, inflatio
 
 
 class Draws(NamedTuple):
-    """Joint draws from a posterior."""
+    """Joint draws from a posterior.
 
-    coefficients: Floats  # [draw, coefficient], in the order of `Coefficients.names`
-    noise: Floats  # [draw]: its standard deviation
+    `coefficients` has a row for each draw, in the order of `Coefficients.names`, and `noise` has
+    the noise's standard deviation in each.
+
+    >>> from streamlwr import BasisRegression, KnownNoise
+    >>> draws = BasisRegression(lambda x: [1, 0], KnownNoise(variance=4)).posterior({}).sample(3)
+    >>> draws.coefficients.shape, draws.noise
+    ((3, 2), array([2., 2., 2.]))
+    """
+
+    coefficients: Floats
+    noise: Floats
 
 
 @dataclass(repr=False, eq=False)
 class Coefficients:
-    """A joint distribution: one Student-t, or a mixture of normals that share their axes.
+    """The joint distribution of a linear model's coefficients.
 
-    Component k is `means[k] + axes @ (spreads[k] * z)`, for a standard multivariate t or normal z.
-    A mixture's components are in order of rising noise. `joint[name]` is one coefficient's
-    distribution, and `mu` and `covariance` are in the order of `names`.
+    `joint[name]` is one coefficient's distribution, and `mu` and `covariance` are in the order of
+    `names`.
+
+    It is one Student-t, or a mixture of normals in order of rising noise. With probability
+    `weights[k]` it is `means[k] + axes @ (spreads[k] * z)`, where z is a standard multivariate t
+    with `dof` degrees of freedom.
 
     Examples
     --------
@@ -50,22 +62,37 @@ class Coefficients:
     def student(
         cls, names: Sequence[Hashable], mean: Floats, axes: Floats, dof: float
     ) -> "Coefficients":
-        """The multivariate t whose scale matrix is `axes @ axes.T`."""
+        """Returns the multivariate t over these `names` with this `mean` and `dof`.
+
+        Its scale matrix is the product of `axes` and its transpose.
+
+        >>> Coefficients.student(["a"], np.array([1.0]), np.array([[2.0]]), math.inf).covariance
+        array([[4.]])
+        """
         return cls(list(names), _ones(1), mean[None], axes, _ones(1, len(mean)), dof)
 
     @cached_property
     def mu(self) -> Floats:
+        """The mean of each coefficient."""
         return self.weights @ self.means
 
     @property
     def covariance(self) -> Floats:
+        """Their covariance matrix. It is not finite with 2 degrees of freedom or fewer."""
         gaps = self.means - self.mu
         within = (self.axes * (self.weights @ self.spreads**2)) @ self.axes.T
         with np.errstate(invalid="ignore"):
             return np.asarray(within * inflation(self.dof) ** 2 + (gaps.T * self.weights) @ gaps)
 
     def along(self, vector: Floats, noise: Floats | float = 0.0) -> Distribution:
-        """Of `vector @ coefficients`, plus noise whose squared scale is given per component."""
+        """Returns the distribution of the sum of the coefficients, each weighted as in `vector`.
+
+        `noise` is a squared scale to add: one, or one for each component of a mixture.
+
+        >>> joint = Coefficients.student(["a", "b"], np.array([1.0, 2.0]), np.eye(2), math.inf)
+        >>> joint.along(np.array([-1.0, 1.0]), noise=2.0)  # b - a, and the noise
+        StudentT(mu=1, sigma=2)
+        """
         means = self.means @ vector
         scales = np.sqrt(self.spreads**2 @ (vector @ self.axes) ** 2 + noise + 1e-300)
         if len(means) == 1:
@@ -78,11 +105,24 @@ class Coefficients:
         return self.along(np.eye(len(self.names))[self.names.index(name)])
 
     def sample(self, n: int, seed: Seed = None) -> Floats:
-        """An array of n rows, with a column for each name. `seed` is a number or a generator."""
+        """Returns `n` draws as rows, with a column for each name. `seed` is a number or generator.
+
+        >>> joint = Coefficients.student(["a", "b"], np.array([1.0, 2.0]), np.eye(2), math.inf)
+        >>> joint.sample(1000, seed=0).mean(axis=0).round()
+        array([1., 2.])
+        """
         return self._draw(n, np.random.default_rng(seed))[0]
 
     def sample_with(self, noise: Distribution, n: int, seed: Seed = None) -> Draws:
-        """n joint draws. Each noise has the rank of the scale that its coefficients were given."""
+        """Returns `n` joint `Draws`, given the distribution of the standard deviation of `noise`.
+
+        Each noise has the rank of the scale that its coefficients were given. `seed` is as in
+        `sample`.
+
+        >>> joint = Coefficients.student(["a", "b"], np.array([1.0, 2.0]), np.eye(2), 10.0)
+        >>> joint.sample_with(StudentT(1.0, 0.1, math.inf), 100).noise.shape
+        (100,)
+        """
         rng = np.random.default_rng(seed)
         draws, chi_squares, chosen = self._draw(n, rng)
         if math.isfinite(self.dof):

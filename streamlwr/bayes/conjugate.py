@@ -25,7 +25,25 @@ Forecast = tuple[float, float, float, float]  # mu, scale, dof, and the mean res
 
 
 class Evidence(NamedTuple):
-    """Weighted rows, reduced to a matrix with rootᵀ·root = Σ w [φ, y][φ, y]ᵀ."""
+    """Weighted rows, as a prior is given them.
+
+    Attributes
+    ----------
+    names
+        Of the M coefficients.
+    root
+        A matrix of M + 1 columns with rootᵀ·root = Σ w [φ, y][φ, y]ᵀ, where φ is a row's basis.
+    weight
+        Σ w.
+
+    Examples
+    --------
+    >>> rows = np.array([[1.0, 4.0], [1.0, 6.0]])  # φ = 1, and y is 4 and then 6
+    >>> evidence = Evidence(["level"], np.linalg.qr(rows, mode="r"), weight=2.0)
+    >>> (evidence.root.T @ evidence.root).round()
+    array([[ 2., 10.],
+           [10., 52.]])
+    """
 
     names: Sequence[Hashable]
     root: Floats
@@ -33,11 +51,31 @@ class Evidence(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """What a prior makes of `Evidence`."""
+    """What a prior makes of `Evidence`.
+
+    Attributes
+    ----------
+    coefficients
+        Their joint posterior.
+    noise
+        The posterior of the noise's standard deviation.
+    noise_scales
+        What the noise adds to the squared scale of each of the coefficients' components.
+    log_evidence
+        The log probability of the targets.
+
+    Examples
+    --------
+    >>> from streamlwr import KnownNoise
+    >>> no_rows = Evidence(["level"], np.zeros((2, 2)), weight=0.0)
+    >>> fit = KnownNoise(mean=3, covariance=1, variance=4).posterior(no_rows)
+    >>> fit.coefficients["level"], fit.noise.mu, fit.noise_scales
+    (StudentT(mu=3, sigma=1), 2.0, array([4.]))
+    """
 
     coefficients: Coefficients
-    noise: Distribution  # Of its standard deviation
-    noise_scales: Floats  # What the noise adds to the squared scale of each component
+    noise: Distribution
+    noise_scales: Floats
     log_evidence: float
 
 

@@ -22,7 +22,8 @@ MODE_GRID = 201
 class Distribution(abc.ABC):
     """Of one number. `mu` is its mean and `sigma` its standard deviation.
 
-    As with River's distributions, calling it gives the density.
+    As with River's distributions, calling it gives the density. `log_pdf`, `cdf` and `quantile`
+    take an array as well as a number, and then return one.
 
     Examples
     --------
@@ -37,7 +38,8 @@ class Distribution(abc.ABC):
 
     @property
     @abc.abstractmethod
-    def sigma(self) -> float: ...
+    def sigma(self) -> float:
+        """The standard deviation."""
 
     @abc.abstractmethod
     def _log_pdf(self, v: Floats) -> Any: ...
@@ -62,32 +64,57 @@ class Distribution(abc.ABC):
         return best
 
     def __call__(self, v: ArrayLike) -> Any:
-        """The density at v."""
+        """Returns the density at the value `v`.
+
+        >>> round(StudentT(0.0, 1.0, math.inf)(0), 3)
+        0.399
+        """
         return _plain(np.exp(self.log_pdf(v)))
 
     def log_pdf(self, v: ArrayLike) -> Any:
-        """The log of the density at v."""
+        """Returns the natural log of the density at the value `v`.
+
+        >>> StudentT(0.0, 1.0, math.inf).log_pdf([0, 2]).round(2)
+        array([-0.92, -2.92])
+        """
         return _plain(self._log_pdf(np.asarray(v, float)))
 
     def cdf(self, v: ArrayLike) -> Any:
-        """The probability of a value of at most v."""
+        """Returns the probability of a value of at most `v`.
+
+        >>> round(1 - StudentT(10.0, 2.0, math.inf).cdf(14), 3)  # The risk of passing a limit of 14
+        0.023
+        """
         return _plain(self._cdf(np.asarray(v, float)))
 
     def quantile(self, p: ArrayLike) -> Any:
-        """The value that has probability p below it."""
+        """Returns the value that has probability `p` below it.
+
+        >>> StudentT(10.0, 2.0, math.inf).quantile([0.5, 0.975]).round(2)
+        array([10.  , 13.92])
+        """
         probability = np.asarray(p, float)
         if not ((probability >= 0) & (probability <= 1)).all():
             raise ValueError(f"p must be between 0 and 1, not {p!r}")
         return _plain(self._quantile(probability))
 
     def interval(self, level: float = 0.95) -> "Interval":
-        """The central interval that holds this much of the probability."""
+        """Returns the central River `Interval` that holds the share `level` of the probability.
+
+        >>> band = StudentT(10.0, 2.0, math.inf).interval(0.95)
+        >>> round(band.lower, 2), round(band.upper, 2), 13 in band
+        (6.08, 13.92, True)
+        """
         check_level(level, "level")
         lower, upper = self._quantile(np.array([0.5 - level / 2, 0.5 + level / 2]))
         return _interval_type()(float(lower), float(upper))
 
     def sample(self, n: int | None = None, seed: Seed = None) -> Any:
-        """An array of n draws or, without n, one number. `seed` is a number or a generator."""
+        """Returns an array of `n` draws or, without `n`, one. `seed` is a number or a generator.
+
+        >>> round(StudentT(10.0, 2.0, math.inf).sample(1000, seed=0).mean())
+        10
+        """
         draws = self._sample(1 if n is None else n, np.random.default_rng(seed))
         return float(draws[0]) if n is None else draws
 

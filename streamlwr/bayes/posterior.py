@@ -19,7 +19,7 @@ FEWEST_OPTIMA = 40  # Of those draws, to say where an optimum is
 
 @dataclass(eq=False)
 class Posterior:
-    """What `BayesianLWR.posterior(x)` returns.
+    """What `BayesianLWR.posterior(x)` returns. Each `seed` below is a number or a generator.
 
     Attributes
     ----------
@@ -39,15 +39,10 @@ class Posterior:
     >>> for i in range(100):
     ...     model.learn_one({"heat": i % 10}, (i % 10 - 3) ** 2 + (-1) ** (i // 10))
     >>> post = model.posterior({"heat": 5})
-    >>> round(post.gradient["heat"].mu), round(post.slope({"heat": -2}).mu)
-    (4, -4)
-    >>> post.prob_gradient_within({"heat": 1}, 0.1), post.prob_optimum({"heat": (2, 4)})
-    (1.0, 1.0)
-    >>> round(post.optimum()["heat"].quantile(0.5), 1)
-    3.0
-    >>> coefficients, noise = post.sample(500)
-    >>> coefficients.shape, noise.shape
-    ((500, 3), (500,))
+    >>> round(post.mean.mu), round(post.noise.mu), round(post.gradient["heat"].mu)
+    (4, 1, 4)
+    >>> post.coefficients.names
+    ['intercept', 'heat', 'heat*heat']
     """
 
     mean: Distribution
@@ -64,13 +59,34 @@ class Posterior:
         return {name: self.slope({name: 1.0}) for name in self._columns}
 
     def slope(self, direction: Mapping[Any, float]) -> Distribution:
-        """The derivative's distribution along `{name: step}`, which is first scaled to length 1."""
+        """Returns the distribution of the derivative along `direction`.
+
+        That is a dict of steps by feature, and is first scaled to length 1.
+
+        >>> from streamlwr import BayesianLWR
+        >>> model = BayesianLWR(bandwidth=5.0)
+        >>> for i in range(100):
+        ...     model.learn_one({"a": i % 10, "b": i // 10}, 3 * (i % 10) + 4 * (i // 10))
+        >>> round(model.posterior({"a": 5, "b": 5}).slope({"a": 3, "b": 4}).mu)
+        5
+        """
         return self.coefficients.along(self._unit_vector(direction))
 
     def prob_gradient_within(
         self, direction: Mapping[Any, float], angle: float, seed: Seed = None
     ) -> float:
-        """The probability that the steepest ascent lies within `angle` radians of `direction`."""
+        """Returns the probability that the steepest ascent is within `angle` of `direction`.
+
+        The angle is in radians, and the direction is as in `slope`. `seed` fixes the draws from
+        which the probability is estimated.
+
+        >>> from streamlwr import BayesianLWR
+        >>> model = BayesianLWR(bandwidth=5.0)
+        >>> for i in range(100):
+        ...     model.learn_one({"a": i % 10, "b": i // 10}, 3 * (i % 10) + 4 * (i // 10))
+        >>> model.posterior({"a": 5, "b": 5}).prob_gradient_within({"a": 1, "b": 1}, 0.3, seed=0)
+        1.0
+        """
         if not 0 <= angle <= math.pi:
             raise ValueError(f"angle must be between 0 and π radians, not {angle!r}")
         unit, draws = self._unit_vector(direction), self.coefficients.sample(DRAWS, seed)
@@ -80,9 +96,17 @@ class Posterior:
     def prob_optimum(
         self, region: Mapping[Any, tuple[Any, Any]], kind: str = "min", seed: Seed = None
     ) -> float:
-        """The probability that the local quadratic has a minimum, or "max", inside the region.
+        """Returns the probability that the local quadratic has an optimum inside `region`.
 
-        Features that the region leaves out are held at the query's values.
+        The region is `{name: (low, high)}`, and features that it leaves out are held at the query's
+        values. `kind` is "min" or "max", and `seed` fixes the draws. It needs `degree=2`.
+
+        >>> from streamlwr import BayesianLWR
+        >>> model = BayesianLWR(bandwidth=5.0, degree=2)
+        >>> for i in range(100):
+        ...     model.learn_one({"heat": i % 10}, (i % 10 - 3) ** 2 + (-1) ** (i // 10))
+        >>> model.posterior({"heat": 5}).prob_optimum({"heat": (2, 4)}, seed=0)
+        1.0
         """
         self._check_optimum("prob_optimum", kind)
         if not region:
@@ -93,10 +117,18 @@ class Posterior:
         return float(np.mean(found & inside))
 
     def optimum(self, kind: str = "min", seed: Seed = None) -> dict[Hashable, Distribution]:
-        """Where the local quadratic's minimum, or "max", is, given that it has one.
+        """Where the local quadratic's optimum is, given that it has one. It needs `degree=2`.
 
-        Returns a distribution for each numeric feature. A surface that may be flat gives it long
-        tails, so go by its quantiles. It is a `ValueError` if an optimum is under 1% likely.
+        `kind` is "min" or "max", and `seed` fixes the draws. Returns a distribution for each
+        numeric feature. A surface that may be flat gives it long tails, so go by its quantiles. It
+        is a `ValueError` if an optimum is under 1% likely.
+
+        >>> from streamlwr import BayesianLWR
+        >>> model = BayesianLWR(bandwidth=5.0, degree=2)
+        >>> for i in range(100):
+        ...     model.learn_one({"heat": i % 10}, (i % 10 - 3) ** 2 + (-1) ** (i // 10))
+        >>> round(model.posterior({"heat": 5}).optimum(seed=0)["heat"].quantile(0.5), 1)
+        3.0
         """
         self._check_optimum("optimum", kind)
         points, found = self._optima(list(self._columns.values()), kind, seed)
@@ -108,7 +140,16 @@ class Posterior:
         return {name: Sampled(values[found]) for name, values in zip(self._columns, points)}
 
     def sample(self, n: int, seed: Seed = None) -> Draws:
-        """n joint draws of the coefficients, and of the noise's standard deviation."""
+        """Returns `n` joint `Draws` of the coefficients and the noise. `seed` fixes them.
+
+        >>> from streamlwr import BayesianLWR
+        >>> model = BayesianLWR(bandwidth=5.0)
+        >>> for heat in range(10):
+        ...     model.learn_one({"heat": heat}, heat % 3)
+        >>> coefficients, noise = model.posterior({"heat": 5}).sample(500)
+        >>> coefficients.shape, noise.shape
+        ((500, 2), (500,))
+        """
         return self.coefficients.sample_with(self.noise, n, seed)
 
     def _check_optimum(self, method: str, kind: str) -> None:

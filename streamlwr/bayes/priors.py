@@ -35,7 +35,13 @@ class Prior(Protocol):
     True
     """
 
-    def posterior(self, evidence: Evidence) -> Fit: ...
+    def posterior(self, evidence: Evidence) -> Fit:
+        """Returns the `Fit` after the rows that `evidence` sums up.
+
+        >>> one_row = Evidence(["level"], np.array([[1.0, 6.0], [0.0, 0.0]]), weight=1.0)  # y = 6
+        >>> KnownNoise(mean=0, covariance=4, variance=4).posterior(one_row).coefficients
+        Coefficients({'level': 3})
+        """
 
 
 @savable
@@ -70,12 +76,23 @@ class NormalGamma:
         _check(self, at_least_zero=("precision", "shape", "rate"))
 
     def conjugate(self, names: Sequence[Hashable]) -> Conjugate:
+        """Returns the prior on the coefficients with these `names`, written as made-up rows.
+
+        >>> NormalGamma(mean=10, precision=4).conjugate(["level"]).root[0]  # Four rows with y = 10
+        array([ 2., 20.])
+        """
         precision = _matrix(self.precision, names, "precision", 1 / UNNAMED_VARIANCE)
         factor = _cholesky(precision + TINY * np.eye(len(names)), "precision").T
         root = _prior_root(factor, _vector(self.mean, names))
         return Conjugate(root, float(max(self.shape, TINY)), float(max(self.rate, TINY)))
 
     def posterior(self, evidence: Evidence) -> Fit:
+        """Returns the `Fit` after the rows that `evidence` sums up.
+
+        >>> one_row = Evidence(["level"], np.array([[1.0, 2.0], [0.0, 0.0]]), weight=1.0)  # y = 2
+        >>> NormalGamma(mean=10, precision=3).posterior(one_row).coefficients
+        Coefficients({'level': 8})
+        """
         return self.conjugate(evidence.names).posterior(evidence)
 
 
@@ -108,11 +125,22 @@ class KnownNoise:
         _check(self, positive=("covariance", "variance"))
 
     def conjugate(self, names: Sequence[Hashable]) -> Conjugate:
+        """Returns the prior on the coefficients with these `names`, written as made-up rows.
+
+        >>> KnownNoise(mean=10, covariance=1, variance=4).conjugate(["level"]).root[0]
+        array([ 2., 20.])
+        """
         factor = math.sqrt(self.variance) * np.linalg.inv(_axes(self.covariance, names))
         root = _prior_root(factor, _vector(self.mean, names))
         return Conjugate(root, math.inf, float(self.variance))
 
     def posterior(self, evidence: Evidence) -> Fit:
+        """Returns the `Fit` after the rows that `evidence` sums up.
+
+        >>> one_row = Evidence(["level"], np.array([[1.0, 6.0], [0.0, 0.0]]), weight=1.0)  # y = 6
+        >>> KnownNoise(variance=4).posterior(one_row).noise.mu
+        2.0
+        """
         return self.conjugate(evidence.names).posterior(evidence)
 
 
@@ -149,6 +177,12 @@ class LogNormalNoise:
         _check(self, positive=("covariance", "log_sd"))
 
     def posterior(self, evidence: Evidence) -> Fit:
+        """Returns the `Fit` after the rows that `evidence` sums up.
+
+        >>> no_rows = Evidence(["level"], np.zeros((2, 2)), weight=0.0)
+        >>> round(LogNormalNoise(log_mean=math.log(4)).posterior(no_rows).noise.quantile(0.5), 1)
+        2.0
+        """
         names, n = evidence.names, len(evidence.names)
         mean, axes = _vector(self.mean, names), _axes(self.covariance, names)
         design, targets = evidence.root[:, :n], evidence.root[:, n]

@@ -50,12 +50,18 @@ class PolynomialBasis:
 
     @property
     def names(self) -> list[Hashable]:
+        """Of the terms, in order."""
         return [
             term[0] if len(term) == 1 else "*".join(map(str, term)) or INTERCEPT
             for term in self._products(self.features)
         ]
 
     def __call__(self, x: Features) -> Floats:
+        """Returns an array of the terms' values at the features `x`.
+
+        >>> PolynomialBasis(["a"], degree=3)({"a": 2})
+        array([1., 2., 4., 8.])
+        """
         values = _values(x, self.features)
         if self.centre:
             values = [v - self.centre.get(name, 0.0) for name, v in zip(self.features, values)]
@@ -100,9 +106,15 @@ class RadialBasis:
 
     @property
     def names(self) -> list[Hashable]:
+        """Of the terms, in order."""
         return [INTERCEPT, *(f"centre {i}" for i in range(len(self.centres)))]
 
     def __call__(self, x: Features) -> Floats:
+        """Returns an array of 1 and then each bump's height at the features `x`.
+
+        >>> RadialBasis([{"x": 0}], width=2)({"x": 4}).round(2)
+        array([1.  , 0.14])
+        """
         offsets = np.array(_values(x, list(self.centres[0]))) - self._places
         with np.errstate(over="ignore"):
             squared = np.nansum((offsets / self._widths) ** 2, axis=1)

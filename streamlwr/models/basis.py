@@ -27,7 +27,22 @@ Basis = Callable[[Any], ArrayLike]
 
 
 class BasisPosterior(NamedTuple):
-    """For a vector target, `mean` and `future` are lists, with a distribution per component."""
+    """What `BasisRegression.posterior(x)` returns.
+
+    Attributes
+    ----------
+    mean, future
+        The distributions of the average response at x, and of the next observation there. For a
+        target of k values, each is a list of k.
+    noise, coefficients
+        The posteriors of the noise's standard deviation and of the coefficients.
+
+    Examples
+    --------
+    >>> post = BasisRegression(lambda x: [1], KnownNoise(0, 9, variance=16)).posterior({})
+    >>> post.mean, post.future
+    (StudentT(mu=0, sigma=3), StudentT(mu=0, sigma=5))
+    """
 
     mean: Any
     future: Any
@@ -35,12 +50,22 @@ class BasisPosterior(NamedTuple):
     coefficients: Coefficients
 
     def sample(self, n: int, seed: Seed = None) -> Draws:
-        """n joint draws of the coefficients, and of the noise's standard deviation."""
+        """Returns `n` joint `Draws` of the coefficients and the noise. `seed` fixes them.
+
+        >>> BasisRegression(lambda x: [1], KnownNoise()).posterior({}).sample(5).coefficients.shape
+        (5, 1)
+        """
         return self.coefficients.sample_with(self.noise, n, seed)
 
 
 class Variance(NamedTuple):
-    """The two parts of the next observation's variance. Only the second shrinks with data."""
+    """The next observation's variance: from the `noise`, and from doubt in the `coefficients`.
+
+    Only the second shrinks with data.
+
+    >>> sum(BasisRegression(lambda x: [1], KnownNoise(0, 4, 1)).predict_variance_one({}))
+    5.0
+    """
 
     noise: Any
     coefficients: Any
@@ -106,7 +131,14 @@ class BasisRegression(base.Regressor):
         return 0.0 if self._learned is None else self._fit().log_evidence
 
     def learn_one(self, x: Features, y: Any, w: float = 1.0, t: Any = None) -> None:
-        """Learn that `x` gave `y`, a number or k of them, as `w` copies. `t` is not used."""
+        """Learn that `x` gave `y`, a number or k of them, as `w` copies. `t` is not used.
+
+        >>> model = BasisRegression(lambda x: [1], NormalGamma())
+        >>> model.learn_one({}, 0)
+        >>> model.learn_one({}, 8, w=3)
+        >>> round(model.predict_one({}))
+        6
+        """
         if not (type(w) is float and 0 <= w < MAX_WEIGHT):
             check_weight(w := to_number(w, "the weight w"))
         design = self._design(x)
@@ -128,9 +160,14 @@ class BasisRegression(base.Regressor):
     def predict_one(
         self, x: Features, t: Any = None, with_interval: bool = False, with_dist: bool = False
     ) -> Any:
-        """The prediction at x; or else its interval, or its distribution.
+        """Predict the target at `x`. `t` is not used.
 
-        For a target of k values, an array of k predictions, or a list of the others.
+        Returns a float; or `with_interval`, a River `Interval` at the model's `confidence_level`;
+        or `with_dist`, a `Distribution`. A target of k values gets an array, or else a list, of k.
+
+        >>> model = BasisRegression(lambda x: [1], KnownNoise(mean=10, covariance=9, variance=16))
+        >>> round(model.predict_one({})), round(model.predict_one({}, with_interval=True).upper)
+        (10, 20)
         """
         future, level = self.predict_dist_one(x), self.confidence_level
         if not isinstance(future, list):
@@ -139,31 +176,52 @@ class BasisRegression(base.Regressor):
         return answers if with_interval or with_dist else np.array(answers)
 
     def predict_dist_one(self, x: Features, t: Any = None) -> Any:
-        """The distribution of the next observation at x, or a list of k of them."""
+        """Returns the next observation's distribution at `x`, or a list of k. `t` is not used.
+
+        >>> BasisRegression(lambda x: [1], KnownNoise(10, 9, variance=16)).predict_dist_one({})
+        StudentT(mu=10, sigma=5)
+        """
         return self._at(self._design(x), noisy=True)
 
     def posterior(self, x: Features, t: Any = None) -> BasisPosterior:
-        """The distributions of the mean response and the next observation at x, and the rest."""
+        """Returns a `BasisPosterior` of all that is known at `x`. `t` is not used.
+
+        >>> BasisRegression(lambda x: [x["a"]], KnownNoise(10, 9)).posterior({"a": 2}).mean
+        StudentT(mu=20, sigma=6)
+        """
         design = self._design(x)
         joint, noise, _, _ = self._fit(design.shape[-1])
         mean, future = self._at(design.copy(), noisy=False), self._at(design, noisy=True)
         return BasisPosterior(mean, future, noise, joint)
 
     def predict_variance_one(self, x: Features) -> Variance:
-        """The variance of the next observation, split by its source."""
+        """Returns the `Variance` of the next observation at `x`, split by its source.
+
+        >>> BasisRegression(lambda x: [1], KnownNoise(0, 4, variance=1)).predict_variance_one({})
+        Variance(noise=1.0, coefficients=4.0)
+        """
         mean, _, noise, _ = self.posterior(x)
         sd = np.array([m.sigma for m in mean]) if isinstance(mean, list) else mean.sigma
         return Variance(noise=noise.mu**2 + noise.sigma**2, coefficients=sd**2)
 
     def debug_one(self, x: Features) -> str:
-        """Each coefficient with its basis values at x, and the prediction, as text."""
+        """Returns text: each coefficient with its basis values at `x`, and the prediction.
+
+        >>> print(BasisRegression(lambda x: [2], KnownNoise(10, 4, variance=9)).debug_one({}))
+        0: StudentT(mu=10, sigma=2) × 2.0
+        noise: Constant(mu=3, sigma=0)
+        prediction: StudentT(mu=20, sigma=5)
+        """
         posterior, design = self.posterior(x), self._design(x)
         joint = posterior.coefficients
         lines = [f"{name}: {joint[name]} × {at}" for name, at in zip(joint.names, design.T)]
         return "\n".join([*lines, f"noise: {posterior.noise}", f"prediction: {posterior.future}"])
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to an Arrow file, atomically. A custom basis or prior is left out."""
+        """Write the model to an Arrow file at `path`, atomically, less a custom basis or prior.
+
+        >>> BasisRegression(PolynomialBasis(["x"]), NormalGamma()).save("line.arrow")
+        """
         from ..saving import container
 
         learned, parameters = self._learned, encode_parameters(self._get_params())
@@ -180,7 +238,12 @@ class BasisRegression(base.Regressor):
     def load(
         cls, path: str | os.PathLike[str], basis: Basis | None = None, prior: Prior | None = None
     ) -> Self:
-        """Read a saved model. If it had a custom basis or prior, hand that over again."""
+        """Returns the model that was saved at `path`. Hand a custom `basis` or `prior` over again.
+
+        >>> BasisRegression(lambda x: [1], KnownNoise(mean=10)).save("level.arrow")
+        >>> round(BasisRegression.load("level.arrow", basis=lambda x: [1]).predict_one({}))
+        10
+        """
         from ..saving import container
 
         header, arrays = container.read(path, cls.KIND)

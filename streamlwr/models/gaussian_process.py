@@ -41,10 +41,19 @@ class GaussianKernel:
     variance: ArrayLike = 1.0
 
     def __call__(self, x: Mapping[Any, Any], point: Mapping[Any, Any]) -> Any:
+        """Returns the covariance of the targets at `x` and at `point`: a number, or k × k.
+
+        >>> GaussianKernel(1.0, variance=np.eye(2))({"x": 0}, {"x": 0}).tolist()
+        [[1.0, 0.0], [0.0, 1.0]]
+        """
         return self.against([point])(x)[0]
 
     def against(self, points: Sequence[Mapping[Any, Any]]) -> Callable[[Any], Floats]:
-        """A function that gives the covariances of x with all of these points at once."""
+        """Returns a function that gives the covariances of x with all of these `points` at once.
+
+        >>> GaussianKernel(1.0).against([{"x": 0}, {"x": 1}])({"x": 0}).round(2)
+        array([1.  , 0.61])
+        """
         return partial(_scaled_bumps, RadialBasis(points, self.width), np.array(self.variance))
 
 
@@ -100,9 +109,16 @@ class GaussianProcessBasis:
 
     @property
     def names(self) -> list[Hashable]:
+        """Of the terms: their numbers."""
         return list(range(self.rank))
 
     def __call__(self, x: Any) -> Floats:
+        """Returns the terms' values at `x`. Their product at two inputs approximates the kernel.
+
+        >>> basis = GaussianProcessBasis(GaussianKernel(1.0), [{"x": 0}, {"x": 1}], rank=2)
+        >>> round(float(basis({"x": 0}) @ basis({"x": 1})), 2)
+        0.61
+        """
         return self._covariances(x) @ self.projection
 
     @cached_property
@@ -119,7 +135,12 @@ class GaussianProcessBasis:
         return np.ascontiguousarray((vectors / np.sqrt(values))[:, ::-1][:, : self.rank])
 
     def with_projection(self, projection: Floats) -> Self:
-        """A copy with saved eigenvectors. Another machine could sign or mix them otherwise."""
+        """Returns a copy with a saved `projection`, which another machine could sign otherwise.
+
+        >>> basis = GaussianProcessBasis(GaussianKernel(1.0), [{"x": 0}], rank=1)
+        >>> basis.with_projection(np.array([[-1.0]]))({"x": 0})
+        array([-1.])
+        """
         require(projection.shape == (self._size, self.rank), "basis")
         basis = copy.copy(self)
         vars(basis)["projection"] = np.array(projection, float)
