@@ -143,6 +143,9 @@ def test_pinned_arrays_read_as_numba_lays_them_out():
 
     read = numba.njit(read)
     assert numba.njit(lambda words: read(unpin(words)))(layout.pin(nest).descriptors) == read(nest)
+    changed = nest._replace(cube=np.ones((3, 4, 2)))
+    again = layout.pin(changed, before=layout.pin(nest))
+    assert np.array_equal(again.descriptors, layout.pin(changed).descriptors)
     kind = numba.typeof(cube)
     members = numba.core.datamodel.default_manager[kind]._fields
     assert members == ("meminfo", "parent", "nitems", "itemsize", "data", "shape", "strides")

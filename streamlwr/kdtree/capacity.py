@@ -35,7 +35,7 @@ def grown(tree: Tree) -> Tree:
     leap = LEAP_BYTES <= held < MEMORY_BUDGET
     rebuilt = min(header["arrivals"] + 1, MAX_REBUILT_ROWS) // MIN_LEAF_ROWS
     budgeted = int(MEMORY_BUDGET / (2 * node_bytes + bucket_bytes)) if leap else 0
-    buckets = min(max(2 * (header["leaves"] + 1) + rebuilt, budgeted), header["max_leaves"])
+    buckets = min(max(2 * (header["leaves"] + 1 + rebuilt), budgeted), header["max_leaves"])
     cells = header["max_cells"] if leap else min(2 * _cells(tree) + 1, header["max_cells"])
     return _copy(tree, np.zeros(0), tree.moments.pairs, 2 * (buckets + cells + 1), buckets)
 

@@ -16,7 +16,7 @@ from ..kdtree.capacity import fold_to_fit, grown, new_tree, trimmed, widened
 from ..kdtree.knowledge import Rows, no_rows
 from ..kdtree.tree import Tree
 from ..numeric.jit import Floats, Ints, Records
-from ..numeric.pinning import Layout, Pinned, arrays
+from ..numeric.pinning import Layout, Pinned, arrays, copied
 from .parts import Saved, restored
 from .steps import Model
 
@@ -63,16 +63,16 @@ class Engine(abc.ABC):
 
     def run(self, steps: Pinned, start: int, stop: int) -> None:
         """Take the steps from `start` to `stop`."""
+        before = None
         while True:
             if self._pinned is None:
                 self.scratch = self.new_scratch() if self.scratch is None else self.scratch
-                self._pinned = self.layout.pin(
-                    Model(self.tree, self.sources, self.state, self.scratch)
-                )
+                model = Model(self.tree, self.sources, self.state, self.scratch)
+                self._pinned, before = self.layout.pin(model, before), None
             start = self.entry(self._pinned.descriptors, steps.descriptors, start, stop)
             if start < 0:
                 return
-            self._pinned = None
+            self._pinned, before = None, self._pinned
             self.upkeep()
 
     def predictor(self, steps: Pinned) -> Callable[[int, int], int]:
@@ -139,13 +139,19 @@ class Engine(abc.ABC):
 
     def snapshot(self) -> Self:
         """An independent copy without spare room."""
-        snapshot = copy.copy(self)
-        snapshot.tree, snapshot.scratch, snapshot._pinned = trimmed(self.tree), None, None
-        snapshot.state = copy.deepcopy(self.state)
+        snapshot = object.__new__(type(self))
+        own = {"tree": trimmed(self.tree), "state": copied(self.state)}
+        vars(snapshot).update(vars(self), **own, scratch=None, _pinned=None)
         return snapshot
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = self.snapshot()
+        shared = vars(self).keys() - {"tree", "state", "scratch", "_pinned", "schema"}
+        vars(twin).update({name: copy.deepcopy(vars(self)[name], memo) for name in shared})
+        return twin
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         # A pickle may hand back read-only arrays, which compiled code cannot learn in.
         if not all(array.flags.carray for _, array in arrays((self.tree, self.state))):
-            self.tree, self.state = copy.deepcopy((self.tree, self.state))
+            self.tree, self.state = copied((self.tree, self.state))

@@ -10,7 +10,7 @@ import hashlib
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
@@ -98,17 +98,61 @@ class Layout(Generic[Nest]):
         )
 
     @cached_property
-    def _kinds(self) -> list[tuple[np.dtype, int]]:
-        return [(array.dtype, array.ndim) for _, array in arrays(self._example())]
+    def _places(self) -> tuple[Any, int]:
+        return _places_of(self._example(), "", 0)
 
-    def pin(self, value: Nest) -> Pinned:
-        words: list[int] = []
-        for (path, array), kind in zip(arrays(value), self._kinds, strict=True):
-            if (array.dtype, array.ndim) != kind or not array.flags.carray:
-                raise TypeError(f"{path} is not a writable, contiguous array of kind {kind}")
-            words += 0, 0, array.size, array.itemsize, array.ctypes.data
-            words += *array.shape, *array.strides
-        return Pinned(np.array(words, np.intp), value)
+    def pin(self, value: Nest, before: Pinned | None = None) -> Pinned:
+        """What `value` shares with a nest that was pinned `before` is not looked at again."""
+        places, size = self._places
+        words = before.descriptors.copy() if before else np.zeros(size, np.intp)
+        _write(words, places, value, before.value if before else None)
+        return Pinned(words, value)
+
+
+class _Place(NamedTuple):
+    path: str
+    kind: tuple[np.dtype, int]
+    words: slice  # Of its descriptor, after the two owners
+
+
+def _places_of(nest: Any, path: str, start: int) -> tuple[Any, int]:
+    """A `_Place` for each array, in lists nested alike; and where the last one ends."""
+    if isinstance(nest, np.ndarray):
+        stop = start + 5 + 2 * nest.ndim
+        return _Place(path, (nest.dtype, nest.ndim), slice(start + 2, stop)), stop
+    places = []
+    for name, part in zip(getattr(nest, "_fields", range(len(nest))), nest):
+        place, start = _places_of(part, f"{path}.{name}", start)
+        places.append(place)
+    return places, start
+
+
+def _write(words: Ints, places: list[Any], nest: Any, old_nest: Any) -> None:
+    for place, part, old in zip(places, nest, old_nest or [None] * len(nest), strict=True):
+        if part is old:
+            continue
+        if isinstance(place, list):
+            _write(words, place, part, old)
+        elif (part.dtype, part.ndim) == place.kind and part.flags.carray:
+            words[place.words] = (
+                part.size,
+                part.itemsize,
+                part.ctypes.data,
+                *part.shape,
+                *part.strides,
+            )
+        else:
+            raise TypeError(
+                f"{place.path} is not a writable, contiguous array of kind {place.kind}"
+            )
+
+
+def copied(nest: Nest) -> Nest:
+    """As `copy.deepcopy` for arrays in nested tuples, in a fraction of its time."""
+    parts: Any = nest
+    if isinstance(parts, np.ndarray):
+        return cast(Nest, parts.copy())
+    return cast(Nest, tuple.__new__(type(parts), map(copied, parts)))
 
 
 def arrays(nest: Any, path: str = "") -> Iterator[tuple[str, np.ndarray]]:
