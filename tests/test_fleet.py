@@ -13,7 +13,7 @@ from runs_helpers import KEYS, fleet_logs, played
 
 from streamlwr import BayesianLWR
 from streamlwr.adapters import Fleet, replay
-from streamlwr.adapters.replaying import fleet_runner, rounds
+from streamlwr.adapters.replaying import rounds, shelf
 
 
 @pytest.fixture
@@ -40,17 +40,31 @@ def test_each_key_gets_what_it_would_alone(logs, tmp_path):
 @pytest.mark.parametrize("room", [0, 1_000_000])
 def test_a_fleet_may_be_larger_than_its_memory(logs, monkeypatch, room):
     expected = played(logs, "roomy")
-    monkeypatch.setattr(fleet_runner, "OPEN_BYTES", room)
+    monkeypatch.setattr(shelf, "OPEN_BYTES", room)
     monkeypatch.setattr(rounds, "SLICE_ROWS", 50)
     assert played(logs, "cramped") == expected
 
 
-def test_models_that_fit_are_packed_once_and_never_unpacked(logs, monkeypatch):
-    pack, packed = fleet_runner.model_to_bytes, []
-    monkeypatch.setattr(fleet_runner, "model_to_bytes", lambda m: packed.append(m) or pack(m))
-    monkeypatch.setattr(Fleet, "packed", None)
-    replay(logs, target="y", key="station")
-    assert len(packed) == len(KEYS) + 1  # And the template
+def test_models_that_fit_are_packed_only_to_be_saved_and_only_once(logs, monkeypatch, tmp_path):
+    pack, packed = shelf.model_to_bytes, []
+    monkeypatch.setattr(shelf, "model_to_bytes", lambda m: packed.append(m) or pack(m))
+    monkeypatch.setattr(shelf, "model_from_bytes", None)
+    fleet = replay(logs[:2], target="y", key="station").fleet
+    replay(logs[2], fleet, "y", key="station")
+    assert sum(model.n_learned for model in fleet.values()) > 2900 and not packed
+    for name in ("one", "two"):
+        fleet.save(tmp_path / name)
+    assert len(packed) == len(KEYS)
+
+
+def test_a_model_that_is_looked_up_is_a_copy_and_one_that_is_stored_replaces_it(tmp_path):
+    fleet = replay(sensor_log(50, keys=["p"]), BayesianLWR(bandwidth=1), "y", key="station").fleet
+    model = fleet["p"]
+    model.learn_one({"a": 0.0}, 0.0)
+    assert fleet["p"].n_learned == 50
+    model.save(tmp_path / "p")
+    fleet.store("p", (tmp_path / "p").read_bytes())
+    assert fleet["p"].n_learned == copy.deepcopy(fleet)["p"].n_learned == 51
 
 
 def test_one_busy_key_takes_no_more_memory_than_even_keys():

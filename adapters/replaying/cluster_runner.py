@@ -80,7 +80,7 @@ class ClusterRunner(FleetRunner):
         self, fleet: Fleet, schedule: Schedule, progress: dict[Key, Progress], cluster: Cluster
     ) -> None:
         super().__init__(fleet, schedule, progress)
-        self._cluster = cluster
+        self._cluster, self._template_bytes = cluster, len(model_to_bytes(fleet.template))
         self._changed: defaultdict[int, set[Key]] = defaultdict(set)  # Since they were gathered
         self._begin_chains()
 
@@ -117,7 +117,7 @@ class ClusterRunner(FleetRunner):
             tasks.append((at, after, self._cluster.submit(outcome, after), places))
             waiting = (one.waiting for one in progress.values() if one and one.waiting)
             sent = (column.nbytes for rows in (own.rows, *waiting) for column in rows.values())
-            self._chain_bytes += TASK_BYTES + len(self._fresh) + places.nbytes + sum(sent)
+            self._chain_bytes += TASK_BYTES + self._template_bytes + places.nbytes + sum(sent)
 
         def wait() -> dict[Key, Played]:
             played: dict[Key, Played] = {}

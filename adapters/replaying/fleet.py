@@ -1,23 +1,22 @@
-"""One model for each key, kept on disk so that a fleet may be larger than memory."""
+"""One model for each key."""
 
-import sqlite3
-import threading
-import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 from streamlwr.saving import container
 
 from .models import Model, model_from_bytes, model_to_bytes
+from .shelf import Key as Key
+from .shelf import Shelf
 
 KIND = "fleet"
-Key = str | None
 
 
 class Fleet(Mapping[Key, Model]):
     """A mapping from keys to models. Each new key starts as a copy of the model `template`.
 
-    Keys are text, so 7 and "7" are one key. Looking one up gives a copy of its model.
+    Keys are text, so 7 and "7" are one key. Looking one up gives a copy of its model. Models
+    that do not fit in about 2 GB of memory wait in a temporary file.
 
     >>> from streamlwr import BayesianLWR
     >>> from streamlwr.adapters import replay
@@ -29,27 +28,26 @@ class Fleet(Mapping[Key, Model]):
     """
 
     def __init__(self, template: Model) -> None:
-        self.template = model_from_bytes(model_to_bytes(template), template)
-        self._numbers: dict[Key, int] = {}
-        # With no name, SQLite uses a temporary file that goes with the process, even if killed.
-        self._shelf = sqlite3.connect("", isolation_level=None, check_same_thread=False)
-        self._shelf.execute("CREATE TABLE models (number INTEGER PRIMARY KEY, model BLOB)")
-        self._lock = threading.Lock()
-        weakref.finalize(self, self._shelf.close)
+        self.shelf = Shelf(model_from_bytes(model_to_bytes(template), template))
+
+    @property
+    def template(self) -> Model:
+        """What each new key starts as."""
+        return self.shelf.template
 
     def __getitem__(self, key: Any) -> Model:
-        if (data := self.packed(key if key is None else str(key))) is None:
+        if key not in self:
             raise KeyError(key)
-        return model_from_bytes(data, self.template)
+        return self.shelf.copy_of(key if key is None else str(key))
 
     def __contains__(self, key: object) -> bool:
-        return (key if key is None else str(key)) in self._numbers
+        return (key if key is None else str(key)) in self.shelf.numbers
 
     def __iter__(self) -> Iterator[Key]:
-        return iter(self._numbers.copy())
+        return iter(self.shelf.numbers.copy())
 
     def __len__(self) -> int:
-        return len(self._numbers)
+        return len(self.shelf.numbers)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy needs a file of its own."""
@@ -92,9 +90,7 @@ class Fleet(Mapping[Key, Model]):
     def __deepcopy__(self, memo: Any) -> "Fleet":
         """A fleet with a file of its own, made without unpacking a model."""
         other = Fleet(self.template)
-        with self._lock:
-            self._shelf.backup(other._shelf)
-            other._numbers = self._numbers.copy()
+        self.shelf.copy_into(other.shelf)
         return other
 
     def take_over(self, other: "Fleet") -> None:
@@ -107,8 +103,8 @@ class Fleet(Mapping[Key, Model]):
         >>> list(fleet)
         ['north']
         """
-        for key, number in other._numbers.items():
-            self.store(key, other._read(number))
+        for key in other:
+            self.store(key, other.shelf.packed(key))
 
     def contents(self) -> container.Contents:
         """Returns the header and parts that `save` writes. Each model is read as it is asked for.
@@ -117,12 +113,12 @@ class Fleet(Mapping[Key, Model]):
         >>> Fleet(BayesianLWR()).contents().header
         {'kind': 'fleet', 'keys': []}
         """
-        numbers = self._numbers.copy()
+        numbers = self.shelf.numbers.copy()
 
         def arrays() -> Iterator[tuple[str, container.Nested]]:
             yield "template", container.Nested(model_to_bytes(self.template))
-            for number in numbers.values():
-                yield f"model {number}", container.Nested(self._read(number))
+            for key, number in numbers.items():
+                yield f"model {number}", container.Nested(self.shelf.packed(key))
 
         return container.Contents({"kind": KIND, "keys": list(numbers)}, arrays())
 
@@ -133,8 +129,7 @@ class Fleet(Mapping[Key, Model]):
         >>> print(Fleet(BayesianLWR()).packed("north"))
         None
         """
-        number = self._numbers.get(key)
-        return None if number is None else self._read(number)
+        return self.shelf.packed(key) if key in self.shelf.numbers else None
 
     def store(self, key: Key, packed: bytes) -> None:
         """Give `key` the model whose saved file has the bytes `packed`.
@@ -147,15 +142,4 @@ class Fleet(Mapping[Key, Model]):
         >>> fleet["north"].degree
         2
         """
-        with self._lock:
-            number = self._numbers.get(key, len(self._numbers))
-            try:
-                self._shelf.execute("REPLACE INTO models VALUES (?, ?)", (number, packed))
-            except (sqlite3.OperationalError, sqlite3.DataError) as error:
-                raise OSError(f"cannot keep a model in the temporary folder: {error}") from error
-            self._numbers[key] = number
-
-    def _read(self, number: int) -> bytes:
-        with self._lock:
-            found = self._shelf.execute("SELECT model FROM models WHERE number = ?", (number,))
-            return bytes(found.fetchall()[0][0])
+        self.shelf.store(key, packed)

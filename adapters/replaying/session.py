@@ -81,11 +81,15 @@ class Session:
         # With no file to wait in, labels would be lost to a caller who keeps the model.
         self._finishes = options.learn and not (options.save or from_file)
         self._is_callers_fleet = options.learn and run.models[0] is model
+        # Only the command hands over a `Saved`, and it has no use for the summary's models.
+        is_watching = isinstance(template_of(run.models[0]), Monitor)
+        has_readers = options.save or options.report or is_watching
+        self._needs_models = has_readers or not isinstance(model, Saved)
         self._totals = np.zeros((len(run.models), SCORES))
         self._pages = self._new_pages() if options.report else []
         self._events: EventLog | None = None
         self._turns: int | None = None  # Of the events, when their file was last written
-        if isinstance(template_of(run.models[0]), Monitor):
+        if is_watching:
             self._events = EventLog(feed.targets, feed.time_kind)
             feed.numbered = sum(one.rows for one in run.progress[0].values())
 
@@ -125,7 +129,8 @@ class Session:
                 raise
             if self._finishes:
                 running.finish()
-            running.flush()
+            if self._needs_models:
+                running.flush()
             self._seconds = time.perf_counter() - began
         if feed.job.time is None and options.learn:
             setup.keep_count(run)

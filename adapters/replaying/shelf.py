@@ -1,0 +1,127 @@
+"""Where a fleet keeps its models: in memory while they fit, and otherwise packed on disk."""
+
+import contextlib
+import copy
+import itertools
+import sqlite3
+import threading
+import weakref
+from collections import Counter, OrderedDict
+from collections.abc import Iterator
+
+from .models import Model, model_from_bytes, model_to_bytes
+
+OPEN_BYTES = 2 * 2**30  # Of models that are kept unpacked
+Key = str | None
+
+
+class Shelf:
+    """A key that has been neither stored nor lent has the template. Threads may share a shelf."""
+
+    def __init__(self, template: Model) -> None:
+        self.template = template
+        self.numbers: dict[Key, int] = {}  # In the order in which the keys came
+        self.share = 1.0  # Of OPEN_BYTES
+        self._open: OrderedDict[Key, Model] = OrderedDict()  # The least lately used first
+        self._sizes: dict[Key, int] = {}
+        self._size = 0
+        self._changed: set[Key] = set()  # Since they were last packed
+        self._lent = Counter[Key]()
+        self._lock = threading.RLock()
+        # With no name, SQLite uses a temporary file that goes with the process, even if killed.
+        self._file = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+        self._file.execute("CREATE TABLE models (number INTEGER PRIMARY KEY, model BLOB)")
+        weakref.finalize(self, self._file.close)
+
+    def add(self, key: Key) -> None:
+        with self._lock:
+            self.numbers.setdefault(key, len(self.numbers))
+
+    def is_open(self, key: Key) -> bool:
+        return key in self._open
+
+    def copy_of(self, key: Key) -> Model:
+        with self._lock:
+            model = self._open.get(key)
+            data = self._read(key) if model is None else None
+        if data:
+            return model_from_bytes(data, self.template)
+        return copy.deepcopy(self.template if model is None else model)
+
+    def packed(self, key: Key) -> bytes:
+        with self._lock:
+            data = self._pack(key) if key in self._changed else self._read(key)
+        return data or model_to_bytes(self.template)
+
+    def store(self, key: Key, packed: bytes) -> None:
+        with self._lock:
+            self._write(key, packed)
+            self._close(key)
+
+    @contextlib.contextmanager
+    def lending(self, key: Key) -> Iterator[Model]:
+        """The key's own model, to be trained in place. Give `resize` its size meanwhile."""
+        with self._lock:
+            self._lent[key] += 1
+            model = self._open.get(key)
+        try:
+            if model is None:
+                model = self._open_as(key, self.copy_of(key))
+            yield model
+        finally:
+            with self._lock:
+                self._lent -= Counter([key])
+                if key in self._open:
+                    self._open.move_to_end(key)
+                    self._changed.add(key)
+                self._make_room()
+
+    def resize(self, key: Key, size: int) -> None:
+        with self._lock:
+            if key in self._open:
+                self._size += size - self._sizes.get(key, 0)
+                self._sizes[key] = size
+
+    def copy_into(self, other: "Shelf") -> None:
+        """Replace all that an unused shelf holds, without unpacking a model."""
+        with self._lock:
+            for key in list(self._changed):
+                self._pack(key)
+            self._file.backup(other._file)
+            other.numbers = self.numbers.copy()
+
+    def _open_as(self, key: Key, model: Model) -> Model:
+        with self._lock:
+            return self._open.setdefault(key, model)
+
+    def _make_room(self) -> None:
+        while self._size > self.share * OPEN_BYTES:
+            idle = list(itertools.islice((k for k in self._open if k not in self._lent), 1))
+            if not idle:
+                return
+            if idle[0] in self._changed:
+                self._pack(idle[0])
+            self._close(idle[0])
+
+    def _close(self, key: Key) -> None:
+        self._open.pop(key, None)
+        self._changed.discard(key)
+        self._size -= self._sizes.pop(key, 0)
+
+    def _pack(self, key: Key) -> bytes:
+        self._write(key, data := model_to_bytes(self._open[key]))
+        self._changed.remove(key)
+        return data
+
+    def _write(self, key: Key, packed: bytes) -> None:
+        number = self.numbers.get(key, len(self.numbers))
+        try:
+            self._file.execute("REPLACE INTO models VALUES (?, ?)", (number, packed))
+        except (sqlite3.OperationalError, sqlite3.DataError) as error:
+            raise OSError(f"cannot keep a model in the temporary folder: {error}") from error
+        self.numbers[key] = number
+
+    def _read(self, key: Key) -> bytes | None:
+        query = "SELECT model FROM models WHERE number = ?"
+        found = self._file.execute(query, (self.numbers[key],)).fetchall()
+        return bytes(found[0][0]) if found else None
