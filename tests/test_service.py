@@ -21,7 +21,7 @@ from runs_helpers import answer, json_lines, service, wait_until, whole, write_c
 
 from streamlwr import BayesianLWR
 from streamlwr.adapters import replay
-from streamlwr.adapters.replaying import fleet_runner, output
+from streamlwr.adapters.replaying import output, shelf
 
 LOG = sensor_log(60, keys=["p", "q", "r"])
 PLAIN = LOG.drop_columns("station")
@@ -90,7 +90,7 @@ def test_a_live_feed_that_fails_keeps_its_output_and_its_model(tmp_path):
 
 
 def test_a_live_fleet_may_be_larger_than_what_is_kept_unpacked(tmp_path, monkeypatch):
-    monkeypatch.setattr(fleet_runner, "OPEN_BYTES", 0)
+    monkeypatch.setattr(shelf, "OPEN_BYTES", 0)
     ours, theirs = (replay(log, target="y", key="station", delay=2) for log in (live(LOG, 2), LOG))
     assert ours.rmse == pytest.approx(theirs.rmse) and list(ours.fleet) == list(theirs.fleet)
     assert ours.fleet["q"].predict_one({"a": 0.5}) == theirs.fleet["q"].predict_one({"a": 0.5})

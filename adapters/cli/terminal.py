@@ -120,8 +120,8 @@ def show_summary(summary: Summary, to_stderr: bool) -> None:
     counts = [f"{summary.rows:,} rows", *([] if summary.targets else _label_counts(summary))]
     counts += _counted(
         (summary.skipped, "skipped as already read"),
-        (summary.bad_lines, "bad lines"),
-        (summary.keys, "keys"),
+        (summary.bad_lines, "bad line{s}"),
+        (summary.keys, "key{s}"),
     )
     counts += [f"resumed after {summary.resumed_from:,}"] if summary.resumed_from else []
     console.print(f"{', '.join(counts)}; {summary.rows_per_second:,.0f} rows per second")
@@ -160,7 +160,7 @@ def _moment(found: dict[str, Any], which: str) -> str:
 
 
 def _counted(*counts: tuple[int | None, str]) -> list[str]:
-    return [f"{count:,} {what}" for count, what in counts if count]
+    return [f"{n:,} " + what.format(s="s" * (n != 1)) for n, what in counts if n]
 
 
 def _label_counts(summary: Summary) -> list[str]:
@@ -169,8 +169,8 @@ def _label_counts(summary: Summary) -> list[str]:
         (max(-summary.distrusted, 0), "of them held back by an earlier run"),
         (max(-summary.learned, 0), "of them learned by an earlier run"),
         (summary.left_out, "left out of the scores"),
-        (summary.blanked, "feature values taken as unknown"),
-        (summary.pending, "labels pending"),
+        (summary.blanked, "feature value{s} taken as unknown"),
+        (summary.pending, "label{s} pending"),
     )
     return [f"{max(summary.learned, 0):,} learned", *others]
 
