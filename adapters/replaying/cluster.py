@@ -24,6 +24,12 @@ PARTITIONS_PER_THREAD = 8  # So that threads which finish early can take over so
 FEWEST_PARTITIONS = 32  # Workers may join later.
 WATCH_SECONDS = 1.0  # Between looks at the workers, while a task is waited for
 PATIENCE = "distributed.comm.timeouts.connect"  # Dask's setting, which is 30 s by default
+QUIET = {
+    "distributed.admin.large-graph-warning-threshold": "4GB",
+    # Watching themselves costs this process and the local workers 2-3% of a core each.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+}
 
 
 class ClusterError(OSError):
@@ -145,8 +151,7 @@ def open_cluster(workers: int | None, scheduler: str | None) -> Iterator[Cluster
     dask, distributed = require("dask", "dask"), require("distributed", "dask")
     patience = dask.utils.parse_timedelta(dask.config.get(PATIENCE))
     with contextlib.ExitStack() as stack:
-        quiet = {"distributed.admin.large-graph-warning-threshold": "4GB"}
-        stack.enter_context(dask.config.set(quiet))
+        stack.enter_context(dask.config.set(QUIET))
         # Dask would tell of each failure at length.
         stack.enter_context(distributed.utils.silence_logging_cmgr(logging.CRITICAL))
         with _deaf_children():
