@@ -1,7 +1,6 @@
 """What every way of playing a target has in common, and the way for one model."""
 
 import abc
-import os
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -11,6 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from streamlwr.inputs.batch import BadRow
+from streamlwr.numeric.cores import core_count
 
 from .columns import ByColumn
 from .fleet import Key
@@ -25,8 +25,7 @@ class Threads(ThreadPoolExecutor):
     """One for each core."""
 
     def __init__(self) -> None:
-        has_affinity = hasattr(os, "sched_getaffinity")
-        super().__init__(len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count())
+        super().__init__(core_count())
         self._is_stopped = threading.Event()
 
     def start(self, work: Callable[[], Result], rows: int) -> Callable[[], Result]:

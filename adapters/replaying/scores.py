@@ -18,6 +18,8 @@ PREDICTORS = ("prediction", *BASELINES)
 # The rows of `row_scores`. A model that comes trained can be scored before the baselines can.
 ROWS, SCORED, COVERED, SQUARED, ABSOLUTE, COMPARED = 0, 1, 2, slice(3, 6), slice(6, 9), 9
 SCORES = 10
+SCORED_AT_ONCE = 256
+_SCORED_BY = ("y", "scored", "lower", "upper", *PREDICTORS)
 
 
 @dataclass
@@ -133,6 +135,30 @@ def row_scores(results: ByColumn) -> Floats:
     counted = scored & ~np.isnan(errors)
     errors = np.where(counted, np.minimum(errors, 1e140), 0.0)  # So that their squares add up
     return np.array([mask_of(results, "shown"), scored, covered, *errors**2, *errors, counted[-1]])
+
+
+class Totals:
+    """The sums of one target's `row_scores`. Lone live rows are scored a few hundred at a time."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self._sums, self._waiting = np.zeros(SCORES), list[ByColumn]()
+        self._unscored = 0
+
+    def add(self, results: ByColumn) -> None:
+        shown = mask_of(results, "shown")
+        self.rows += int(np.count_nonzero(shown))
+        self._unscored += len(shown) or 1
+        self._waiting.append({name: results[name] for name in _SCORED_BY} | {"shown": shown})
+        if self._unscored >= SCORED_AT_ONCE:
+            self.sums()
+
+    def sums(self) -> Floats:
+        if parts := self._waiting:
+            joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+            self._sums += row_scores(joined).sum(axis=1)
+            self._waiting, self._unscored = [], 0
+        return self._sums
 
 
 def errors_of(totals: Floats) -> dict[str, dict[str, float | None]]:

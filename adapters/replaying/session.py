@@ -10,7 +10,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pyarrow as pa
 
 from streamlwr.models.monitor import Monitor
@@ -33,13 +32,11 @@ from .running import Running
 from .saved import Saved, pending_in, template_of
 from .saver import Saver
 from .scores import (
-    ROWS,
     SCORED,
-    SCORES,
     Summary,
+    Totals,
     coverage_of,
     errors_of,
-    row_scores,
     summary_of_all,
 )
 
@@ -85,7 +82,7 @@ class Session:
         is_watching = isinstance(template_of(run.models[0]), Monitor)
         has_readers = options.save or options.report or is_watching
         self._needs_models = has_readers or not isinstance(model, Saved)
-        self._totals = np.zeros((len(run.models), SCORES))
+        self._totals = [Totals() for _ in run.models]
         self._pages = self._new_pages() if options.report else []
         self._events: EventLog | None = None
         self._turns: int | None = None  # Of the events, when their file was last written
@@ -213,8 +210,9 @@ class Session:
             self._output.write(named(by_target, roles.time, roles.key, answers))
         if self._events and self._options.events and self._feed.log.is_live:
             self._publish(self._events, self._options.events, results[0])
-        self._totals += [row_scores(own).sum(axis=1) for own in results]
-        self._rows = int(self._totals[0, ROWS])
+        for totals, own in zip(self._totals, results):
+            totals.add(own)
+        self._rows = self._totals[0].rows
         for page, own in zip(self._pages, results if len(results[0]["row"]) else ()):
             page.add_results(pa.table(own))
 
@@ -251,7 +249,7 @@ class Session:
 
     def _summary(self, at: int) -> Summary:
         feed, running, learns = self._feed, self._running, self._options.learn
-        runner, totals = running.runners[at], self._totals[at]
+        runner, totals = running.runners[at], self._totals[at].sums()
         errors = errors_of(totals)
         own = errors.pop("prediction")
         return Summary(

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +12,7 @@ import numpy as np
 from ..inputs.batch import BadRow, Batch, Text
 from ..inputs.limits import LARGEST, MAX_WEIGHT
 from ..inputs.schema import CATEGORY_ROWS, Schema, Values, to_number
+from ..numeric.cores import core_count
 from ..numeric.jit import Floats, Ints
 from .engine import Engine
 from .rows import NEEDS_TIME, check_label, check_size
@@ -87,8 +87,9 @@ def play(
 def _check(engine: Engine, batch: Batch, learned: Ints, observed: Ints) -> None:
     numbers = {f"feature {k!r}": v for k, v in batch.features.items() if not isinstance(v, Text)}
     for name, values in batch.features.items():
-        if _is_known(values).any():
-            engine.schema.check_kind(name, isinstance(values, Text))
+        is_text = isinstance(values, Text)
+        if engine.schema.is_text.get(name, is_text) != is_text and _is_known(values).any():
+            engine.schema.check_kind(name, is_text)
     labels = {"the target y": batch.targets, "the weight w": batch.weights, "t": batch.times}
     weights = batch.weights[learned]
     suspect = np.zeros(len(batch.targets), bool)
@@ -181,9 +182,8 @@ def _encode(schema: Schema, batch: Batch, rows: Ints, actions: Ints) -> Steps:
 
 def _run_compiled(engine: Engine, steps: Steps, level: float | None) -> Floats:
     asked, n, pinned = steps.requests["action"] == PREDICT, len(steps.rows), STEPS.pin(steps)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = min(cores or 1, n // (2 * THREAD_CHUNK)) if asked.all() else 1
-    if threads > 1:
+    most = n // (2 * THREAD_CHUNK)
+    if most > 1 and asked.all() and (threads := min(core_count(), most)) > 1:
         starts = iter(range(0, n, THREAD_CHUNK))
 
         def work(predict: Callable[[int, int], int]) -> None:

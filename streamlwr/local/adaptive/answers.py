@@ -28,7 +28,8 @@ def future_of(forecast: tuple[float, ...]) -> Predictive:
 def bands_of(forecasts: Records, level: float, targets: Floats) -> tuple[Floats, ...]:
     location, scale, heights = forecasts["location"], forecasts["scale"], forecasts["knots"]
     low, high, end = forecasts["low"], forecasts["high"], scipy.special.ndtri(0.5 - level / 2)
-    lower, upper = (np.clip(location + scale * bent(heights, u), low, high) for u in (end, -end))
+    ends = location + scale * bent(heights, np.array([end, -end])).T
+    lower, upper = np.minimum(np.maximum(ends, low), high)
     u = straightened(heights, (targets - location) / scale)[0]
     # All that has piled up on a bound is as far out as a target there.
     u = np.where(targets <= low, np.minimum(u, 0), np.where(targets >= high, np.maximum(u, 0), u))
