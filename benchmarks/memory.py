@@ -1,25 +1,32 @@
-"""Memory, and fleets, each measured from outside a fresh process.
+"""Memory and fleets, each measured from outside a fresh process; and saving.
 
 Usage: python benchmarks/memory.py [NAME...] [--keys N] [--rows N]
 """
 
 import argparse
 import contextlib
+import functools
 import itertools
 import json
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import psutil
-from common import run_chosen, write_log
+from common import run_chosen, seconds, surface, trained, write_log
+
+from streamlwr import Action, Batch, BayesianLWR, adapters
 
 COMMAND = Path(sys.executable).with_name("streamlwr")
 SMALL_MODEL = ["--max-points", 2000]
+DIRECT_ROWS = 100_000  # Enough to time a row by
 
 
 class Run(NamedTuple):
@@ -81,44 +88,126 @@ def logs():
         print(f"  {suffix}, {rows:,} rows: {peak(samples):.0f} MB; page {page:.2f} MB", flush=True)
 
 
+WAYS = {
+    "one model": (1, ["--features", "x0,x1,x2,x3"]),
+    "one core": (1, ["--key", "key"]),
+    "threads": (2, ["--key", "key"]),
+    "Dask": (2, ["--key", "key", "--workers", 2]),
+}
+
+
+@functools.cache
+def start_up(way):
+    """The CPU seconds of a run with next to no rows. The first of the two may have to compile."""
+    with a_log(100, keys=4) as log:
+        return min(replay(log, *WAYS[way][1]).cpu for _ in range(2))
+
+
+@functools.cache
+def played(way, busy=0.0):
+    """The run, and its CPU µs a row beyond its start-up."""
+    (cores, flags), idle = WAYS[way], start_up(way)
+    with a_log(SIZE.rows, keys=SIZE.keys, busy=busy) as log:
+        run = replay(log, *flags, cores=cores)
+    cost, name = (
+        1e6 * (run.cpu - idle) / SIZE.rows,
+        f"{way}, {busy:.0%} in one key" if busy else way,
+    )
+    print(
+        f"  {name:26} {run.seconds:6.1f} s, {cost:6.1f} µs of CPU a row after {idle:.1f} s; "
+        f"peak {peak(run.samples):.0f} MB, {max(map(max, run.samples)):.0f} in one process",
+        flush=True,
+    )
+    return run, cost
+
+
+def fed_directly():
+    """CPU µs a row of new models that each take one key's worth of rows, in one call."""
+    n = SIZE.rows // SIZE.keys
+    count = min(SIZE.keys, max(DIRECT_ROWS // n, 1))
+    steps = np.repeat(np.arange(n), 3), np.tile([Action.PREDICT, Action.OBSERVE, Action.LEARN], n)
+
+    def feed(seed):
+        X, y = surface(n, 4, seed)
+        batch = Batch({f"x{i}": x for i, x in enumerate(X.T)}, y, np.ones(n), np.arange(n) + 0.0)
+        return seconds(BayesianLWR().prequential, batch, *steps, 0.95, clock=time.process_time)
+
+    feed(count)  # Loads the machine code
+    cost = 1e6 * sum(map(feed, range(count))) / (count * n)
+    print(f"  {f'{count} models fed directly':36} {cost:6.1f} µs of CPU a row", flush=True)
+    return cost
+
+
+def best_speed_up():
+    """What this machine's second core is worth: two unrelated replays at once, against one."""
+    with a_log(DIRECT_ROWS) as log, ThreadPoolExecutor(2) as pool:
+        alone = replay(log).summary["rows_per_second"]
+        return sum(run.summary["rows_per_second"] for run in pool.map(replay, [log] * 2)) / alone
+
+
 def fleet():
-    """Against one model on the same rows, and on two cores against one. Start-up is included"""
-
-    def shown(name, run):
-        print(
-            f"  {name:26} {run.seconds:6.1f} s, {1e6 * run.cpu / SIZE.rows:6.1f} µs of CPU a row; "
-            f"peak {peak(run.samples):.0f} MB, {max(map(max, run.samples)):.0f} in one process",
-            flush=True,
-        )
-        return run
-
+    """A fleet's cost a row, and its rate on two cores against one. That needs an idle machine"""
     print(f"  {SIZE.keys:,} keys and {SIZE.rows:,} rows")
-    ways = {"threads": ["--key", "key"], "Dask": ["--key", "key", "--workers", 2]}
-    with a_log(100) as log:
-        replay(log)  # So that nothing is left to compile
-    with a_log(SIZE.rows, keys=SIZE.keys) as log:
-        single = shown("one model", replay(log, "--features", "x0,x1,x2,x3", cores=1))
-        one = shown("one core", replay(log, *ways["threads"], cores=1))
-        even = {way: shown(way, replay(log, *flags, cores=2)) for way, flags in ways.items()}
-    with a_log(SIZE.rows, keys=SIZE.keys, busy=0.9) as log:
-        busy = {
-            way: shown(f"{way}, 90% in one key", replay(log, *flags, cores=2))
-            for way, flags in ways.items()
-        }
-    print(f"  CPU a row on one core, over one model's: {one.cpu / single.cpu:.2f}")
-    for way, run in even.items():
+    (_, single), young, (one, cost) = played("one model"), fed_directly(), played("one core")
+    runs = {way: played(way) for way in ("threads", "Dask")}
+    print(f"  CPU a row, over one long-running model's: {cost / single:.2f}")
+    print(f"  CPU a row, over the same young models' when fed directly: {cost / young:.2f}")
+    for way, (run, own) in runs.items():
+        rate = run.summary["rows_per_second"] / one.summary["rows_per_second"]
         print(
-            f"  {way}: {one.seconds / run.seconds:.2f} times one core's rate, for "
-            f"{run.cpu / one.cpu:.2f} times its CPU; a busy key takes "
-            f"{peak(busy[way].samples) / peak(run.samples):.2f} times the memory; "
-            f"identical scores: {run.summary['rmse'] == one.summary['rmse']}"
+            f"  {way}: {rate:.2f} times one core's rate ({one.seconds / run.seconds:.2f} with "
+            f"start-up), for {own / cost:.2f} times its CPU; identical scores: "
+            f"{run.summary['rmse'] == one.summary['rmse']}"
         )
+    print(f"  two unrelated replays: {best_speed_up():.2f} times one's rate")
+
+
+def busy_key():
+    """A fleet's peak memory with 90% of the rows in one key, over that with even keys"""
+    for way in ("threads", "Dask"):
+        even, busy = (peak(played(way, *share)[0].samples) for share in ((), (0.9,)))
+        print(f"  {way}: {busy / even:.2f} times the memory")
+
+
+def saving():
+    """Milliseconds to save and to load, and the same over a pickle's that is synced to disk"""
+
+    def pickled(held, path):
+        with open(path, "wb") as file:
+            pickle.dump(held, file, protocol=5)
+            os.fsync(file.fileno())
+
+    def show(name, make, plain):
+        """`make` gives something new each time, since a fleet packs each model only once."""
+        with tempfile.TemporaryDirectory() as folder:
+            ours, theirs, turns = Path(folder, "ours"), Path(folder, "theirs"), []
+            for held in (make() for _ in range(3)):
+                writes = seconds(held.save, ours), seconds(pickled, plain, theirs)
+                peer = seconds(lambda: pickle.loads(theirs.read_bytes()))
+                turns.append([*writes, seconds(type(held).load, ours), peer])
+            save, dump, load, undump = 1e3 * np.min(turns, axis=0)
+            print(
+                f"  {name:28} {ours.stat().st_size / 1e6:6.1f} MB; save {save:6.0f} "
+                f"({save / dump:.1f}), load {load:6.0f} ({load / undump:.1f})",
+                flush=True,
+            )
+
+    for rows in (100, SIZE.rows // 10):
+        one = trained(*surface(rows, 4))
+        show(f"a model of {rows:,} rows", lambda one=one: one, one)
+    for keys, rows in ((SIZE.keys // 10, 10), (SIZE.keys // 100, SIZE.rows // SIZE.keys)):
+        with a_log(keys * rows, keys=keys) as log:
+
+            def make(log=log):
+                return adapters.replay(log, target="y", key="key").fleet
+
+            show(f"{keys:,} keys of {rows:,} rows", make, dict(make()))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("names", nargs="*", help="model, logs or fleet; by default all")
+    parser.add_argument("names", nargs="*", help="model, logs, fleet, busy_key or saving")
     parser.add_argument("--keys", type=int, default=2000, help="of the fleet")
     parser.add_argument("--rows", type=int, default=5_000_000, help="of the fleet's log")
     SIZE = parser.parse_args()
-    run_chosen([model, logs, fleet], SIZE.names)
+    run_chosen([model, logs, fleet, busy_key, saving], SIZE.names)
