@@ -15,7 +15,7 @@ import pytest
 from helpers import COMMAND, command, read_arrow, scores, sensor_log, write_arrow
 from runs_helpers import fleet_logs, played, whole
 
-from streamlwr.adapters import replay
+from streamlwr.adapters import Fleet, replay
 from streamlwr.adapters.replaying import checkpoint, cluster, cluster_runner
 
 
@@ -79,6 +79,15 @@ def test_models_stay_on_the_workers_until_the_end(logs, address, submitted):
     assert played(logs, "there", scheduler=address) == played(logs, "here")
     assert [name for name, _ in submitted] == ["play", "outcome"] * 40 + ["pack"] * 10
     assert not any(orders.packed for name, orders in submitted if name == "play")
+
+
+def test_the_command_fetches_models_only_to_save_them(logs, address, submitted, tmp_path):
+    flags = logs[0], "--target", "y", "--key", "station", "--scheduler", address
+    summary = scores("replay", *flags)
+    assert {name for name, _ in submitted} == {"play", "outcome"}
+    scores("replay", *flags, "--save", tmp_path / "fleet")
+    saved = Fleet.load(tmp_path / "fleet")
+    assert sum(model.n_learned for model in saved.values()) == summary["learned"] > 0
 
 
 def test_workers_of_its_own_give_the_same(logs):

@@ -14,6 +14,7 @@ from runs_helpers import KEYS, fleet_logs, played
 from streamlwr import BayesianLWR
 from streamlwr.adapters import Fleet, replay
 from streamlwr.adapters.replaying import rounds, shelf
+from streamlwr.adapters.replaying.models import footprint
 
 
 @pytest.fixture
@@ -55,6 +56,19 @@ def test_models_that_fit_are_packed_only_to_be_saved_and_only_once(logs, monkeyp
     for name in ("one", "two"):
         fleet.save(tmp_path / name)
     assert len(packed) == len(KEYS)
+
+
+def test_a_fleet_that_outgrows_its_memory_unpacks_only_what_did_not_fit(monkeypatch):
+    keys, template = [*"abcdefghij"], BayesianLWR(bandwidth=1)
+    table = sensor_log(600).append_column("k", [keys * 60])
+    fleet = replay(table[:200], template, "y", key="k").fleet
+    monkeypatch.setattr(shelf, "OPEN_BYTES", len(keys) * footprint(fleet["a"], 20))
+    unpack, unpacked = shelf.model_from_bytes, []
+    monkeypatch.setattr(shelf, "model_from_bytes", lambda *a: unpacked.append(1) or unpack(*a))
+    replay(table[200:400], fleet, "y", key="k")
+    assert not unpacked
+    replay(table[400:], fleet, "y", key="k")
+    assert len(unpacked) == 2  # Once for its turn, and once since a run looks at the first model
 
 
 def test_a_model_that_is_looked_up_is_a_copy_and_one_that_is_stored_replaces_it(tmp_path):

@@ -61,9 +61,9 @@ class ThreadRunner(FleetRunner):
         self._threads, fleet.shelf.share = threads, share
 
     def _hand_out(self, batch: Round, new: set[Key]) -> Callable[[], dict[Key, Played]]:
-        # Open models go before others can push them out, and long turns before short ones.
-        is_open = self.fleet.shelf.is_open
-        keys = sorted(batch.places, key=lambda k: (not is_open(k), -len(batch.places[k])))
+        # Models in memory go first, so that they can make room, and long turns before short ones.
+        at_hand = self.fleet.shelf.reserve(batch.places)
+        keys = sorted(batch.places, key=lambda k: (k not in at_hand, -len(batch.places[k])))
         turns = {
             key: self._threads.start(
                 functools.partial(self._play, batch, key), len(batch.places[key])

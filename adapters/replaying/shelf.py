@@ -2,12 +2,11 @@
 
 import contextlib
 import copy
-import itertools
 import sqlite3
 import threading
 import weakref
 from collections import Counter, OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from .models import Model, model_from_bytes, model_to_bytes
 
@@ -22,7 +21,9 @@ class Shelf:
         self.template = template
         self.numbers: dict[Key, int] = {}  # In the order in which the keys came
         self.share = 1.0  # Of OPEN_BYTES
-        self._open: OrderedDict[Key, Model] = OrderedDict()  # The least lately used first
+        self._open: dict[Key, Model] = {}
+        self._idle: OrderedDict[Key, None] = OrderedDict()  # Those that may go, the stalest first
+        self._reserved: set[Key] = set()
         self._sizes: dict[Key, int] = {}
         self._size = 0
         self._changed: set[Key] = set()  # Since they were last packed
@@ -37,8 +38,17 @@ class Shelf:
         with self._lock:
             self.numbers.setdefault(key, len(self.numbers))
 
-    def is_open(self, key: Key) -> bool:
-        return key in self._open
+    def reserve(self, keys: Iterable[Key]) -> set[Key]:
+        """Returns those that are in memory, where they now stay until they have been lent.
+
+        Keys tend to take turns, so the stalest model is often the very next one to be wanted.
+        """
+        with self._lock:
+            self._idle.update((key, None) for key in self._reserved if key not in self._lent)
+            self._reserved = {key for key in keys if key in self._open}
+            for key in self._reserved:
+                self._idle.pop(key, None)
+            return set(self._reserved)
 
     def copy_of(self, key: Key) -> Model:
         with self._lock:
@@ -63,6 +73,8 @@ class Shelf:
         """The key's own model, to be trained in place. Give `resize` its size meanwhile."""
         with self._lock:
             self._lent[key] += 1
+            self._idle.pop(key, None)
+            self._reserved.discard(key)
             model = self._open.get(key)
         try:
             if model is None:
@@ -72,8 +84,9 @@ class Shelf:
             with self._lock:
                 self._lent -= Counter([key])
                 if key in self._open:
-                    self._open.move_to_end(key)
                     self._changed.add(key)
+                    if key not in self._lent and key not in self._reserved:
+                        self._idle[key] = None
                 self._make_room()
 
     def resize(self, key: Key, size: int) -> None:
@@ -95,16 +108,15 @@ class Shelf:
             return self._open.setdefault(key, model)
 
     def _make_room(self) -> None:
-        while self._size > self.share * OPEN_BYTES:
-            idle = list(itertools.islice((k for k in self._open if k not in self._lent), 1))
-            if not idle:
-                return
-            if idle[0] in self._changed:
-                self._pack(idle[0])
-            self._close(idle[0])
+        while self._size > self.share * OPEN_BYTES and self._idle:
+            if (key := next(iter(self._idle))) in self._changed:
+                self._pack(key)
+            self._close(key)
 
     def _close(self, key: Key) -> None:
         self._open.pop(key, None)
+        self._idle.pop(key, None)
+        self._reserved.discard(key)
         self._changed.discard(key)
         self._size -= self._sizes.pop(key, 0)
 
