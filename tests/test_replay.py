@@ -1,6 +1,7 @@
 import csv
 import datetime as dt
 import io
+import logging
 import os
 import pty
 import re
@@ -27,6 +28,7 @@ from river import evaluate, metrics
 
 from streamlwr import BayesianLWR
 from streamlwr.adapters import TextOptions, iter_arrow, replay
+from streamlwr.adapters.cli.terminal import notes_and_errors
 from streamlwr.adapters.logs import formats
 from streamlwr.inputs.batch import Action
 from streamlwr.inputs.frames import batch_of
@@ -341,3 +343,11 @@ def test_an_output_is_kept_out_of_the_folder_of_logs(log, tmp_path):
     assert "another folder" in refusal(
         "replay", tmp_path, "--target", "y", "--out", tmp_path / "p.csv"
     )
+
+
+def test_a_note_is_not_repeated_but_a_warning_is(capsys):
+    logger = logging.getLogger("streamlwr")
+    with notes_and_errors(resumable=False):
+        for log in (logger.info, logger.info, logger.warning, logger.warning):
+            log("Compiling." if log == logger.info else "Not learned.")
+    assert capsys.readouterr().err == "Compiling.\nNot learned.\nNot learned.\n"

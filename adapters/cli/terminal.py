@@ -95,8 +95,14 @@ def _on_stop(handler: Callable[..., None]) -> Iterator[None]:
 
 
 class _Notes(logging.Handler):
+    _last = ""
+
     def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage())
+        """Each piece of code that is compiled gives the same note, and one is enough."""
+        message, last = record.getMessage(), self._last
+        self._last = message
+        if message != last or record.levelno > logging.INFO:
+            say(message)
 
 
 @contextlib.contextmanager
