@@ -1,4 +1,4 @@
-"""How soon faults are noticed: `python benchmarks/monitoring.py [FOLDER] [STREAM...]`.
+"""How soon faults are noticed: `python benchmarks/monitoring.py [speed | FOLDER [STREAM...]]`.
 
 Without a folder, on made-up data. A folder holds Arrow logs with numeric features, a target `y` and
 perhaps a `time`. The first half of each log is normal, and faults go into the second.
@@ -16,13 +16,18 @@ import scipy
 from common import frame, surface
 from river import anomaly, linear_model, preprocessing
 
-from streamlwr import Monitor
+from streamlwr import BayesianLWR, Monitor
 
 ONSETS, HORIZON = 10, 500  # A fault that is not raised within so many rows is missed.
 FAULTS = {  # In usual errors, by the rows since the onset
     "step of 2": lambda age: 2.0 + 0 * age,
     "step of 5": lambda age: 5.0 + 0 * age,
     "ramp to 5": lambda age: 5.0 * (age + 1) / HORIZON,
+}
+NOISE, FALSE_ROWS = 0.1, 10_000  # Of the made-up data; and the monitor's default
+TARGETS = {  # A fault in standard deviations of the noise, and the rows within which to raise it
+    "step of 2 in 25": (np.full(500, 2.0), 25),
+    "ramp to 5 in 500": (np.linspace(0, 5, 2000), 500),
 }
 SAME_EVENT = 100  # A rival's alarms are one event unless they are this many rows apart.
 ALLOWANCE = 0.5  # The CUSUM's, in standard deviations
@@ -155,32 +160,91 @@ def real(folder, names):
         print(f"{name}: median {np.median(every):g}, {np.isinf(every).mean():.0%} missed")
 
 
-def made_up(seeds=10, normal=3000, healthy=10_000):
-    print("AR(1) noise  false events in 5,000 rows  delay of a step of 2, and of a ramp to 5 in")
-    print(f"{'':41}2,000 rows: median (worst)")
-    seconds = 0.0
+def ideal(correlation, fault, rng):
+    """How often the fault is found by its last row, by two tests that no monitor could run.
+
+    Both see the noise itself, and know its law and the fault's shape. The first is the matched
+    filter, set to raise one false event in FALSE_ROWS. The second is also told the onset, and
+    errs as often as that rate allows in so many rows: by Neyman and Pearson, none does better.
+    """
+    sd, rows = math.sqrt(1 - correlation**2), len(fault)
+    signature = scipy.signal.lfilter([1 / sd, -correlation / sd], [1], fault)
+    strength = np.linalg.norm(signature)
+    shocks = rng.normal(size=(400 * FALSE_ROWS // (2 * rows), 2 * rows))
+
+    def scores(innovations):
+        return np.abs(scipy.signal.oaconvolve(innovations.ravel(), signature[::-1])[: shocks.size])
+
+    peaks = scores(shocks).reshape(-1, rows).max(axis=1)
+    threshold = np.quantile(peaks, 1 - rows / FALSE_ROWS)
+    faulty = shocks[:2000].copy()
+    faulty[:, rows:] += signature
+    found = scores(faulty)[: faulty.size].reshape(faulty.shape)[:, rows:].max(axis=1) > threshold
+    level = -scipy.special.ndtri(rows / FALSE_ROWS / 2)
+    return found.mean(), scipy.special.ndtr(strength - level)
+
+
+def made_up(seeds=20, normal=3000, healthy=10_000, onsets=(200, 3000, 6000)):
+    print("AR(1) noise; false events in 5,000 rows; then for each fault, the median delay, and the")
+    print("share raised in time by the monitor / the ideal test / any test")
+    print(f"{'':14}", *(f"{name:>28}" for name in TARGETS))
     for correlation in (0.0, 0.5, 0.8, 0.95):
-        false_events, delays = 0, ([], [])
+        false_events, delays = 0, {name: [] for name in TARGETS}
         for seed in range(seeds):
             X, y = surface(normal + healthy, 3, seed, noise=0)
-            shocks = np.random.default_rng([seed, 1]).normal(0, 0.1, len(y))
+            shocks = np.random.default_rng([seed, 1]).normal(0, NOISE, len(y))
             y += scipy.signal.lfilter([math.sqrt(1 - correlation**2)], [1, -correlation], shocks)
-            onset, monitor = normal + 200, Monitor(normal_until=normal)
-            monitor.learn_many(frame(X[:onset]), y[:onset])
-            for found, fault in zip(delays, (np.full(500, 0.2), np.linspace(0, 0.5, 2000))):
-                twin, rows = copy.deepcopy(monitor), slice(onset, onset + len(fault))
-                twin.learn_many(frame(X[rows]), y[rows] + fault)
-                found.append(delay([event.raised_row for event in twin.events], onset))
-            began = time.perf_counter()
+            monitor, starts = Monitor(normal_until=normal), [normal + onset for onset in onsets]
+            for done, onset in zip([0, *starts], starts):
+                monitor.learn_many(frame(X[done:onset]), y[done:onset])
+                for name, (fault, _) in TARGETS.items():
+                    delays[name].append(first_raised(monitor, X, y, onset, NOISE * fault))
             monitor.learn_many(frame(X[onset:]), y[onset:])
-            seconds += time.perf_counter() - began
             false_events += len(monitor.events)
-        cells = (f"{np.median(found):>14g} ({max(found):g})" for found in delays)
-        print(
-            f"{correlation:<12} {5000 * false_events / seeds / healthy:<20.2f}", *cells, flush=True
-        )
-    print(f"{4 * seeds * (healthy - 200) / seconds:,.0f} rows watched a second")
+        print(f"{correlation:<6} {5000 * false_events / seeds / healthy:<7.2f}", end="")
+        for name, (fault, rows) in TARGETS.items():
+            best = ideal(correlation, fault[:rows], np.random.default_rng(0))
+            shares = " / ".join(f"{s:.0%}" for s in (np.mean(np.array(delays[name]) < rows), *best))
+            print(f"{np.median(delays[name]):>9g}{shares:>20}", end="")
+        print(flush=True)
+
+
+def first_raised(monitor, X, y, onset, fault):
+    """The delay, for a copy of the monitor."""
+    twin, found = copy.deepcopy(monitor), math.inf
+    for start in range(0, len(fault), 50):
+        rows = slice(onset + start, onset + start + 50)
+        twin.learn_many(frame(X[rows]), y[rows] + fault[start : start + 50])
+        if (found := delay([event.raised_row for event in twin.events], onset)) < math.inf:
+            break
+    return found
+
+
+def speed(normal=3000, rows=6000):
+    X, y = surface(rows, 9, 0)
+    xs, ys = frame(X).to_pylist(), y.tolist()
+
+    def cost(step, start, stop):
+        began = time.process_time()
+        for t in range(start, stop):
+            step(xs[t], ys[t], t)
+        return 1e6 * (time.process_time() - began) / (stop - start)
+
+    model, monitor = BayesianLWR(), Monitor(normal_until=normal)
+    steps = {
+        "model's learn_one": lambda x, y, t: model.learn_one(x, y, t=t),
+        "monitor's learn_one": monitor.learn_one,
+    }
+    print("Microseconds a row at 9 features, with times: in the normal period, and after it")
+    for name, step in steps.items():
+        cost(step, 0, 1000)
+        print(f"{name:22}{cost(step, 1000, normal):6.0f}{cost(step, normal, rows):6.0f}")
+    later = cost(lambda x, y, t: monitor.score_one(x, y, rows), normal, rows)
+    print("monitor's score_one".ljust(28) + f"{later:6.0f}")
 
 
 if __name__ == "__main__":
-    real(sys.argv[1], sys.argv[2:]) if sys.argv[1:] else made_up()
+    if sys.argv[1:] == ["speed"]:
+        speed()
+    else:
+        real(sys.argv[1], sys.argv[2:]) if sys.argv[1:] else made_up()

@@ -4,7 +4,7 @@ from .bayes.priors import NormalGamma
 from .kdtree.capacity import EMPTY_TREE, fold_excess
 from .models.basis import BasisRegression
 from .models.local import BayesianLWR
-from .models.monitor_detector import compile_scan
+from .models.monitor.shifts import compile_scan
 
 
 def compile_all() -> None:

@@ -9,7 +9,7 @@ from streamlwr import adapters, plot, priors
 
 PROPERTIES = property, functools.cached_property
 # These are described in the manual, and are not held to the check.
-UNCHECKED = {"Monitor", "TextOptions"}
+UNCHECKED = {"TextOptions"}
 
 
 def is_ours(thing):

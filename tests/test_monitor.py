@@ -8,9 +8,7 @@ import scipy
 from helpers import frame, row
 from river import base, checks
 
-from streamlwr import BayesianLWR, Monitor
-from streamlwr.models.monitor_detector import DECAYS, LABEL, RAISED, TESTS, WINDOWS, scan
-from streamlwr.models.monitor_errors import fit_components, fit_detector, without_spikes
+from streamlwr import Action, Batch, BayesianLWR, LogNormalNoise, Monitor
 
 NOISE, NORMAL = 0.1, 1500
 
@@ -48,45 +46,6 @@ ONSET = NORMAL + 100
 def test_healthy_data_raises_few_events(rng, correlation):
     monitor = fed(Monitor(normal_until=NORMAL), *plant(rng, NORMAL + 10_000, correlation))
     assert len(monitor.events) <= 2 and monitor.watching_from == NORMAL
-
-
-def labels_of(errors):
-    labels = np.zeros(len(errors), LABEL)
-    labels["error"] = errors
-    return labels
-
-
-@pytest.mark.parametrize("correlation", [0.0, 0.7])
-@pytest.mark.parametrize("rows", [1000, 10_000])
-def test_false_events_come_as_often_as_was_set(rng, correlation, rows):
-    detector, raised = fit_detector(labels_of(noise(rng, 8000, correlation)), rows), 0
-    labels, done = labels_of(noise(rng, 40 * rows, correlation)), 0
-    statistics = np.empty((len(labels), TESTS))
-    while done < len(labels):
-        done += scan(detector, labels[done:], statistics)
-        raised += detector["change"][0] == RAISED
-    assert 5 <= raised <= 50
-
-
-def test_a_ramp_is_found_in_errors_that_persist(rng):
-    detector = fit_detector(labels_of(noise(rng, 8000, 0.98)), 10_000)
-    labels = labels_of(noise(rng, 2000, 0.98) + np.linspace(0, 5, 2000))
-    assert 300 < scan(detector, labels, np.empty((2000, TESTS))) < 1600
-
-
-def test_the_statistic_is_that_of_generalised_least_squares(rng):
-    normal = noise(rng, 2000, 0.8) + noise(rng, 2000)
-    detector = fit_detector(labels_of(normal), 1e12)
-    detector["spike"], detector["bias"], detector["volatility"] = np.inf, 0, -1e12
-    errors, statistics = noise(rng, 500, 0.8), np.empty((500, TESTS))
-    scan(detector, labels_of(errors), statistics)
-    own, lags = detector[0], np.abs(np.subtract.outer(*[np.arange(500)] * 2))
-    white = fit_components(without_spikes(normal)[0])[0]
-    cov = white * np.eye(500) + (DECAYS ** lags[..., None]) @ own["variances"]
-    for at, window in enumerate(WINDOWS[:8]):
-        weights = np.linalg.solve(cov, step := np.arange(500) >= 500 - window)
-        shift, variance = weights @ errors / (weights @ step), 1 / (weights @ step)
-        assert statistics[-1, at] == pytest.approx(shift / np.sqrt(variance), abs=0.02)
 
 
 def test_a_step_is_raised_soon_and_stays_open_while_it_lasts(rng, monitor):
@@ -151,15 +110,41 @@ def test_dynamics_sharpen_the_reference(rng):
     assert monitor.usual_error < 2 * NOISE and 3500 <= monitor.events[-1].raised_row < 3525
 
 
+def test_a_new_range_of_a_dynamic_process_is_learned_and_then_watched(rng):
+    rows = np.arange(4000)
+    feed = np.repeat(rng.uniform(-1, 1, 400), 10) + 3 * (rows >= 1700)
+    y = scipy.signal.lfilter([0, 0, 0.25], [1, -0.75], feed) + NOISE * noise(rng, 4000)
+    monitor = fed(Monitor(normal_until=NORMAL), feed, y + 8 * NOISE * (rows >= 3900))
+    assert 100 < sum(spell.rows for spell in monitor.unfamiliar) < 2100
+    assert monitor.alarm and 3900 <= monitor.events[-1].raised_row < 3950
+    assert len(monitor.events) <= 4
+
+
+def test_a_label_that_is_far_out_scores_higher_but_raises_nothing(monitor):
+    x = row([0.5, 0.5])
+    usual = monitor.model.predict_one(x)
+    assert monitor.score_one(x, usual) < monitor.score_one(x, usual + 20 * NOISE) < 1
+
+
+def test_a_prior_that_is_not_conjugate_gives_intervals_and_events(rng):
+    model, load = BayesianLWR(bandwidth=1.0, prior=LogNormalNoise()), rng.random(130)
+    y = load + NOISE * noise(rng, 130) + (np.arange(130) >= 115)
+    batch, monitor = Batch({"load": load}, y, np.ones(130), np.arange(130.0)), Monitor(model, 100)
+    actions = np.tile([Action.PREDICT, Action.LEARN], 130)
+    found = monitor.prequential(batch, np.repeat(np.arange(130), 2), actions, 0.99)
+    assert np.mean(((found.lower < y) & (y < found.upper))[50:115]) > 0.9
+    assert monitor.events[-1].start_row == 115 and found.alarm[-1] and found.surprise[-1] < 0.01
+
+
 def test_rows_batches_and_saved_files_agree(rng, tmp_path):
-    (X, y), (far, high) = plant(rng, 300), plant(rng, 30, shift=2)
+    (X, y), (far, high) = plant(rng, 300), plant(rng, 90, shift=2)
     X, y = np.vstack([X, far]), np.append(y + (np.arange(300) > 250), high)
     whole, single = fed(Monitor(normal_until=200), X, y), Monitor(normal_until=200)
     for at, (x, target) in enumerate(zip(map(row, X), y)):
         score = single.score_one(x, target)
         single.learn_one(x, target)
         assert (score >= 1) == single.alarm
-        if at in (0, 120, 270):
+        if at in (0, 120, 252, 270, 310, 328):
             single.save(tmp_path / "m")
             single = pickle.loads(pickle.dumps(Monitor.load(tmp_path / "m")))
     assert whole.events and whole.unfamiliar

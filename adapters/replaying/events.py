@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from streamlwr.models.monitor import Monitor
-from streamlwr.models.monitor_normal import LEAST_LABELS
-from streamlwr.models.monitor_watch import Event, Spell
+from streamlwr.models.monitor import LEAST_LABELS, Event, Monitor, Spell
 from streamlwr.saving.container import StrPath, atomically
 
 from .fleet import Fleet, Key

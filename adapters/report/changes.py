@@ -10,9 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamlwr.inputs.batch import Action, Batch, Text
-from streamlwr.models.monitor import Monitor
-from streamlwr.models.monitor_normal import LEAST_LABELS
-from streamlwr.models.monitor_watch import Event
+from streamlwr.models.monitor import LEAST_LABELS, Event, Monitor
 from streamlwr.numeric.jit import Floats
 
 from .sample import batch_in

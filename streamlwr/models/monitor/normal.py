@@ -1,0 +1,86 @@
+"""A monitor's normal period: when it ends, and what the reference's errors are like in it."""
+
+import copy
+import datetime as dt
+import math
+from array import array
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ...inputs.schema import Features, to_number
+from ...numeric.jit import Records
+from ..local import BayesianLWR
+from .reference import ANSWER, Label, answer_for, observe
+
+USUAL_ROWS, LEAST_USUAL_ROWS = 1000, 300  # By default, less what the model has learned already
+LEAST_LABELS = 50  # The period goes on until it has had these.
+KEPT_ERRORS = 8192
+GROWTH = 1.5  # The earlier copy is renewed whenever the labels have grown by this factor.
+TYPICAL_COPIES = 3  # The last ones. Those before knew too little for their errors to be typical.
+
+
+@dataclass
+class Progress:
+    rows: int = 0  # How many are normal, unless it goes by time. 0 until the first row
+    end: float = math.inf  # The time of the first row after those
+    observed: int = 0
+    labels: int = 0
+    renewed: int = 0  # How many labels there were when the copy was last renewed,
+    renewal: int = 1  # and will be at the next time
+
+
+@dataclass
+class NormalPeriod:
+    """The model learns each label, while an `earlier` copy of it makes the errors.
+
+    Those are like the errors to come: of a model that is no longer told the target.
+    """
+
+    progress: Progress = field(default_factory=Progress)
+    answers: "array[float]" = field(default_factory=lambda: array("d"))  # ANSWERs, end to end
+    earlier: BayesianLWR | None = None
+
+    def reference(self, model: BayesianLWR, until: int | dt.date | None) -> BayesianLWR:
+        """The copy that predicts. The first call sets how long the period lasts."""
+        if self.earlier is None:
+            self.earlier = copy.deepcopy(model)
+            if isinstance(until, dt.date):
+                self.progress.end = to_number(until, "normal_until")
+            else:
+                self.progress.rows = int(
+                    until or max(USUAL_ROWS - model.n_learned, LEAST_USUAL_ROWS)
+                )
+        return self.earlier
+
+    def is_over(self, label: Label) -> bool:
+        """Whether this label is to be watched. One that comes late is normal if its row was."""
+        own = self.progress
+        if not (own.rows or own.labels) and math.isnan(label.time):
+            raise ValueError("normal_until is a time, so the rows need their times")
+        return own.labels >= LEAST_LABELS and (0 < own.rows <= own.labels or label.time >= own.end)
+
+    def observe(self, model: BayesianLWR, earlier: BayesianLWR, x: Features, moment: float) -> None:
+        own = self.progress
+        for each in (model, earlier):
+            observe(each, x, moment)
+        own.end = moment if 0 < own.rows == own.observed else own.end
+        own.observed += 1
+
+    def learn(self, model: BayesianLWR, earlier: BayesianLWR, label: Label) -> None:
+        own, answer = self.progress, answer_for(earlier, label)
+        model.learn_one(label.x, label.y, t=label.moment)
+        observe(earlier, label.x, label.moment)
+        if not answer.is_suspect:
+            self.answers.extend(
+                answer._replace(gap=math.inf) if own.labels == own.renewed else answer
+            )
+        own.labels += 1
+        if own.labels >= own.renewal:
+            own.renewed, self.earlier = own.labels, copy.deepcopy(model)
+            own.renewal += min(math.ceil((GROWTH - 1) * own.labels), KEPT_ERRORS)
+            del self.answers[: -KEPT_ERRORS * len(answer)]
+
+    def typical_answers(self) -> Records:
+        typical = min(int(self.progress.labels * (1 - GROWTH**-TYPICAL_COPIES)), KEPT_ERRORS)
+        return np.array(self.answers).view(ANSWER)[-typical:]

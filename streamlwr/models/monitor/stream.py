@@ -1,0 +1,63 @@
+"""A monitor's course, row by row: first the normal period, and then the watch."""
+
+import datetime as dt
+from dataclasses import dataclass, field
+
+from ...inputs.schema import Features
+from ...local.rows import check_label
+from ..local import BayesianLWR
+from .clock import Clock
+from .normal import NormalPeriod
+from .reference import Label
+from .watch import Watch
+
+
+@dataclass
+class Stream:
+    """Times are in seconds, or NaN. A row that is refused changes nothing."""
+
+    model: BayesianLWR
+    normal_until: int | dt.date | None
+    rows_per_false_event: float
+    clock: Clock = field(default_factory=Clock)
+    phase: NormalPeriod | Watch = field(default_factory=NormalPeriod)
+
+    @property
+    def alarm(self) -> bool:
+        return isinstance(self.phase, Watch) and self.phase.alarm
+
+    def reference(self) -> BayesianLWR:
+        """The model that predicts."""
+        if isinstance(self.phase, Watch):
+            return self.phase.course.earlier or self.model
+        return self.phase.reference(self.model, self.normal_until)
+
+    def observe(self, x: Features, time: float) -> None:
+        if isinstance(self.phase, Watch):
+            self.phase.course.observe(self.model, x, time)
+        else:
+            self.phase.observe(self.model, self.reference(), x, time)
+        self.clock.note_row(time)
+
+    def score(self, x: Features, y: float, time: float) -> float:
+        if isinstance(self.phase, Watch):
+            return self.phase.score(self.model, self._label(x, y, time, None))
+        return 0.0
+
+    def learn(self, x: Features, y: float, time: float, number: int | None = None) -> None:
+        """Events call the row by its `number`, or else by the count of labels before it."""
+        label, earlier = self._label(x, y, time, number), self.reference()
+        if isinstance(self.phase, NormalPeriod) and self.phase.is_over(label):
+            answers = self.phase.typical_answers()
+            self.phase = Watch.of(answers, int(label.row), self.rows_per_false_event)
+        if isinstance(self.phase, Watch):
+            self.phase.take(self.model, label)
+        else:
+            self.phase.learn(self.model, earlier, label)
+        self.clock.note_label(time)
+
+    def _label(self, x: Features, y: float, time: float, number: int | None) -> Label:
+        check_label(self.model._engine, y, 1.0)
+        clock = self.clock
+        row = clock.labels if number is None else number
+        return Label(x, y, clock.moment(time), clock.gap_before(time), row, time)

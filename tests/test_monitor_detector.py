@@ -1,0 +1,108 @@
+"""The search for shifts alone, on errors that are made up."""
+
+import numpy as np
+import pytest
+import scipy
+
+from streamlwr.models.monitor.detector import ENDED, LABEL, RAISED, TRACE
+from streamlwr.models.monitor.fitting import fit_detector, trace
+from streamlwr.models.monitor.hypotheses import KEPT, PRIOR_SDS, STEP
+from streamlwr.models.monitor.shifts import scan
+
+SMOOTH, RINGING = [1, -1.9, 0.9025], [1, -1.6, 0.95]
+
+
+def noise(rng, n, poles=(1,), shocks=None):
+    """With a standard deviation of about 1, if the shocks have that."""
+    shocks = rng.normal(size=n + 500) if shocks is None else np.append(np.zeros(500), shocks)
+    echoes = scipy.signal.lfilter([1.0], poles, np.arange(2000) == 0)
+    return scipy.signal.lfilter([1.0], poles, shocks)[500:] / np.linalg.norm(echoes)
+
+
+def labels_of(errors, gaps=0):
+    labels = np.zeros(len(errors), LABEL)
+    labels["error"], labels["row"], labels["gap"] = errors, np.arange(len(errors)), gaps
+    labels["gap"][0] = np.inf
+    return labels
+
+
+def fitted(errors, rows=10_000):
+    return fit_detector(labels_of(errors), rows)
+
+
+def changes(detector, errors, kind=RAISED, gaps=0):
+    """The rows at which a copy of the detector raises, or ends, an event."""
+    twin, labels, done, found = detector.copy(), labels_of(errors, gaps), 0, []
+    while done < len(labels):
+        done += scan(*twin, labels[done:], np.zeros(1, TRACE))
+        found += [done - 1] * int(twin.state["change"][0] == kind)
+    return found
+
+
+@pytest.mark.parametrize("correlation", [0.0, 0.7])
+@pytest.mark.parametrize("rows", [1000, 10_000])
+def test_false_events_come_about_as_often_as_was_set(rng, correlation, rows):
+    detector = fitted(noise(rng, 8000, [1, -correlation]), rows)
+    assert 5 <= len(changes(detector, noise(rng, 40 * rows, [1, -correlation]))) <= 50
+
+
+@pytest.mark.parametrize("poles", [[1], [1, -0.8], SMOOTH, RINGING])
+def test_a_short_normal_period_with_heavy_tails_raises_few_events(rng, poles):
+    def healthy(n):
+        return noise(rng, n, poles, rng.standard_t(5, n) * 0.6**0.5)
+
+    assert sum(len(changes(fitted(healthy(700)), healthy(5000))) for _ in range(12)) <= 12
+
+
+def test_a_ramp_is_found_in_errors_that_persist(rng):
+    detector = fitted(noise(rng, 8000, [1, -0.98]))
+    assert 300 < changes(detector, noise(rng, 2000, [1, -0.98]) + np.linspace(0, 5, 2000))[0] < 1600
+
+
+@pytest.mark.parametrize("poles", [SMOOTH, RINGING])
+def test_a_step_in_smooth_or_ringing_errors_is_seen_at_once_and_ends_with_it(rng, poles):
+    detector, rows = fitted(noise(rng, 3000, poles)), np.arange(900)
+    trials = [noise(rng, 900, poles) + 2 * ((rows >= 100) & (rows < 600)) for _ in range(20)]
+    assert sum(changes(detector, e) in ([102], [103], [104]) for e in trials) >= 17
+    assert sum(600 < min(changes(detector, e, ENDED), default=0) < 625 for e in trials) >= 16
+
+
+def test_a_calm_spell_shows_a_step_that_a_restless_one_would_hide(rng):
+    def spells(n):
+        return rng.normal(size=n) * np.where(np.arange(n) // 100 % 2, 1.4, 0.15)
+
+    detector, rows = fitted(spells(4000)), np.arange(300)
+    for onset, expected in ((260, range(7, 10)), (160, range(3))):
+        trials = [spells(300)[: onset + 10] + 0.8 * (rows >= onset)[: onset + 10] for _ in range(9)]
+        assert sum(bool(changes(detector, errors)) for errors in trials) in expected
+    assert len(changes(detector, spells(20_000))) <= 4
+
+
+def test_missing_labels_are_no_jump(rng):
+    detector, errors = fitted(noise(rng, 3000, SMOOTH)), noise(rng, 20_000, SMOOTH)
+    kept = np.flatnonzero(np.arange(20_000) % 200 >= 30)
+    assert len(changes(detector, errors[kept], gaps=np.diff(kept, prepend=-1) - 1)) <= 4
+
+
+def test_with_gaussian_errors_the_evidence_is_the_bayes_factor_of_least_squares(rng):
+    detector = fitted(noise(rng, 2000, [1, -0.8]) + noise(rng, 2000))
+    own, errors = detector.filter[0], noise(rng, 300, [1, -0.8]) + 3 * (np.arange(300) >= 280)
+    own["weights"], own["floor"], own["skew"], own["dof"] = 0, 4.0, 0, 1e9
+    detector.state["thresholds"] = detector.state["spike"] = np.inf
+    labels = labels_of(errors)
+    labels["gap"] = 0
+
+    def whitened(values):
+        labels["error"] = values
+        return (values - trace(detector, labels)["past"] @ own["coefficients"]) / 2
+
+    step, innovations = whitened(1.0 * (np.arange(300) >= 280)), whitened(errors)
+    precision = step @ step + PRIOR_SDS[STEP] ** -2
+    evidence = (
+        (step @ innovations) ** 2 / precision - np.log(precision * PRIOR_SDS[STEP] ** 2)
+    ) / 2
+    scan(*detector, labels, np.zeros(1, TRACE))
+    [found] = detector.hypotheses[:KEPT][detector.hypotheses["row"][:KEPT] == 280]
+    assert (found["evidence"], found["size"]) == pytest.approx(
+        (evidence, step @ innovations / precision)
+    )
