@@ -20,6 +20,7 @@ SPLINTERS = [
     *(bytes([byte]) for byte in b',;\t| "\n\r#\0.:-+/{}[]\\%\xff'),
     *(b"\n\n", b"1e999", b"9" * 30, b"24:00", b"null", b"Total", b"y", b"\xef\xbb\xbf", b"PM"),
     *(b"2024-02-30", b"01/02/03", b"\\ud800", "٣²".encode(), b"\xff" * 4, b"\xff\xff\xff\x7f"),
+    *(b" bar", b"0x", b"D+", b"//", b"-05:00", b"(", b"$", "\u00a0°".encode()),
 ]
 
 
@@ -30,6 +31,7 @@ def seeds():
         "log.parquet": parquet.getvalue(),
         "log.arrow": write_arrow(io.BytesIO(), log, 5).getvalue(),
         "log.arrows": write_arrow(io.BytesIO(), log, 5, pa.ipc.new_stream).getvalue(),
+        "units.csv": b"when,load,y\n" + b"2024-03-01 08:00-09:00,1.5 bar,0x1F\n" * 3,
         "log.csv.gz": gzip.compress((CASES / "footer.csv").read_bytes(), mtime=0),
     }
 

@@ -243,10 +243,11 @@ def test_an_error_word_at_the_start_does_not_make_a_column_text(send, line, word
     assert reader.text_features == {"a": False} and not reader.log.problems
 
 
-def test_a_feed_whose_words_turn_to_numbers_stops_and_names_the_flag(send):
+@pytest.mark.parametrize("number", ["0.5", "0.5 bar"])
+def test_a_feed_whose_words_turn_to_numbers_stops_and_names_the_flag(send, number):
     send("a,y\nwarming,1\n")
     with pytest.raises(ValueError, match=r"only words\. Name those with --missing"):
-        played("-", [lambda: send("0.5,2\n" * 30), bool, bool])
+        played("-", [lambda: send(f"{number},2\n" * 30), bool, bool])
 
 
 def test_a_stray_number_among_words_is_passed_over(send):

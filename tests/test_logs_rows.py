@@ -99,8 +99,13 @@ def test_a_row_that_is_no_reading_is_left_out_and_named(tmp_path, content):
         '{"a": 1, "y": 10}\n\n{"y": "20", "a": 2.0, "z": [1]}\n{"a": 4, "y": 40, "z": {}}',
         "| a | y |\n|---|---|\n| 1 | 10 |\n| 2 | 20 |\n| 4 | 40 |\n",
         DATED.replace("y\n", "y\n,bar,kW\n,PT1,JT2\n,Avg,Avg\n"),
+        NAMED.replace("P2", "% open").replace("P3", "//plant/pump"),
+        NAMED.replace("\nP2", "\n// P9,9,99\n; P9,9,99\nP2"),
+        COUNTED.replace("y\n", "y,Comment\n").replace("20\n", "20,checked\n"),
+        "setting: 1\n" * 300 + DATED,
+        "// n,a,y\n" + COUNTED.removeprefix("n,a,y\n"),
     ],
-    ids=range(23),
+    ids=range(28),
 )
 def test_every_reading_is_kept(tmp_path, content):
     [*tables] = reader = reader_of(written(tmp_path, content), features="a")
@@ -111,6 +116,8 @@ def test_every_reading_is_kept(tmp_path, content):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
+        (DATED + "\nAlarms\nstart,code,level\n2024-03-04,7,2\n", "columns are: start, code"),
+        (COUNTED.replace("y\n", "y,b\n"), "line 2: 3 values under a header of 4"),
         ("a,y\n1,2,5\n2,3,5\n", "line 2: 3 values under a header of 2"),
         (COUNTED.replace("2,20", "2,20,7"), "line 3: 4 values"),
         ('y,note\n1,"2 inch\n2,ok\n3,5"\n4,ok\n', "line 2: a stray quote"),
@@ -123,6 +130,20 @@ def test_every_reading_is_kept(tmp_path, content):
 def test_a_row_that_could_be_a_reading_is_never_dropped(tmp_path, content, message):
     with pytest.raises(ValueError, match=message):
         list(reader_of(written(tmp_path, content)))
+
+
+@pytest.mark.parametrize("mark", ["// ", "//", "/* ", "% ", "%", ";", "!", "* ", "-- ", "REM "])
+@pytest.mark.parametrize("count", [1, 9])
+def test_a_row_that_is_commented_out_is_no_reading(tmp_path, caplog, mark, count):
+    log = written(tmp_path, COUNTED.replace("\n2,", f"\n{mark}1,2,3" * count + "\n2,"))
+    with caplog.at_level("INFO"):
+        assert column(reader_of(log, features="a"), "y") == [10, 20, 40]
+    assert "Skipping comments" in caplog.text
+
+
+def test_a_footer_may_have_a_header_of_its_own(tmp_path):
+    reader = reader_of(written(tmp_path, DATED + "\nMade by,Badge,Shift\noperator,12,3\n"))
+    assert column(reader, "y") == [10, 20, 40] and "left out" in reader.log.problems[0]
 
 
 def test_nested_fields_have_dotted_names_and_may_come_late(tmp_path):
@@ -159,6 +180,7 @@ def test_input_past_a_limit_is_refused(tmp_path, content, limit):
     "odd",
     [
         *("", "\n", "n,a,y\n", "y,a,n\n", "#5,5,5\n", "Total,1,2\n", "--,--,--\n", "1,2\n"),
+        *("// 5,5,5\n", "1,,3\n", ",,\n"),
         *('1, "2",3\n', '1,2,"3\n', '"1\n",2,3\n', '1,"2""",3\n', "1,2,3,\n", "1, 2 ,3\n"),
     ],
 )
@@ -174,6 +196,6 @@ def test_rows_split_in_bulk_are_those_split_one_by_one(tmp_path, monkeypatch, st
             tables = list(reader := reader_of(log, features="a"))
         except ValueError as error:
             return str(error)
-        return column(tables, "y"), column(tables, "x:a"), reader.log.problems
+        return column(tables, "y"), str(column(tables, "x:a")), reader.log.problems
 
     assert result(1) == result(10**6)

@@ -6,7 +6,7 @@ import itertools
 import pandas as pd
 import pyarrow as pa
 import pytest
-from helpers import read_arrow, refusal, scores
+from helpers import read_arrow, refusal, scores, write_arrow
 from logs_helpers import CASES, column, reader_of, written
 
 START = dt.datetime(2023, 5, 14, 20)
@@ -76,6 +76,8 @@ def test_packed_stamps_in_text_and_as_integers(tmp_path, format):
         ("5/14/2023 12:05:00.25 AM", "2023-05-14 00:05:00.25"),
         ("20230514", "2023-05-14"),
         ("2023-05", "2023-05-01"),
+        ("2023-05-14T20", "2023-05-14 20:00"),
+        ("5/14/2023 8 PM", "2023-05-14 20:00"),
     ],
 )
 def test_the_edges_of_days_and_zones(tmp_path, text, expected):
@@ -95,9 +97,7 @@ def test_spellings_may_change_within_a_column(tmp_path):
     ]
 
 
-@pytest.mark.parametrize(
-    "text", ["2023-02-30 10:00", "2023-05-14 24:30", "2023-05-14 08:00-05:00", "x"]
-)
+@pytest.mark.parametrize("text", ["2023-02-30 10:00", "2023-05-14 24:30", "x"])
 def test_what_is_no_time_is_named(tmp_path, text):
     with pytest.raises(ValueError, match=rf"row 2, column 'when': '{text}' is not a date"):
         list(reader_of(log_of(tmp_path, ["2023-05-14 10:00", text]), time="when"))
@@ -179,10 +179,30 @@ def test_a_frames_day_and_clock_are_joined(as_text, given):
     assert column(reader_of(frame, **given), "t") == SECONDS
 
 
-def test_a_frames_strings_stay_text_if_their_dates_are_ambiguous(caplog):
+@pytest.mark.parametrize("in_file", [False, True])
+def test_the_order_of_a_tables_dates_is_looked_for_and_never_guessed(tmp_path, in_file):
+    def reader(days):
+        table = pa.table({"day": days, "y": [1] * len(days)})
+        return reader_of(write_arrow(tmp_path / "log", table) if in_file else table)
+
+    assert column(reader(["01/03/2024"] * 9000 + ["13/03/2024"]), "time")[0].month == 3
+    with pytest.raises(ValueError, match=r"row 1, column 'day'.*--date-order"):
+        list(reader(["01/03/2024"]))
+
+
+def test_a_tables_strings_that_are_not_the_time_stay_text(caplog):
+    texts = {"made": "2020-01-01", "start": "06:00", "seen": "20:00 14/05/2023"}
+    frame = pd.DataFrame({"when": MOMENTS, **texts, "y": 1})
     with caplog.at_level("INFO"):
-        days = column(reader_of(pa.table({"day": ["01/03/2024"], "y": [1]})), "x:day")
-    assert days == ["01/03/2024"] and "--date-order" in caplog.text
+        [rows] = reader_of(frame)
+    assert rows["t"].to_pylist() == SECONDS and caplog.text.count("stays text") == 3
+    assert {name: rows[f"x:{name}"][0].as_py() for name in texts} == texts
+
+
+def test_midnights_are_joined_with_a_clock_in_strings():
+    days = pd.DatetimeIndex(MOMENTS).normalize()
+    frame = pd.DataFrame({"day": days, "clock": [f"{m:%H:%M}" for m in MOMENTS], "y": 1})
+    assert column(reader_of(frame, features=[]), "t") == SECONDS
 
 
 @pytest.mark.parametrize("day", ["2023-05-14", "14.05.2023"])
@@ -195,17 +215,51 @@ def test_a_period_is_not_taken_for_a_zone(tmp_path, day, period):
 def test_a_western_zone_is_not_taken_for_a_period(tmp_path):
     for text in ("2023-05-14T08:00-09:00", "2023-05-14 08:00:00-09:00", "2023-05-14 08:00 -0900"):
         assert column(reader_of(log_of(tmp_path, [text])), "time")[0].hour == 17
-    log = log_of(tmp_path, ["2023-05-14 08:00-05:00"])
-    with pytest.raises(ValueError, match="--time-format with %z"):
-        list(reader_of(log))
-    assert column(reader_of(log, time_format="%Y-%m-%d %H:%M%z"), "time")[0].hour == 13
+    for hours in ([8], [20, 21, 22]):  # Each of the latter alone could be a night shift.
+        log = log_of(tmp_path, [f"2023-05-14 {hour:02}:00-05:00" for hour in hours])
+        assert [time.hour for time in column(reader_of(log), "time")] == [
+            (hour + 5) % 24 for hour in hours
+        ]
 
 
-@pytest.mark.parametrize("text", ["May 14 20:00:01", "14. Mai 2023 20:00", "20:00:00 14/05/2023"])
-def test_an_unknown_spelling_becomes_no_category_unless_asked(tmp_path, text):
+def test_what_could_be_a_period_or_a_zone_has_a_note_and_a_flag(tmp_path, caplog):
+    log = log_of(tmp_path, ["2023-05-14 22:00-06:00"])
+    with caplog.at_level("INFO"):
+        assert column(reader_of(log), "time")[0].hour == 22
+    assert "--time-format with %z" in caplog.text
+    assert column(reader_of(log, time_format="%Y-%m-%d %H:%M%z"), "time")[0].hour == 4
+
+
+@pytest.mark.parametrize("label", ["06:00-14:00", "22:00 - 06:00", "6:00 AM to 2:00 PM", "-05:00"])
+def test_a_shift_or_a_zone_is_a_category(tmp_path, label):
+    [rows] = reader_of(written(tmp_path, f"day,shift,clock,y\n2023-05-14,{label},20:00,1\n"))
+    assert rows["x:shift"].to_pylist() == [label] and rows["time"].to_pylist() == [START]
+
+
+@pytest.mark.parametrize(("period", "time"), [("20:00-20:15", None), ("20:00-04:00", "p")])
+def test_a_short_period_or_a_named_one_is_the_clock(tmp_path, period, time):
+    log = written(tmp_path, f"day,p,y\n2023-05-14,{period},1\n")
+    assert column(reader_of(log, time=time), "time") == [START]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("May 14 20:00:01", "14. Mai 2023 20:00", "20:00:00 14/05/2023", "05-14 20:00:00"),
+        *("14 de mayo de 2023", "2023年05月14日 20时00分"),
+    ],
+)
+@pytest.mark.parametrize("is_table", [False, True])
+def test_an_unknown_spelling_becomes_no_category_unless_asked(tmp_path, text, is_table):
+    log = pa.table({"when": [text], "y": [1]}) if is_table else log_of(tmp_path, [text])
     with pytest.raises(ValueError, match="--time-format"):
-        list(reader_of(log := log_of(tmp_path, [text])))
+        list(reader_of(log))
     assert column(reader_of(log, categories="when"), "x:when") == [text]
+
+
+def test_a_format_reads_a_tables_strings():
+    log = pa.table({"when": [f"{moment:%H:%M %d/%m/%Y}" for moment in MOMENTS], "y": SECONDS})
+    assert column(reader_of(log, time_format="%H:%M %d/%m/%Y"), "t") == SECONDS
 
 
 @pytest.mark.parametrize("name", [None, "elapsed"])

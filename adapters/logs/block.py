@@ -1,30 +1,24 @@
-"""Rows of text cells, before they have types."""
+"""Rows as a file has them, before their text is read."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, Self
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self
 
-import numpy as np
 import pyarrow as pa
 
 MAX_COLUMNS = 20_000
+JSON, TYPED = "JSON Lines", "typed"  # In place of a delimiter
 
 
 class Block(NamedTuple):
-    names: tuple[str, ...]
-    cells: pa.Array  # Column after column. It is one array, since a call costs more than a row.
+    cells: pa.RecordBatch  # Strings, unless the format is typed
     lines: Sequence[int]  # Where each row starts in its file, counted from 1
-    delimiter: str  # Empty for JSON Lines
+    delimiter: str
 
     @classmethod
-    def of(cls, names: Iterable[str], rows: Mapping[int, Iterable[str]], delimiter: str) -> Self:
-        """From rows, by their lines."""
-        cells = [cell for column in zip(*rows.values()) for cell in column]
-        return cls(tuple(names), pa.array(cells, pa.string()), list(rows), delimiter)
+    def of(cls, names: list[str], columns: Iterable[Any], lines: list[int], delimiter: str) -> Self:
+        cells = pa.array([cell or None for column in columns for cell in column], pa.string())
+        arrays = [cells.slice(at * len(lines), len(lines)) for at in range(len(names))]
+        return cls(pa.RecordBatch.from_arrays(arrays, names), lines, delimiter)
 
-    def column(self, at: int) -> pa.Array:
-        return self.cells.slice(at * len(self.lines), len(self.lines))
-
-    def part(self, start: int, stop: int) -> Self:
-        places = np.arange(len(self.cells)).reshape(len(self.names), len(self.lines))
-        cells = self.cells.take(places[:, start:stop].ravel())
-        return self._replace(cells=cells, lines=self.lines[start:stop])
+    def part(self, rows: slice) -> Self:
+        return self._replace(cells=self.cells[rows], lines=self.lines[rows])

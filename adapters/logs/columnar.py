@@ -14,13 +14,12 @@ import pyarrow.parquet as pq
 
 from streamlwr.inputs.frames import numbers_of, plain
 
-from . import cells
-from .findings import BadCell, Findings
+from .block import TYPED, Block
+from .findings import Findings
 from .ipc import read_stream
-from .names import fold, listed
-from .text import TextReader
+from .names import Roles, fold, listed
+from .options import TextOptions
 
-NEEDED, POSSIBLE = "needed", "possible"
 _TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 _PANDAS_INDEX = re.compile(rb'"index_columns": \["([ -!#-~]*)"')
 
@@ -39,7 +38,7 @@ def read_parquet(
         ) from error
     with parquet:
         schema, done, total = parquet.schema_arrow, 0, parquet.metadata.num_rows
-        wanted = {name for name, is_used in zip(schema.names, columnar.uses(schema)) if is_used}
+        wanted = columnar.needed(schema) | {f.name for f in schema if _could_be_the_time(f.type)}
         yield columnar.checked(pa.Table.from_batches([], schema))
         names = None if len(wanted) == len(schema) else list(wanted)
         for batch in parquet.iter_batches(rows, columns=names):
@@ -93,96 +92,51 @@ def widest(kind: pa.DataType, others: set[pa.DataType]) -> pa.DataType:
 
 
 class Columnar:
-    """Does for typed columns what a `TextReader` does for cells."""
+    """Decodes the columns that are of use. The others become null, so that they stop nothing."""
 
-    def __init__(self, text: TextReader, known: set[str]) -> None:
-        """`known` are a model's features, which stay features."""
-        self._text, self._roles, self._known = text, text.roles, known
-        self._are_times: dict[str, bool] = {}  # Of the string columns that nobody named
-        self._codes = text.options.missing_codes()
-        self._words = [*text.options.missing, *listed(text.options.missing)]
+    def __init__(self, roles: Roles, options: TextOptions) -> None:
+        self._roles, self._categories = roles, options.categories
+        self._codes = options.missing_codes()
+        self._words = [word.lower() for word in (*options.missing, *listed(options.missing))]
 
-    def uses(self, schema: pa.Schema) -> list[str | None]:
-        """For each column: NEEDED, or POSSIBLE if it could be the time, or None."""
-        if self._roles.features is None:
-            return [NEEDED] * len(schema)
+    def needed(self, schema: pa.Schema) -> set[str]:
+        """The columns that are named, or that hold a field that is."""
         named = self._roles.named(schema.names)
         named |= {name[: dot.start()] for name in named for dot in re.finditer(r"\.", name)}
-        texts = _TEXTS if self._seeks_time_in_text(schema) else ()
-        return [
-            NEEDED
-            if fold(name) in named
-            else POSSIBLE
-            if pa.types.is_temporal(kind) or kind in texts
-            else None
-            for name, kind in zip(schema.names, schema.types)
-        ]
+        return {
+            name for name in schema.names if self._roles.features is None or fold(name) in named
+        }
 
     def checked(self, batch: Any) -> pa.Table:
-        """With the columns in use validated and the others null, so that those stop nothing."""
         batch.validate()  # Its lengths, since even making a table of it trusts them
-        table, columns = pa.table(batch), []
-        for column, use in zip(table.columns, self.uses(table.schema)):
-            try:
-                if use:
+        table, needed = pa.table(batch), self.needed(batch.schema)
+        columns = [pa.nulls(len(table))] * table.num_columns
+        for at, (name, column) in enumerate(zip(table.column_names, table.columns)):
+            if name in needed or _could_be_the_time(column.type):
+                with contextlib.suppress(*[] if name in needed else [pa.ArrowInvalid]):
                     column.validate(full=True)
-            except pa.ArrowInvalid:
-                if use == NEEDED:
-                    raise
-                use = None
-            columns.append(column if use else pa.nulls(len(table)))
+                    columns[at] = column
         return pa.table(columns, names=table.column_names, metadata=table.schema.metadata)
 
-    def as_told(self, file: str, table: pa.Table) -> pa.Table:
-        """Apply the user's word on categories, missing values and the time."""
+    def block(self, table: pa.Table) -> Block:
+        """In plain columns, with the user's word on categories and missing values."""
         index = _PANDAS_INDEX.search((table.schema.metadata or {}).get(b"pandas", b""))
         while any(pa.types.is_struct(kind) for kind in table.schema.types):
             table = table.flatten()
-        names, time = table.column_names, self._roles.time and fold(self._roles.time)
-        taken = self._roles.named(names) | self._known
-        texts = {fold(name) for name in listed(self._text.options.categories, names)}
-        seeks_time, columns = self._seeks_time_in_text(table.schema), []
-        for name, column in zip(names, table.columns):
-            column = _decoded(column)
-            if self._words:
-                column = self._without_missing(name, column)
-            is_text = column.type == pa.string()
-            if fold(name) in texts:
-                column = column.cast(pa.string())
-            elif fold(name) == time and (is_text or pa.types.is_integer(column.type)):
-                column = self._as_time(file, name, column, is_named=True)
-            elif seeks_time and is_text and fold(name) not in taken:
-                column = self._as_time(file, name, column, is_named=False)
-            columns.append(column)
-        return pa.table(columns, names=names, metadata={"index": index[1]} if index else None)
-
-    def _seeks_time_in_text(self, schema: pa.Schema) -> bool:
-        """Whether strings may hold the time or a half of it, as a CSV file's do in pandas."""
-        if self._roles.time is None:
-            return not any(map(pa.types.is_timestamp, schema.types))
-        return any(fold(f.name) == fold(self._roles.time) and f.type in _TEXTS for f in schema)
-
-    def _as_time(self, file: str, name: str, column: pa.Array, is_named: bool) -> pa.Array:
-        if not is_named and not self._are_times.get(name, True):
-            return column
-        try:
-            moments = self._text.as_time(name, column)
-        except BadCell as bad:
-            if is_named or name in self._are_times:
-                raise ValueError(f"{file}, column {name!r}: {bad}") from None
-            self._text.findings.note(f"dates {name}", f"Keeping {name!r} as text, as {bad}")
-            moments = None
-        if not is_named and column.null_count < len(column):
-            self._are_times[name] = moments is not None
-            if moments is not None:
-                self._text.findings.note(f"dates {name}", f"Reading the text of {name!r} as times")
-        return column if moments is None else moments
+        names, columns = table.column_names, []
+        texts = {fold(name) for name in listed(self._categories, names)}
+        for name, column in zip(names, map(_decoded, table.columns)):
+            column = self._without_missing(name, column) if self._words else column
+            columns.append(column.cast(pa.string()) if fold(name) in texts else column)
+        batch = pa.record_batch(
+            columns, names=names, metadata={"index": index[1]} if index else None
+        )
+        return Block(batch, range(1, len(batch) + 1), TYPED)
 
     def _without_missing(self, name: str, column: pa.Array) -> pa.Array:
         kind = column.type
         if kind == pa.string():
-            words = pa.array([word.lower() for word in self._words], pa.string())
-            found = cells.without(pc.utf8_trim_whitespace(column), words).is_null()
+            found = pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(column)), pa.array(self._words))
         elif pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind):
             # A code was rounded to the column's precision when it was stored.
             with np.errstate(over="ignore"):
@@ -193,6 +147,10 @@ class Columnar:
         else:
             return column
         return column.take(pa.array(np.arange(len(column)), mask=np.asarray(found)))
+
+
+def _could_be_the_time(kind: pa.DataType) -> bool:
+    return pa.types.is_temporal(kind) or kind in _TEXTS
 
 
 def _decoded(column: Any) -> pa.Array:

@@ -2,13 +2,29 @@
 
 import logging
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 logger = logging.getLogger("streamlwr")
 
 
 class BadCell(ValueError):
-    def __init__(self, column: str, row: int, cause: str) -> None:
+    def __init__(self, row: int, cause: str, column: str = "") -> None:
         super().__init__(cause)
-        self.column, self.row = column, row
+        self.row, self.column = row, column
+
+    @classmethod
+    def at_first(cls, is_bad: pa.Array, cells: pa.Array, cause: str) -> None:
+        """Raise for the first cell that is bad, if any is."""
+        if is_bad.true_count:
+            row = pc.index(is_bad, True).as_py()
+            raise cls(row, f"{cells[row].as_py()!r:.80} {cause}")
+
+    @classmethod
+    def at_first_lost(cls, cells: pa.Array, values: pa.Array, cause: str) -> None:
+        """The same, for a cell that gave no value."""
+        if values.null_count > cells.null_count:
+            cls.at_first(pc.and_not(values.is_null(), cells.is_null()), cells, cause)
 
 
 class Ambiguous(BadCell):

@@ -26,24 +26,22 @@ PIPE, MEMORY = "standard input", "the log"
 
 
 class Formats:
-    """Columns that are not in use come as nulls."""
-
     def __init__(self, text: TextReader, known: Sequence[str]) -> None:
         self._text, self._findings, roles = text, text.findings, text.roles
-        self._columnar = Columnar(text, set(map(fold, known)))
+        self._columnar = Columnar(roles, text.options)
         given = [n for n in (roles.target, roles.time, roles.key, *(roles.features or known)) if n]
         self._wanted = {fold(name) for name in (*given, *listed(given))}  # However commas are meant
 
     def of_memory(self, batches: Iterable[Any]) -> Iterator[pa.Table]:
-        return _readable(MEMORY, self._typed(MEMORY, map(self._columnar.checked, batches)))
+        return _readable(MEMORY, self.of_blocks(MEMORY, self.blocks_in_memory(batches)))
 
     def of_file(self, path: Path, format: str, findings: Findings) -> Iterator[pa.Table]:
-        name = str(path)
-        if format in READERS:
-            batches = READERS[format](path, BATCH_ROWS, self._columnar, findings)
-            return _readable(name, self._typed(name, batches))
+        """`findings` take the damage that is found in an Arrow file."""
         self._text.begin_file()
-        blocks = self.blocks(path, format, self._findings)
+        name, is_typed = str(path), format in READERS
+        blocks = self.blocks(path, format, findings if is_typed else self._findings)
+        if is_typed:
+            return _readable(name, self.of_blocks(name, blocks))
         return _readable(name, self._even(without_totals(name, blocks, self._text)))
 
     def of_pipe(self, pipe: Pipe) -> Iterator[pa.Table]:
@@ -63,16 +61,19 @@ class Formats:
         return pa.schema([])
 
     def blocks(self, path: Path, format: str, findings: Findings) -> Iterator[Block]:
-        """The cells of a text file or a workbook."""
+        if format in READERS:
+            return self._typed(READERS[format](path, BATCH_ROWS, self._columnar, findings))
         options, chunks = self._text.options, files.text_chunks(path, findings)
         if format == "excel":
             options = dataclasses.replace(options, delimiter="\t", encoding="utf-8")
             chunks = sheet_as_text(path, self._wanted, options.decimal or ".", findings)
         return LineParser(str(path), options, self._wanted, findings).read(chunks)
 
-    def _typed(self, name: str, batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
-        self._text.format = "arrow"
-        return (self._columnar.as_told(name, table) for table in self._even(batches))
+    def blocks_in_memory(self, batches: Iterable[Any]) -> Iterator[Block]:
+        return self._typed(map(self._columnar.checked, batches))
+
+    def _typed(self, batches: Iterable[pa.Table]) -> Iterator[Block]:
+        return map(self._columnar.block, self._even(batches))
 
     def _piped(self, pipe: Pipe) -> Iterator[pa.Table]:
         data = pipe.take()
@@ -83,12 +84,12 @@ class Formats:
         pipe.put_back(data)
         if (format := files.format_of(data)) == "text":
             blocks = self.new_parser(PIPE).read(iter(pipe.take, b""), is_cut=lambda: pipe.was_cut)
-            yield from self.of_blocks(PIPE, blocks)
         elif format == "arrow" and not data.startswith(b"ARROW1"):
             stream, check = io.BufferedReader(pipe), self._columnar.checked
-            yield from self._typed(PIPE, read_stream(stream, PIPE, self._findings.problems, check))
+            blocks = self._typed(read_stream(stream, PIPE, self._findings.problems, check))
         else:
             raise ValueError(f"{PIPE} takes JSON Lines, CSV or an Arrow stream. Name this file")
+        yield from self.of_blocks(PIPE, blocks)
 
     def _even(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         """Cut large batches and, unless someone is waiting for them, join small ones."""

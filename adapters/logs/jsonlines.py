@@ -4,12 +4,13 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from .block import MAX_COLUMNS, Block
+from .block import JSON, MAX_COLUMNS, Block
 from .findings import Findings
 
 BLOCK_CELLS = 2**20
 # Numbers stay as they were written, since some devices quote theirs and others do not.
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+_STRINGS = {str, type(None)}
 
 
 class JsonLines:
@@ -17,7 +18,7 @@ class JsonLines:
 
     def __init__(self, file: str, findings: Findings) -> None:
         self._file, self._findings = file, findings
-        self._blank: dict[str, str] = {}  # A row of empty cells
+        self._fields: dict[str, None] = {}  # An ordered set
         self._done = 0
 
     def take(self, lines: list[str], is_last: bool) -> Iterator[Block]:
@@ -25,31 +26,32 @@ class JsonLines:
         for line in lines:
             self._done += 1
             try:
-                if line.strip():
-                    rows[self._done] = self._row(line)
+                if text := line.strip():
+                    rows[self._done] = self._row(text)
             except (ValueError, RecursionError) as error:
                 self._report(line, getattr(error, "msg", error))
-            if len(rows) * len(self._blank) > BLOCK_CELLS:
+            if len(rows) * len(self._fields) > BLOCK_CELLS:
                 yield self._block(rows)
                 rows = {}
         if rows:
             yield self._block(rows)
 
     def _block(self, rows: dict[int, dict[str, str]]) -> Block:
-        filled = {line: (self._blank | row).values() for line, row in rows.items()}
-        return Block.of(self._blank, filled, "")
+        columns = ([row.get(field) for row in rows.values()] for field in self._fields)
+        return Block.of([*self._fields], columns, [*rows], JSON)
 
     def _row(self, line: str) -> dict[str, str]:
-        record = _DECODER.decode(line)
-        if not isinstance(record, dict):
+        record, end = _DECODER.raw_decode(line)
+        if end < len(line) or type(record) is not dict:
             raise ValueError("it is not an object")
-        row = self._flat(record, "")
+        is_flat = _STRINGS.issuperset(map(type, record.values()))
+        row = record if is_flat else self._flat(record, "")
         if "\\u" in line:  # Half a surrogate pair is no text.
             "".join([*row, *row.values()]).encode()
-        if not row.keys() <= self._blank.keys():
-            if len(self._blank | row) > MAX_COLUMNS:
+        if not row.keys() <= self._fields.keys():
+            if len(self._fields | row) > MAX_COLUMNS:
                 raise ValueError(f"it takes the log past {MAX_COLUMNS:,} fields, the limit")
-            self._blank |= dict.fromkeys(row, "")
+            self._fields |= dict.fromkeys(row)
         return row
 
     def _flat(self, record: dict[str, Any], prefix: str) -> dict[str, str]:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from .names import listed
+from .numerals import PLAIN
 
 SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_CODE = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf)", re.IGNORECASE)
 _COMMA_CODE = re.compile(r"[-+]?\d+,\d+")
 
 
@@ -65,4 +65,4 @@ class TextOptions:
             value.replace(",", ".") if mark == "," and _COMMA_CODE.fullmatch(value) else value
             for value in self.missing
         ]
-        return [float(word) for word in listed(values) if _CODE.fullmatch(word)]
+        return [float(word) for word in listed(values) if PLAIN.fullmatch(word)]

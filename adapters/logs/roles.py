@@ -8,12 +8,13 @@ import pyarrow as pa
 
 from streamlwr.inputs.frames import numbers_of, plain
 
+from .cells import DATE
 from .clock import Clock, within_a_day
 from .columnar import widest
-from .halves import Halves
 from .names import Columns, Roles, fold, is_unnamed, listed
 from .options import TextOptions
 from .sources import Log, Source
+from .time_columns import find, kind_of_type
 
 __all__ = ["FEATURE", "Roles", "RowReader"]
 
@@ -54,7 +55,6 @@ class RowReader:
         self._clock = Clock(self.log.findings, options.time_unit, meets_duration)
         self._spelling = {fold(name): name for name in known}
         self._types: dict[str, pa.DataType] = {}
-        self._halves = Halves(roles, self.log.findings)
         self._names: list[str] = []  # Of the latest table, to which the places below belong
         self._role_places: list[int | None] = []
         self._feature_places: dict[str, int] = {}
@@ -68,7 +68,6 @@ class RowReader:
             if not len(table):
                 continue
             try:
-                table = self._halves.joined(table)
                 if not start:
                     self._settle(name, table)
                 rows = self._rows(name, table, start)
@@ -129,16 +128,12 @@ class RowReader:
         self.roles = Roles(target, features, time, key)
 
     def _lone_time(self, schema: pa.Schema, taken: tuple[str | None, ...]) -> str | None:
-        stamps = [f.name for f in schema if pa.types.is_timestamp(f.type) and f.name not in taken]
-        index = (schema.metadata or {}).get(b"index", b"").decode()
-        spans = [f.name for f in schema if pa.types.is_duration(f.type) and is_unnamed(f.name)]
-        if indexes := [name for name in stamps if is_unnamed(name) or name == index] + spans:
-            self._note("time", f"Using {indexes[0]!r} as the time: it is an index of times")
-            return str(indexes[0])
-        if len(stamps) == 1:
-            self._note("time", f"Using {stamps[0]!r} as the time: it is the only timestamp column")
-            return str(stamps[0])
-        if stamps:
+        is_spare = (f.name in taken or pa.types.is_date(f.type) for f in schema)
+        kinds = [None if spare else kind_of_type(k) for k, spare in zip(schema.types, is_spare)]
+        for at in find(schema, kinds, None)[0]:
+            self._note("time", f"Using {schema[at].name!r} as the time. Name another with --time")
+            return str(schema[at].name)
+        if DATE in kinds:
             self._note("time", "Several columns are timestamps. Name the time with --time")
         return None
 

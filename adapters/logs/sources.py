@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from . import files
-from .block import Block
+from .block import JSON, TYPED, Block
 from .columnar import READERS
 from .findings import Findings
 from .follow import Follower
@@ -63,7 +63,7 @@ class Log:
                 raise ValueError(f"the folder {path} holds no logs ({suffixes})")
             self.files += found
         self._kinds = {file: files.format_of(files.start_of(file)) for file in self.files}
-        self.text = TextReader(options, roles, self.findings)
+        self.text = TextReader(options, roles, known, self.findings)
         self._formats = Formats(self.text, known)
         self.text.look_ahead = self._look_ahead
         self._partitions = Partitions(self.files, self.folders, roles, options, self.findings)
@@ -72,7 +72,7 @@ class Log:
     @property
     def format(self) -> str:
         """Of the latest table: "arrow", "csv" or "jsonl"."""
-        return self.text.format
+        return {TYPED: "arrow", JSON: "jsonl"}.get(self.text.delimiter, "csv")
 
     @property
     def passed_over(self) -> int:
@@ -137,8 +137,10 @@ class Log:
                 yield path, table
 
     def _look_ahead(self) -> Iterator[Block]:
+        if isinstance(self._source, pa.Table):
+            yield from self._formats.blocks_in_memory([self._source])
         for path, kind in self._kinds.items():
-            if kind not in READERS and path.exists():
+            if path.exists():
                 yield from self._formats.blocks(path, kind, Findings(self.is_live, is_quiet=True))
 
     def _keep_waiting(self) -> bool:

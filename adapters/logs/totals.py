@@ -37,7 +37,7 @@ def without_totals(file: str, blocks: Iterator[Block], text: TextReader) -> Iter
     numbers, target = _numbers(table), fold(text.roles.target or "")
     for at in range(len(table))[-LAST_ROWS:] if target in numbers else ():
         if _sums_up(last, at, numbers, earlier, target):
-            row = last.delimiter.join(last.part(at, at + 1).cells.to_pylist())
+            row = last.delimiter.join(column[at].as_py() or "" for column in last.cells.columns)
             text.findings.problems.append(
                 f"left out of {file}: its end, from {row!r:.80}, which sums up the rows above it"
             )
@@ -61,12 +61,13 @@ def _sums_up(block: Block, at: int, numbers: Sums, earlier: Sums, target: str) -
     is_mean = (y in means or math.isclose(y, total / count)) and y not in above[-1:]
     if count < FEWEST_TERMS or not (is_total or is_mean):
         return False
-    row, seen = (block.part(*rows).cells.to_pylist() for rows in ((at, at + 1), (0, at)))
-    starts = kind(block.cells[0].as_py()), kind(row[0])
-    if starts in ODD_STARTS or any(map(SUMMARY.match, {*row} - {*seen})):
+    columns = [column[: at + 1].fill_null("").to_pylist() for column in block.cells.columns]
+    usual, start = kind(columns[0][0]), kind(columns[0][at])
+    is_named_so = any(SUMMARY.match(cells[at]) and cells[at] not in cells[:at] for cells in columns)
+    if is_named_so or (usual, start) in ODD_STARTS:
         return True
     known = [name for name, values in numbers.items() if not np.isnan(values[at])]
-    could_be = kind(row[0]) in (WORDS, None) or (kind(row[0]) == NUMBER and len(known) > 1)
+    could_be = start in (WORDS, None) or (start == NUMBER and len(known) > 1)
     return is_total and could_be and all(map(is_sum, known))
 
 
