@@ -1,5 +1,6 @@
 """A live feed's round trip, and what the joins cost. Usage: python benchmarks/live.py [NAME...]"""
 
+import contextlib
 import json
 import subprocess
 import sys
@@ -14,7 +15,7 @@ import pyarrow.parquet as pq
 from common import run_chosen, surface
 
 COMMAND = str(Path(sys.executable).with_name("streamlwr"))
-ROWS, WARM_UP = 1500, 500
+ROWS, WARM_UP, TURN = 1500, 500, 100
 # The glue that a River user would write
 RIVER = """
 import json, sys
@@ -36,39 +37,45 @@ def feed(rows):
     return pa.table({"time": times, "key": np.arange(rows) % 10} | columns | {"y": y})
 
 
-def round_trips(command, lines):
-    """Milliseconds from writing each line to reading its answer."""
+def round_trips(commands, lines):
+    """[command, line]: milliseconds from writing the line to reading its answer.
+
+    The commands take turns, so that a busy spell of the machine falls on them all.
+    """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, bufsize=1, text=True, **pipes) as process:
-        taken = []
-        for line in lines:
-            began = time.perf_counter()
-            process.stdin.write(line)
-            assert process.stdout.readline()
-            taken.append(time.perf_counter() - began)
-        process.stdin.close()
-    return 1e3 * np.array(taken[WARM_UP:])
+    taken = np.zeros((len(commands), len(lines)))
+    with contextlib.ExitStack() as stack:
+        started = (subprocess.Popen(each, bufsize=1, text=True, **pipes) for each in commands)
+        processes = [stack.enter_context(process) for process in started]
+        for start in range(0, len(lines), TURN):
+            for process, own in zip(processes, taken):
+                for at in range(start, start + TURN):
+                    began = time.perf_counter()
+                    process.stdin.write(lines[at])
+                    assert process.stdout.readline()
+                    own[at] = time.perf_counter() - began
+    return 1e3 * taken[:, WARM_UP:]
 
 
 def round_trip():
     """JSON Lines with 4 features, each sent once the one before is answered."""
     lines = [json.dumps(row, default=str) + "\n" for row in feed(ROWS).to_pylist()]
     ours = [COMMAND, "replay", "-", "--target", "y", "--features", "x0,x1,x2,x3", "--out", "-"]
-    peer = np.median(round_trips([sys.executable, "-c", RIVER], lines))
-    print(f"{'a loop around ARFRegressor':28} median {peer:.2f} ms")
     with tempfile.TemporaryDirectory() as folder:
-        for name, flags in {
-            "plain": [],
-            "--delay 1h": ["--delay", "1h"],
-            "--key, 10 keys": ["--key", "key"],
-            "--save-every 200": ["--save", f"{folder}/model", "--save-every", "200"],
-        }.items():
-            taken = round_trips(ours + flags, lines)
-            median, slow = np.quantile(taken, [0.5, 0.99])
-            print(
-                f"{name:28} median {median:.2f} ms ({median / peer:.2f} of the loop's), "
-                f"99% {slow:.1f} ms, worst {taken.max():.0f} ms"
-            )
+        commands = {
+            "a loop around ARFRegressor": [sys.executable, "-c", RIVER],
+            "plain": ours,
+            "--delay 1h": [*ours, "--delay", "1h"],
+            "--key, 10 keys": [*ours, "--key", "key"],
+            "--save-every 200": [*ours, "--save", f"{folder}/model", "--save-every", "200"],
+        }
+        each = round_trips(commands.values(), lines)
+    for name, taken in zip(commands, each):
+        median, slow = np.quantile(taken, [0.5, 0.99])
+        print(
+            f"{name:28} median {median:.2f} ms ({median / np.median(each[0]):.2f} of the loop's), "
+            f"99% {slow:.1f} ms, worst {taken.max():.0f} ms"
+        )
 
 
 def rate_and_peak(*arguments):
