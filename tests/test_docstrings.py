@@ -8,7 +8,7 @@ import streamlwr
 from streamlwr import adapters, plot, priors
 
 PROPERTIES = property, functools.cached_property
-# These are described in the manual, and are not held to the check.
+# Its fields are the flags of the same names, which the manual describes.
 UNCHECKED = {"TextOptions"}
 
 
