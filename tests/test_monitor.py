@@ -48,6 +48,15 @@ def test_healthy_data_raises_few_events(rng, correlation):
     assert len(monitor.events) <= 2 and monitor.watching_from == NORMAL
 
 
+def test_the_last_normal_label_does_not_bias_the_reference(rng):
+    X, y = plant(rng, 700, 0.8)
+    y[499] += 3 * NOISE
+    batch = Batch(dict(enumerate(X.T)), y, np.ones(700), np.arange(700.0))
+    actions = np.tile([Action.PREDICT, Action.LEARN], 700)
+    found = Monitor(normal_until=500).prequential(batch, np.repeat(np.arange(700), 2), actions)
+    assert abs(np.mean((found.mu - np.sin(3 * X[:, 0]) - X[:, 1])[501:521])) < 0.6 * NOISE
+
+
 def test_a_step_is_raised_soon_and_stays_open_while_it_lasts(rng, monitor):
     X, y = plant(rng, 3200)
     fed(monitor, X[:3000], y[:3000] - 2 * NOISE)

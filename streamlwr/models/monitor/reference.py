@@ -1,13 +1,13 @@
 """What a monitor asks of its model. It goes by the model's port, which makes no distributions."""
 
 import math
-import operator
-import struct
 from typing import NamedTuple
 
 import numpy as np
 
 from ...inputs.schema import Features
+from ...local.adaptive.engine import AdaptiveEngine
+from ...local.adaptive.horizons import SIMULATED, SIMULATED_ANCHORED
 from ...local.steps import FORECAST
 from ...numeric.jit import Floats
 from ..local import BayesianLWR
@@ -36,20 +36,17 @@ class Answer(NamedTuple):
 
 
 ANSWER = np.dtype([(name, "f8") for name in Answer._fields])
-_OFFSETS = {name: place[1] for name, place in dict(FORECAST.fields or ()).items()}
-_unpack_forecast = struct.Struct(f"{FORECAST.itemsize // 8}d").unpack_from
-_mu_and_suspect, _scales = (
-    operator.itemgetter(*(_OFFSETS[name] // 8 for name in names))
-    for names in (("mu", "suspect"), ("scale", "mean_scale"))
-)
+_PLACES = {name: place[1] // 8 for name, place in dict(FORECAST.fields or ()).items()}
+MU, LOCATION, LOW, HIGH = (_PLACES[name] for name in ("mu", "location", "low", "high"))
+SCALE, MEAN_SCALE, SUSPECT = (_PLACES[name] for name in ("scale", "mean_scale", "suspect"))
 
 
 def answer_for(model: BayesianLWR, label: Label) -> Answer:
     """This changes nothing."""
     x, y, moment, gap, row, time = label
     if model._engine.forecasts_are_exact:
-        mu, is_suspect = _mu_and_suspect(_forecast(model, x, y, moment))
-        scale, mean_scale = _scales(_forecast(model, x, math.nan, math.nan))
+        now, ever = _forecast(model, x, y, moment), _forecast(model, x, math.nan, math.nan)
+        mu, is_suspect, scale, mean_scale = now[MU], now[SUSPECT], ever[SCALE], ever[MEAN_SCALE]
     else:
         found, is_suspect = model.posterior(x, moment), 0.0
         mu, scale, mean_scale = found.future.mu, found.future.sigma, found.mean.sigma
@@ -67,7 +64,7 @@ class Forecasts:
 
     def __init__(self, level: float) -> None:
         self.level = level
-        self._rows: list[tuple[float, ...]] = []
+        self._rows: list[list[float]] = []
         self._targets: list[float] = []
 
     def add(self, model: BayesianLWR, x: Features, y: float, moment: float) -> None:
@@ -77,7 +74,7 @@ class Forecasts:
         else:
             future = model.predict_dist_one(x, moment)
             band, below = future.interval(self.level), future.cdf(y)
-            self._rows.append((future.mu, band.lower, band.upper, 2 * min(below, 1 - below), 0.0))
+            self._rows.append([future.mu, band.lower, band.upper, 2 * min(below, 1 - below), 0.0])
 
     def columns(self, model: BayesianLWR) -> tuple[Floats, ...]:
         """Each forecast's mu, lower, upper, surprise and suspect, as in `Predictions`."""
@@ -89,11 +86,26 @@ class Forecasts:
         return found["mu"].copy(), *bands, found["suspect"].copy()
 
 
-def _forecast(model: BayesianLWR, x: Features, y: float, moment: float) -> tuple[float, ...]:
+def _forecast(model: BayesianLWR, x: Features, y: float, moment: float) -> list[float]:
     """The numbers of a FORECAST, which given the target says whether that is suspect."""
     with model._lock:
-        port = model._port
+        port, engine = model._port, model._engine
         port.ask(x, moment)
         port.steps.value.rows[0, 0] = y
-        port.engine.run(port.steps, 0, 1)
-        return _unpack_forecast(port.steps.value.forecasts.tobytes())
+        engine.run(port.steps, 0, 1)
+        found: list[float] = np.frombuffer(port.steps.value.forecasts).tolist()
+        if moment == moment and isinstance(engine, AdaptiveEngine) and engine.arrivals:
+            mu = min(max(_without_labels(engine), found[LOW]), found[HIGH])
+            found[MU], found[LOCATION] = mu, found[LOCATION] + mu - found[MU]
+    return found
+
+
+def _without_labels(engine: AdaptiveEngine) -> float:
+    """The prediction that was just made, by those experts alone that need no recent label.
+
+    The others would carry the last label's noise on for hundreds of rows, like a fault.
+    """
+    moment, weights = engine.scratch.moment, engine.scratch.panel.weights
+    free, simulated = moment["free"].item(), moment["simulated"].item()
+    share = weights.item(SIMULATED) + weights.item(SIMULATED_ANCHORED)
+    return float(free + share * (simulated - free))
