@@ -83,6 +83,24 @@ def test_a_further_step_is_an_event_of_its_own(rng, monitor):
     assert (first.size, second.size) == pytest.approx((0.3, 0.9), abs=0.05)
 
 
+def test_a_huge_step_leaves_nothing_behind(rng, monitor):
+    X, y = plant(rng, 500)
+    [event] = fed(monitor, X, y + 1e5 * (np.arange(500) < 50)).events
+    assert (event.start_row, event.end_row) == (ONSET, ONSET + 50)
+    assert event.size == pytest.approx(1e5)
+
+
+def test_errors_that_alternate_are_watched(rng):
+    load, rows = rng.random(400), np.arange(400)
+    monitor = fed(Monitor(normal_until=300), load, load + NOISE * (-1) ** rows + (rows >= 350))
+    assert [event.start_row for event in monitor.events] == [350]
+
+
+def test_the_normal_period_lasts_until_the_guard_has_let_labels_in(rng):
+    monitor = fed(Monitor(normal_until=60), rng.random(80), np.full(80, 1e200))
+    assert monitor.watching_from is None
+
+
 def test_spikes_are_no_events(rng, monitor):
     X, y = plant(rng, 1000)
     y[100], y[300:302], y[500], y[700] = 5, -40, -9999, 1.7e308
@@ -195,6 +213,8 @@ def test_bad_input_is_refused_and_changes_nothing(monitor):
         monitor.learn_many(frame([[0.5, 0.5], [0.5, np.inf]]), [1.0, 1.0])
     with pytest.raises(TypeError, match="has held numbers"):
         monitor.learn_one({"a": "high"}, 1.0)
+    with pytest.raises(AttributeError, match="cannot change"):
+        monitor.rows_per_false_event = 100
     assert pickle.dumps(monitor) == before
     for parameters in (
         {"normal_until": 0},

@@ -153,7 +153,8 @@ def on_changes(changes: Mapping[Key, Changes], summary: Summary, scores: pa.Tabl
     if events:
         event = max(events, key=lambda event: abs(event.size) / event.usual_error)
         side = "above" if event.size > 0 else "below"
-        text += f": from row {event.start_row + 1:,} the target went {rough(event.size)} "
+        text += f". That began at row {event.start_row + 1:,}, and the target "
+        text += f"{'is now' if event.end_row is None else 'was'} {rough(event.size)} "
         text += f"{side} what a model of the start of the log predicts."
     else:
         growth = max(found.growth for found in changed.values())
@@ -172,8 +173,8 @@ def on_events(summary: Summary) -> Verdict:
         return Verdict(GOOD, "Events", "None: the target kept to its normal relation.")
     still = [event for event in events if event["end_row"] is None]
     event = max(still or events, key=lambda event: abs(event["size"]) / event["usual_error"])
-    text = f"{counted(len(events), 'event')}, {len(still) or 'none'} still open. From row "
-    text += f"{event['start_row'] + 1:,} the target {'is' if still else 'was'} "
+    text = f"{counted(len(events), 'event')}, {len(still) or 'none'} still open. One began at row "
+    text += f"{event['start_row'] + 1:,}, and the target {'is now' if still else 'was'} "
     text += f"{rough(event['size'])} {'above' if event['size'] > 0 else 'below'} normal"
     text += f" for {_some([event['key']])}." if summary.keys else "."
     if event["cause"] not in (None, event["target"]):

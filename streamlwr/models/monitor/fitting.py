@@ -28,7 +28,7 @@ def fit_detector(labels: Records, rows_per_false_event: float) -> Detector:
     detector, n = new_detector(), len(labels)
     state, own = detector.state[0], detector.filter[0]
     errors, state["spike"] = without_spikes(labels["error"], LEAST_SCALE)
-    state["normal_rows"], own["floor"] = n, (state["spike"] / SPIKE_SCALES) ** 2
+    state["normal_rows"], own["floor"] = n, np.mean(errors**2) + LEAST_SCALE**2
     weights, variances = np.ones(n), np.ones(n)
     for _ in range(ROUNDS):
         traces = trace(detector, labels)

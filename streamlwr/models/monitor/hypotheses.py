@@ -26,6 +26,7 @@ HYPOTHESIS = np.dtype(
         ("age", "i8"),  # In labels
         ("errors", "f8"),  # Their total,
         ("doubts", "f8"),  # and that of the reference's unusual doubts
+        ("shift", "f8"),  # The size of the event that was open before it, or 0
         ("row", "f8"),  # Of the onset
         ("time", "f8"),
     ]
@@ -33,13 +34,14 @@ HYPOTHESIS = np.dtype(
 
 
 @compiled
-def propose(kept: Records, shape: int, label: Records) -> None:
-    """Add the hypothesis that a shift begins at this label."""
+def propose(kept: Records, shape: int, label: Records, shift: float) -> None:
+    """Add the hypothesis that a change from `shift` begins at this label."""
     weakest = 0
     for k in range(KEPT):
         weakest = k if kept[k].evidence < kept[weakest].evidence else weakest
     new = kept[weakest]
     new.evidence = new.size = new.errors = new.doubts = 0.0
+    new.shift = shift
     new.variance, new.age, new.row, new.time = PRIOR_SDS[shape] ** 2, 0, label.row, label.time
 
 

@@ -287,6 +287,11 @@ class Monitor(base.SupervisedAnomalyDetector):
         twin._stream.model = self.model
         vars(self).update(vars(twin) | {"model": self.model})
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("model", "normal_until", "rows_per_false_event") and "_stream" in vars(self):
+            raise AttributeError(f"{name} cannot change: use clone({{{name!r}: ...}})")
+        super().__setattr__(name, value)
+
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
             return copy.deepcopy({n: value for n, value in vars(self).items() if n != "_lock"})

@@ -15,7 +15,7 @@ from .reference import ANSWER, Label, answer_for, observe
 
 USUAL_ROWS, LEAST_USUAL_ROWS = 1000, 300  # By default, less what the model has learned already
 LEAST_LABELS = 50  # The period goes on until it has had these.
-KEPT_ERRORS = 8192
+LEAST_ERRORS, KEPT_ERRORS = 25, 8192  # The guard may keep labels out, which then give none.
 GROWTH = 1.5  # The earlier copy is renewed whenever the labels have grown by this factor.
 TYPICAL_COPIES = 3  # The last ones. Those before knew too little for their errors to be typical.
 
@@ -58,7 +58,8 @@ class NormalPeriod:
         own = self.progress
         if not (own.rows or own.labels) and math.isnan(label.time):
             raise ValueError("normal_until is a time, so the rows need their times")
-        return own.labels >= LEAST_LABELS and (0 < own.rows <= own.labels or label.time >= own.end)
+        is_due = 0 < own.rows <= own.labels or label.time >= own.end
+        return is_due and own.labels >= LEAST_LABELS and len(self.typical_answers()) >= LEAST_ERRORS
 
     def observe(self, model: BayesianLWR, earlier: BayesianLWR, x: Features, moment: float) -> None:
         own = self.progress
@@ -83,4 +84,4 @@ class NormalPeriod:
 
     def typical_answers(self) -> Records:
         typical = min(int(self.progress.labels * (1 - GROWTH**-TYPICAL_COPIES)), KEPT_ERRORS)
-        return np.array(self.answers).view(ANSWER)[-typical:]
+        return np.array(self.answers[-typical * len(ANSWER) :]).view(ANSWER)

@@ -63,6 +63,8 @@ def turn(own: Records, change: int, onset: Records) -> None:
 def believe(own: Records, past: Records, kept: Records, at: int) -> None:
     """Act on the hypothesis at that place, and drop them all."""
     onset, is_ramp = kept[at], at // KEPT == RAMP
+    move(past, own.shift - onset.shift, own.shift_age)  # The labels since were not the event's.
+    own.shift = onset.shift
     level, sign = onset.errors / onset.age, math.copysign(1.0, own.shift)
     # Where errors wander, the jump tells what is left better than their level does.
     by_jump = own.shift + onset.size * (onset.age if is_ramp else 1)
@@ -85,7 +87,7 @@ def evidence_of(own: Records, it: Records) -> float:
 
     Errors that merely jump back from their wandering have not.
     """
-    moved = (it.errors / it.age - own.shift) * math.copysign(1.0, it.size)
+    moved = (it.errors / it.age - it.shift) * math.copysign(1.0, it.size)
     bias = it.doubts / it.age * own.renewals[it.age - 1]  # It comes on no faster than errors move.
     if moved < math.sqrt(LEAST_SIZE**2 + DOUBT_SDS**2 * bias):
         return 0.0
@@ -104,7 +106,7 @@ def weigh(
     healthy, strongest, own.score = surprise(*seen), 0, 0.0
     for shape in range(SHAPES):
         if own.done % STRIDES[shape] == 0:
-            propose(kept[shape * KEPT :], shape, label)
+            propose(kept[shape * KEPT :], shape, label, own.shift)
         threshold, best[shape] = own.thresholds[shape] * (MARGIN if own.age else 1.0), 0.0
         for at in range(shape * KEPT, (shape + 1) * KEPT):
             it = kept[at]
@@ -127,8 +129,7 @@ def weigh(
 
 @compiled
 def follow_event(own: Records, past: Records, kept: Records, label: Records) -> None:
-    """Add a label to the open event, and end that if its size has faded away."""
-    own.age, own.total, own.shift_age = own.age + 1, own.total + label.error, own.shift_age + 1
+    """Bring the open event's size up to date, and end it if that has faded away."""
     change = (label.error - own.shift) / min(own.shift_age, LEVEL_ROWS)
     if math.copysign(1.0, own.shift) * (own.shift + change) < LEAST_SIZE / 2:
         own.change, own.change_row, own.change_time = ENDED, label.row, label.time
@@ -171,15 +172,17 @@ def take(own: Records, past: Records, kept: Records, latest: Records, trace: Rec
     move(past, innovation * unseen / variance, gap + LAGS if gap else 0)
     push(past, label.error - own.shift, 0.0)
     note(past, label.prediction, innovation * math.sqrt(1 - unseen / variance))
-    if own.age:
-        follow_event(own, past, kept, label)
+    own.age, own.shift_age = own.age + (own.age > 0), own.shift_age + 1
+    own.total, own.score, strongest = own.total + label.error, 0.0, 0
     if own.settling:
         own.settling -= 1
-    elif own.change == QUIET:
+    else:
         seen = innovation, math.inf if trace.is_spike else variance, past.dof
         strongest = weigh(own, kept, label, seen, trace.best)
-        if own.score >= 1:
-            believe(own, past, kept, strongest)
+    if own.score >= 1:
+        believe(own, past, kept, strongest)
+    elif own.age:
+        follow_event(own, past, kept, label)
     own.done += 1
     if own.age or own.change == ENDED:
         own.score = max(abs(own.shift) / LEAST_SIZE, 1.0) if own.age else 0.0
