@@ -3,15 +3,17 @@
 import dataclasses
 import functools
 import inspect
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args, get_origin
 
 import typer
 
 from ..logs.options import TextOptions
 from ..replaying.lengths import parse_length
+from .terminal import notes_and_errors
 
 FILES, FLEET, MODEL, TEXT = "Files", "Fleets", "Model", "Reading logs"
 PLANT, LIVE = "Plant data", "Live"
@@ -24,7 +26,10 @@ def option(help: str, metavar: str | None = None, panel: str | None = None, *nam
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer each field of a dataclass parameter as a flag, and hand the command the group."""
+    """Show Typer each field of a dataclass parameter as a flag, and hand the command the group.
+
+    Typer keeps only the last value of a repeated flag, so it is told that every flag is a list.
+    """
     groups = {}
     flat: list[inspect.Parameter] = []
     for parameter in inspect.signature(command).parameters.values():
@@ -34,9 +39,13 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
             flat += inspect.signature(kind).parameters.values()
         else:
             flat.append(parameter)
+    singles = {p.name: as_list for p in flat if (as_list := _as_list(p.annotation))}
+    flat = [p.replace(annotation=singles.get(p.name, p.annotation)) for p in flat]
 
     @functools.wraps(command)
     def grouped(**given: Any) -> None:
+        with notes_and_errors(resumable=False):
+            given |= {name: _only(f"--{name.replace('_', '-')}", given[name]) for name in singles}
         made = {
             name: kind(**{field.name: given.pop(field.name) for field in dataclasses.fields(kind)})
             for name, kind in groups.items()
@@ -47,6 +56,22 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     vars(grouped)["__signature__"] = signature
     grouped.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return grouped
+
+
+def _as_list(annotation: Any) -> Any:
+    """That of a flag with one value, made repeatable. None for a switch or a list."""
+    kind, flag = get_args(annotation)
+    value, *_ = get_args(kind) or [kind]
+    if value is bool or list in (get_origin(kind), get_origin(value)):
+        return None
+    return Annotated[list[value] | None, flag]  # type: ignore[valid-type]
+
+
+def _only(flag: str, values: list[Any] | None) -> Any:
+    first, *others = dict.fromkeys(values or [None])
+    if others:
+        raise ValueError(f"{flag} takes one value, but was given {first} and {others[0]}")
+    return first
 
 
 Logs = Annotated[
@@ -124,7 +149,9 @@ class LearningFlags:
 
 @dataclass
 class ModelFlags:
-    bandwidth: Annotated[str | None, option("A fixed kernel width.", "H|A=H,B=H", MODEL)] = None
+    bandwidth: Annotated[list[str] | None, option("A fixed kernel width.", "H|A=H,B=H", MODEL)] = (
+        None
+    )
     neighbors: Annotated[int | None, option("Width by the k-th nearest row.", "K", MODEL)] = None
     kernel: Annotated[
         str | None, option("gaussian, tricube, epanechnikov or uniform.", "NAME", MODEL)
@@ -145,7 +172,7 @@ class ModelFlags:
 
     def parameters(self) -> dict[str, Any]:
         """The model's parameters that were given."""
-        parsers: dict[str, Callable[[str], Any]] = {
+        parsers: dict[str, Callable[[Any], Any]] = {
             "bandwidth": _bandwidth,
             "half_life": lambda text: parse_length(text, "--half-life"),
             "memory": _memory,
@@ -185,14 +212,18 @@ class TextFlags:
         return TextOptions(**given)
 
 
-def _bandwidth(text: str) -> float | dict[str, float]:
+def _bandwidth(values: list[str]) -> Any:
+    text, widths = ",".join(values), defaultdict[str, list[float]](list)
     try:
         if "=" not in text:
-            return float(text)
-        pairs = (part.rsplit("=", 1) for part in text.split(","))
-        return {name.strip(): float(width) for name, width in pairs}
+            widths[""] = [*map(float, values)]
+        else:
+            for name, width in (part.rsplit("=", 1) for part in text.split(",")):
+                widths[name.strip()].append(float(width))
     except ValueError:
         raise ValueError(f"--bandwidth must be a number, or like a=1,b=0.5: not {text!r}") from None
+    merged = {name: _only(f"--bandwidth {name}".strip(), given) for name, given in widths.items()}
+    return merged if "=" in text else merged[""]
 
 
 def _memory(text: str) -> Any:
