@@ -11,7 +11,7 @@ import numpy as np
 from ...inputs.schema import Features, to_number
 from ...numeric.jit import Records
 from ..local import BayesianLWR
-from .reference import ANSWER, Label, answer_for, observe
+from .reference import ANSWER, Answer, Label, answer_for, observe
 
 USUAL_ROWS, LEAST_USUAL_ROWS = 1000, 300  # By default, less what the model has learned already
 LEAST_LABELS = 50  # The period goes on until it has had these.
@@ -84,4 +84,4 @@ class NormalPeriod:
 
     def typical_answers(self) -> Records:
         typical = min(int(self.progress.labels * (1 - GROWTH**-TYPICAL_COPIES)), KEPT_ERRORS)
-        return np.array(self.answers[-typical * len(ANSWER) :]).view(ANSWER)
+        return np.frombuffer(self.answers[-typical * len(Answer._fields) :], ANSWER)
