@@ -8,7 +8,7 @@ import scipy
 from helpers import frame, row
 from river import base, checks
 
-from streamlwr import Action, Batch, BayesianLWR, LogNormalNoise, Monitor
+from streamlwr import Action, Batch, BayesianLWR, LogNormalNoise, Monitor, Text
 
 NOISE, NORMAL = 0.1, 1500
 
@@ -176,6 +176,23 @@ def test_rows_batches_and_saved_files_agree(rng, tmp_path):
             single = pickle.loads(pickle.dumps(Monitor.load(tmp_path / "m")))
     assert whole.events and whole.unfamiliar
     assert (single.events, single.unfamiliar) == (whole.events, whole.unfamiliar)
+
+
+@pytest.mark.parametrize("is_timed", [True, False])
+def test_a_batch_gives_what_its_steps_give_one_by_one(rng, is_timed):
+    (X, y), rows = plant(rng, 800), np.arange(800)
+    X[[400, 470], 0] = 3, -2
+    times = np.cumsum(1 + 3 * (rng.random(800) < 0.05)) if is_timed else np.full(800, np.nan)
+    mode = Text(np.where(rows == 560, 2, rows % 2), ["on", "off", "rare"])
+    y += (rows > 600) & (rows < 700)
+    batch = Batch({"a": X[:, 0], "b": X[:, 1], "mode": mode}, y, np.ones(800), 1.0 * times)
+    steps = np.repeat(rows, 3), np.tile([Action.PREDICT, Action.OBSERVE, Action.LEARN], 800)
+    whole, pieces = Monitor(normal_until=300), Monitor(normal_until=300)
+    found = whole.prequential(batch, *steps)
+    each = [pieces.prequential(batch, *part) for part in zip(*(np.split(s, 120) for s in steps))]
+    assert np.array_equal(found, np.hstack(each)) and found.alarm.any()
+    assert (whole.events, whole.n_learned) == (pieces.events, pieces.n_learned)
+    assert whole.n_learned > 300
 
 
 def test_the_normal_period_may_end_at_a_time(rng):

@@ -1,4 +1,4 @@
-"""Taking a batch's steps one by one, as rows."""
+"""Taking a batch's steps: in stretches where nothing is to be learned, and else one by one."""
 
 import math
 from collections.abc import Iterator
@@ -13,9 +13,10 @@ from ...numeric.jit import Floats, Ints
 from ..local import BayesianLWR
 from .reference import Forecasts
 from .stream import Stream
+from .stretches import LEAST_STRETCH, take_stretch
 
 PREDICT, LEARN = int(Action.PREDICT), int(Action.LEARN)
-CHUNK = 4096  # Steps that are Python objects at one time
+CHUNK, ONE_BY_ONE = 8192, 96  # The most steps that are taken at once, and then singly
 
 
 class Answers(NamedTuple):
@@ -47,22 +48,39 @@ class Answers(NamedTuple):
 def play(stream: Stream, batch: Batch, rows: Ints, actions: Ints, level: float) -> Answers:
     """Do `actions[i]` with `rows[i]`, in order."""
     _check(stream.model, batch, rows, actions)
-    found = [np.zeros((len(Answers._fields), 0))]
-    for start in range(0, len(rows), CHUNK):
-        forecasts, alarms, span = Forecasts(level), [], slice(start, start + CHUNK)
-        for row, action, x, y, time, number in _steps(batch, rows[span], actions[span]):
-            try:
-                if action == LEARN:
-                    stream.learn(x, y, time, number)
-                elif action == PREDICT:
-                    forecasts.add(stream.reference(), x, y, stream.clock.moment(time))
-                    alarms.append(stream.alarm)
-                elif time == time:
-                    stream.observe(x, time)
-            except ValueError as error:
-                raise BadRow(row, str(error)) from None
-        found.append(np.array([*forecasts.columns(stream.model), alarms]))
+    found, done = [np.zeros((len(Answers._fields), 0))], 0
+    while done < len(rows):
+        span, count = slice(done, done + CHUNK), 0
+        is_long = (
+            np.count_nonzero(actions[span] == LEARN) >= LEAST_STRETCH or len(rows[span]) == CHUNK
+        )
+        if is_long and stream.has_been_calm(LEAST_STRETCH):
+            count, answers = take_stretch(stream, batch, rows[span], actions[span], level)
+        if not count:
+            span = slice(done, done + ONE_BY_ONE)
+            count, answers = (
+                len(rows[span]),
+                _take_each(stream, batch, rows[span], actions[span], level),
+            )
+        found.append(answers)
+        done += count
     return Answers(*np.hstack(found))
+
+
+def _take_each(stream: Stream, batch: Batch, rows: Ints, actions: Ints, level: float) -> Floats:
+    forecasts, alarms = Forecasts(level), []
+    for row, action, x, y, time, number in _steps(batch, rows, actions):
+        try:
+            if action == LEARN:
+                stream.learn(x, y, time, number)
+            elif action == PREDICT:
+                forecasts.add(stream.reference(), x, y, stream.clock.moment(time))
+                alarms.append(stream.alarm)
+            elif time == time:
+                stream.observe(x, time)
+        except ValueError as error:
+            raise BadRow(row, str(error)) from None
+    return np.array([*forecasts.columns(stream.model), alarms])
 
 
 def _steps(

@@ -7,7 +7,7 @@ from ...inputs.schema import Features
 from ..local import BayesianLWR
 from .detector import SPIKE_SCALES
 from .novelty import Novelty
-from .reference import Label, answer_for, observe
+from .reference import Label, answer_for, ignore_labels, observe
 
 LESSON_SHARE = 1 / 6  # A lesson has this many labels for each error of the normal period,
 LESSON_LIMITS = 16, 128  # within these limits.
@@ -58,13 +58,15 @@ class Course:
             model.learn_one(label.x, label.y, t=label.moment if is_timed else None)
             own.squares = own.doubts = 0.0
             return
-        answer = answer_for(model, label)
+        answer = answer_for(ignore_labels(model), label)
         own.squares += min(abs(answer.error) / usual_error, SPIKE_SCALES) ** 2
         own.doubts += min(answer.mean_scale / novelty.scale, 1.0)
         is_passed = own.squares < exam * PASS_ERROR**2 or lessons + 1 == MOST_LESSONS
         if place + 1 == own.lesson + exam and is_passed:
             novelty.accept(own.doubts / exam)
-            self.end()
+            self.end(model)
 
-    def end(self) -> None:
+    def end(self, model: BayesianLWR) -> None:
+        """Make the model the reference again."""
+        ignore_labels(model)
         self.earlier, self.marks = None, Marks(self.marks.lesson)

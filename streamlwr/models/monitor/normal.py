@@ -11,7 +11,7 @@ import numpy as np
 from ...inputs.schema import Features, to_number
 from ...numeric.jit import Records
 from ..local import BayesianLWR
-from .reference import ANSWER, Answer, Label, answer_for, observe
+from .reference import ANSWER, Answer, Label, answer_for, ignore_labels, observe
 
 USUAL_ROWS, LEAST_USUAL_ROWS = 1000, 300  # By default, less what the model has learned already
 LEAST_LABELS = 50  # The period goes on until it has had these.
@@ -44,7 +44,7 @@ class NormalPeriod:
     def reference(self, model: BayesianLWR, until: int | dt.date | None) -> BayesianLWR:
         """The copy that predicts. The first call sets how long the period lasts."""
         if self.earlier is None:
-            self.earlier = copy.deepcopy(model)
+            self.earlier = ignore_labels(copy.deepcopy(model))
             if isinstance(until, dt.date):
                 self.progress.end = to_number(until, "normal_until")
             else:
@@ -78,7 +78,7 @@ class NormalPeriod:
             )
         own.labels += 1
         if own.labels >= own.renewal:
-            own.renewed, self.earlier = own.labels, copy.deepcopy(model)
+            own.renewed, self.earlier = own.labels, ignore_labels(copy.deepcopy(model))
             own.renewal += min(math.ceil((GROWTH - 1) * own.labels), KEPT_ERRORS)
             del self.answers[: -KEPT_ERRORS * len(answer)]
 

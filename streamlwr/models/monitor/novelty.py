@@ -61,8 +61,8 @@ class Novelty:
         if doubt * self.scale > self.limit:
             self.known = doubt
 
-    def note_familiar(self) -> None:
-        self.calm += 1
+    def note_familiar(self, labels: int) -> None:
+        self.calm += labels
         self.strangers *= self.calm < CALM_ROWS
 
     def note_strange(self, answer: Answer, spells: list[Spell]) -> None:

@@ -1,15 +1,17 @@
-"""What a monitor asks of its model. It goes by the model's port, which makes no distributions."""
+"""What a monitor asks of its model. It goes to the engine, since distributions are slow."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
+from ...inputs.batch import Batch
 from ...inputs.schema import Features
 from ...local.adaptive.engine import AdaptiveEngine
-from ...local.adaptive.horizons import SIMULATED, SIMULATED_ANCHORED
-from ...local.steps import FORECAST
-from ...numeric.jit import Floats
+from ...local.adaptive.horizons import BANK, FREE, NOTHING, SIMULATED, SIMULATED_ANCHORED
+from ...local.batches import _encode, _steps_with_news
+from ...local.steps import FORECAST, PREDICT, STEPS
+from ...numeric.jit import Floats, Ints, Records
 from ..local import BayesianLWR
 
 
@@ -37,8 +39,23 @@ class Answer(NamedTuple):
 
 ANSWER = np.dtype([(name, "f8") for name in Answer._fields])
 _PLACES = {name: place[1] // 8 for name, place in dict(FORECAST.fields or ()).items()}
-MU, LOCATION, LOW, HIGH = (_PLACES[name] for name in ("mu", "location", "low", "high"))
-SCALE, MEAN_SCALE, SUSPECT = (_PLACES[name] for name in ("scale", "mean_scale", "suspect"))
+MU, SCALE, MEAN_SCALE, SUSPECT = (_PLACES[n] for n in ("mu", "scale", "mean_scale", "suspect"))
+
+
+def ignore_labels(model: BayesianLWR) -> BayesianLWR:
+    """Have the model predict from the inputs and their history alone, until it learns again.
+
+    The experts that lean on the last label would carry its noise on for hundreds of rows, like a
+    fault. So their weights go to the like experts that need no label.
+    """
+    if isinstance(model._engine, AdaptiveEngine):
+        with model._lock:
+            weights = model._engine.state.horizons.weights
+            blind, observed = weights[1 : 1 + BANK], weights[1 + BANK :]
+            simulated = observed[:, SIMULATED] + observed[:, SIMULATED_ANCHORED]
+            weights[1:], blind[:, NOTHING] = 0.0, 1.0
+            observed[:, SIMULATED], observed[:, FREE] = simulated, 1 - simulated
+    return model
 
 
 def answer_for(model: BayesianLWR, label: Label) -> Answer:
@@ -81,31 +98,45 @@ class Forecasts:
         if not model._engine.forecasts_are_exact:
             return tuple(np.reshape(self._rows, (-1, 5)).T)
         found = np.array(self._rows, float).reshape(-1).view(FORECAST)
-        with np.errstate(over="ignore"):
-            bands = model._engine.bands(found, self.level, np.array(self._targets, float))
-        return found["mu"].copy(), *bands, found["suspect"].copy()
+        return columns_of(model, found, self.level, np.array(self._targets, float))
+
+
+def columns_of(
+    model: BayesianLWR, found: Records, level: float, targets: Floats
+) -> tuple[Floats, ...]:
+    with np.errstate(over="ignore"):
+        return found["mu"], *model._engine.bands(found, level, targets), found["suspect"]
+
+
+def forecasts_for(
+    model: BayesianLWR, batch: Batch, rows: Ints, actions: Ints | int, moments: Floats | float
+) -> Records:
+    """Predict or observe rows that bring no new column. Returns each prediction's FORECAST."""
+    engine, actions = model._engine, np.broadcast_to(actions, len(rows))
+    moments = np.broadcast_to(moments, len(rows))
+    is_taken = (actions == PREDICT) | (engine.observes & ~np.isnan(moments))
+    with model._lock:
+        steps = _encode(engine.schema, batch, rows[is_taken], actions[is_taken])
+        steps.requests["time"], steps.requests["weight"] = moments[is_taken], 0.0
+        engine.run(STEPS.pin(steps), 0, len(steps.rows))
+    return steps.forecasts[actions[is_taken] == PREDICT]
+
+
+def steps_before_news(model: BayesianLWR, batch: Batch, rows: Ints, actions: Ints) -> int:
+    """How many steps come before the first whose row would change the model's columns."""
+    engine = model._engine
+    for step, values in _steps_with_news(engine, batch, rows, actions).items():
+        if engine.schema.extended(values, 0)[0] is not engine.schema:
+            return step
+    return len(rows)
 
 
 def _forecast(model: BayesianLWR, x: Features, y: float, moment: float) -> list[float]:
     """The numbers of a FORECAST, which given the target says whether that is suspect."""
     with model._lock:
-        port, engine = model._port, model._engine
+        port = model._port
         port.ask(x, moment)
         port.steps.value.rows[0, 0] = y
-        engine.run(port.steps, 0, 1)
+        port.engine.run(port.steps, 0, 1)
         found: list[float] = np.frombuffer(port.steps.value.forecasts).tolist()
-        if moment == moment and isinstance(engine, AdaptiveEngine) and engine.arrivals:
-            mu = min(max(_without_labels(engine), found[LOW]), found[HIGH])
-            found[MU], found[LOCATION] = mu, found[LOCATION] + mu - found[MU]
     return found
-
-
-def _without_labels(engine: AdaptiveEngine) -> float:
-    """The prediction that was just made, by those experts alone that need no recent label.
-
-    The others would carry the last label's noise on for hundreds of rows, like a fault.
-    """
-    moment, weights = engine.scratch.moment, engine.scratch.panel.weights
-    free, simulated = moment["free"].item(), moment["simulated"].item()
-    share = weights.item(SIMULATED) + weights.item(SIMULATED_ANCHORED)
-    return float(free + share * (simulated - free))

@@ -23,7 +23,7 @@ from .innovations import REACH
 from .lessons import Course, Marks
 from .normal import NormalPeriod, Progress
 from .novelty import Novelty
-from .reference import ANSWER
+from .reference import ANSWER, ignore_labels
 from .stream import Stream
 from .watch import Bearings, Watch
 
@@ -86,6 +86,7 @@ def unpack(contents: "Contents", prior: Prior | None) -> Stream:
     found = [Event(*e) for e in header["events"]], [Spell(*s) for s in header["unfamiliar"]]
     if "watch" in parts:
         parts |= _from_components(parts["watch"][0], parts["detector"][0], header)
+        ignore_labels(stream.model)
     numbers = _numbers(Bearings, parts["bearings"]), _numbers(Novelty, parts["novelty"])
     course = Course(_numbers(Marks, parts["marks"]), earlier)
     stream.phase = Watch(*numbers, course, _detector(parts), *found)

@@ -8,7 +8,7 @@ from ...local.rows import check_label
 from ..local import BayesianLWR
 from .clock import Clock
 from .normal import NormalPeriod
-from .reference import Label
+from .reference import Label, ignore_labels
 from .watch import Watch
 
 
@@ -25,6 +25,11 @@ class Stream:
     @property
     def alarm(self) -> bool:
         return isinstance(self.phase, Watch) and self.phase.alarm
+
+    def has_been_calm(self, labels: int) -> bool:
+        """Whether so many labels in a row were watched, by a model with compiled answers."""
+        is_calm = isinstance(self.phase, Watch) and self.phase.novelty.calm >= labels
+        return is_calm and self.model._engine.forecasts_are_exact
 
     def reference(self) -> BayesianLWR:
         """The model that predicts."""
@@ -50,6 +55,7 @@ class Stream:
         if isinstance(self.phase, NormalPeriod) and self.phase.is_over(label):
             answers = self.phase.typical_answers()
             self.phase = Watch.of(answers, int(label.row), self.rows_per_false_event)
+            ignore_labels(self.model)
         if isinstance(self.phase, Watch):
             self.phase.take(self.model, label)
         else:

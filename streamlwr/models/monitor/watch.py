@@ -1,6 +1,7 @@
 """Turning a reference's answers into events, once the normal errors are known."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -39,7 +40,7 @@ class Watch:
     spells: list[Spell] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._label, self._trace = np.zeros(1, LABEL), np.zeros(1, TRACE)
+        self._trace = np.zeros(1, TRACE)  # For `scan` to write in, and never read
 
     @classmethod
     def of(cls, normal: Records, first_row: int, rows_per_false_event: float) -> "Watch":
@@ -75,7 +76,7 @@ class Watch:
         """The detector's score if it took this label."""
         answer, detector = answer_for(self.course.earlier or model, label), self.detector.copy()
         if answer.mean_scale <= self.novelty.limit:
-            self._scan(detector, answer)
+            scan(*detector, self._labels([answer]), self._trace)
         return float(detector.state["score"][0])
 
     def take(self, model: BayesianLWR, label: Label) -> None:
@@ -83,13 +84,7 @@ class Watch:
         answer = answer_for(course.earlier or model, label)
         course.observe(model, label.x, label.moment)
         if answer.mean_scale <= novelty.limit:
-            if self._scan(self.detector, answer):
-                self._note_change(answer)
-            own.skipped = 0.0
-            novelty.note_familiar()
-            if course.earlier and novelty.calm >= IDLE_LABELS:
-                course.end()
-                own.skipped = math.inf
+            self.take_familiar(model, [answer])
         else:
             novelty.note_strange(answer, self.spells)
             # An open fault is no part of the new condition.
@@ -97,11 +92,29 @@ class Watch:
             # A new reference's errors do not go on from the old one's.
             own.skipped += 1 + answer.gap if course.earlier else math.inf
 
-    def _scan(self, detector: Detector, answer: Answer) -> int:
-        own = self.bearings
-        self._label[0] = _in_usual_errors(answer, own.usual_error, self.novelty, own.skipped)
-        scan(*detector, self._label, self._trace)
-        return int(detector.state["change"][0])
+    def take_familiar(self, model: BayesianLWR, answers: Sequence[Answer]) -> list[bool]:
+        """Watch these labels. Returns whether an event is open after each."""
+        labels, alarms = self._labels(answers), list[bool]()
+        while len(alarms) < len(answers):
+            count = scan(*self.detector, labels[len(alarms) :], self._trace)
+            alarms += [self.alarm] * (count - 1)
+            if self.detector.state["change"][0]:
+                self._note_change(answers[len(alarms)])
+            alarms.append(self.alarm)
+        self.bearings.skipped = 0.0 if answers else self.bearings.skipped
+        self.novelty.note_familiar(len(answers))
+        if self.course.earlier and self.novelty.calm >= IDLE_LABELS:
+            self.course.end(model)
+            self.bearings.skipped = math.inf
+        return alarms
+
+    def _labels(self, answers: Sequence[Answer]) -> Records:
+        usual, skipped = self.bearings.usual_error, self.bearings.skipped
+        rows = [
+            _in_usual_errors(answer, usual, self.novelty, 0.0 if at else skipped)
+            for at, answer in enumerate(answers)
+        ]
+        return np.array(rows, LABEL)
 
     def _note_change(self, answer: Answer) -> None:
         own, usual = self.detector.state[0], self.bearings.usual_error
