@@ -8,6 +8,7 @@ import copy
 import math
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -164,7 +165,7 @@ def ideal(correlation, fault, rng):
     """How often the fault is found by its last row, by two tests that no monitor could run.
 
     Both see the noise itself, and know its law and the fault's shape. The first is the matched
-    filter, set to raise one false event in FALSE_ROWS. The second is also told the onset, and
+    filter, set to raise one false event in FALSE_ROWS. The second is told the onset too, and
     errs as often as that rate allows in so many rows: by Neyman and Pearson, none does better.
     """
     sd, rows = math.sqrt(1 - correlation**2), len(fault)
@@ -180,7 +181,7 @@ def ideal(correlation, fault, rng):
     faulty = shocks[:2000].copy()
     faulty[:, rows:] += signature
     found = scores(faulty)[: faulty.size].reshape(faulty.shape)[:, rows:].max(axis=1) > threshold
-    level = -scipy.special.ndtri(rows / FALSE_ROWS / 2)
+    level = -scipy.special.ndtri(rows / FALSE_ROWS)
     return found.mean(), scipy.special.ndtr(strength - level)
 
 
@@ -220,27 +221,30 @@ def first_raised(monitor, X, y, onset, fault):
     return found
 
 
-def speed(normal=3000, rows=6000):
+def speed(normal=3000, rows=7000, turn=200):
+    """The ways take turns, so that a busy machine slows them alike."""
     X, y = surface(rows, 9, 0)
-    xs, ys = frame(X).to_pylist(), y.tolist()
-
-    def cost(step, start, stop):
-        began = time.process_time()
-        for t in range(start, stop):
-            step(xs[t], ys[t], t)
-        return 1e6 * (time.process_time() - began) / (stop - start)
-
-    model, monitor = BayesianLWR(), Monitor(normal_until=normal)
-    steps = {
-        "model's learn_one": lambda x, y, t: model.learn_one(x, y, t=t),
-        "monitor's learn_one": monitor.learn_one,
+    table, ys, seconds = frame(X), y.tolist(), Counter()
+    xs, model = table.to_pylist(), BayesianLWR()
+    single, batched = Monitor(normal_until=normal), Monitor(normal_until=normal)
+    ways = {
+        "model's learn_one": lambda at: [model.learn_one(xs[t], ys[t], t=t) for t in at],
+        "score_one": lambda at: [single.score_one(xs[t], ys[t], t) for t in at],
+        "learn_one": lambda at: [single.learn_one(xs[t], ys[t], t) for t in at],
+        "learn_many": lambda at: batched.learn_many(table[at[0] : at[-1] + 1], y[at], np.array(at)),
     }
+    for start in range(0, rows, turn):
+        for name, way in ways.items():
+            began = time.process_time()
+            way(range(start, start + turn))
+            # The first turns of each period load code.
+            seconds[name, start >= normal] += (time.process_time() - began) * (start % normal > 0)
+    counted = [
+        sum(s % normal > 0 for s in range(*span, turn)) for span in ((0, normal), (normal, rows))
+    ]
     print("Microseconds a row at 9 features, with times: in the normal period, and after it")
-    for name, step in steps.items():
-        cost(step, 0, 1000)
-        print(f"{name:22}{cost(step, 1000, normal):6.0f}{cost(step, normal, rows):6.0f}")
-    later = cost(lambda x, y, t: monitor.score_one(x, y, rows), normal, rows)
-    print("monitor's score_one".ljust(28) + f"{later:6.0f}")
+    for name in ways:
+        print(f"{name:18}", *(f"{1e6 * seconds[name, k] / turn / counted[k]:6.0f}" for k in (0, 1)))
 
 
 if __name__ == "__main__":
