@@ -127,7 +127,7 @@ BAD_LINES = [
     ("csv", b"2024-03-01 10:00,1\n", "2 values under a header of 3"),
     ("csv", b'2024-03-01 10:00,"1,7\n', "stray quote"),
     ("csv", b"connection lost\n", "no reading"),
-    ("csv", b"\xff\xfe,1,7\n", "not utf-8"),
+    ("csv", b"\xff\xfe,1,7\n", "is not a date"),
     ("jsonl", b'{"a": 1, "y":\n', "no row of JSON Lines"),
     ("jsonl", b"[1, 2]\n", "not an object"),
     ("jsonl", b'{"a": "\\ud800"}\n', "surrogates"),
@@ -144,6 +144,11 @@ def test_a_bad_line_is_reported_counted_and_passed_over(monkeypatch, caplog, for
     assert [y for table in tables for y in table["y"].to_pylist()] == [1] + [2] * 9
     assert log.passed_over == 1 and log.problems[0].startswith("1 bad line was passed over")
     assert cause in caplog.text and f"line {first.count(10) + 1}" in caplog.text
+
+
+def test_a_feed_keeps_bytes_that_are_not_text_apart(monkeypatch):
+    [rows], _ = piped(monkeypatch, "site,y\nSüd,1\nSöd,2\n".encode("cp1252"))
+    assert rows["x:site"].to_pylist() == ["S\\xfcd", "S\\xf6d"]
 
 
 def test_a_line_past_the_limit_is_passed_over(send, monkeypatch):

@@ -2,11 +2,15 @@
 
 import json
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
 import pytest
 from helpers import command, scores
 from logs_helpers import CASES, column, reader_of, written
 
-from streamlwr.adapters.logs import delimited, files
+from streamlwr.adapters.logs import delimited, files, formats
 
 DATED = "when,a,y\n2024-03-01,1,10\n2024-03-02,2,20\n2024-03-03,4,40\n"
 NAMED = "pump,a,y\nP1,1,10\nP2,2,20\nP3,4,40\n"
@@ -60,11 +64,10 @@ def test_list_flags_reach_the_reader():
         NAMED + "Average,2.3,23.3\n",
         COUNTED + "Keskiarvo,2.33,23.333333333333332\n",
         DATED + ",2.33,23.33\n",
-        "a,y\n1,10\n2,20\n4,40\n7,70\n",
         COUNTED.replace("y\n", "y\nTotal,7,70\n"),
         DATED.replace("y\n", "y\nMin,1,10\nMax,4,40\n"),
     ],
-    ids=range(22),
+    ids=range(21),
 )
 def test_a_row_that_is_no_reading_is_left_out_and_named(tmp_path, content):
     reader = reader_of(written(tmp_path, content), features="a")
@@ -85,7 +88,6 @@ def test_a_row_that_is_no_reading_is_left_out_and_named(tmp_path, content):
         COUNTED.replace("\n2,", "\n#N/A,"),
         COUNTED.replace("\n2,", "\n#9,9,99\n# a, b, c\n2,"),
         COUNTED.replace("20\n", "20,,\n"),
-        COUNTED.replace("3,4,40", "y,n,a,new\n40,3,4,0"),
         COUNTED.replace("\n", "\r"),
         COUNTED.replace("\n3", "\nA3").replace("\n", "\r\r\n"),
         DATED.replace("\n", "\n,-,-\n", 1),
@@ -105,7 +107,7 @@ def test_a_row_that_is_no_reading_is_left_out_and_named(tmp_path, content):
         "setting: 1\n" * 300 + DATED,
         "// n,a,y\n" + COUNTED.removeprefix("n,a,y\n"),
     ],
-    ids=range(28),
+    ids=range(27),
 )
 def test_every_reading_is_kept(tmp_path, content):
     [*tables] = reader = reader_of(written(tmp_path, content), features="a")
@@ -116,7 +118,10 @@ def test_every_reading_is_kept(tmp_path, content):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (DATED + "\nAlarms\nstart,code,level\n2024-03-04,7,2\n", "columns are: start, code"),
+        (DATED + "\nAlarms\nstart,code,level\n2024-03-04,7,2\n", "line 7: other columns start"),
+        (COUNTED.replace("3,4,40", "y,n,a\n40,3,4"), "line 4: other columns start"),
+        (COUNTED.replace("3,4,40", "# y,n,a\n40,3,4"), "line 4: other columns start"),
+        (COUNTED.replace("3,4,40", "n,a,y,new\n3,4,40,0"), "line 4: other columns start"),
         (COUNTED.replace("y\n", "y,b\n"), "line 2: 3 values under a header of 4"),
         ("a,y\n1,2,5\n2,3,5\n", "line 2: 3 values under a header of 2"),
         (COUNTED.replace("2,20", "2,20,7"), "line 3: 4 values"),
@@ -184,18 +189,44 @@ def test_input_past_a_limit_is_refused(tmp_path, content, limit):
         *('1, "2",3\n', '1,2,"3\n', '"1\n",2,3\n', '1,"2""",3\n', "1,2,3,\n", "1, 2 ,3\n"),
     ],
 )
-def test_rows_split_in_bulk_are_those_split_one_by_one(tmp_path, monkeypatch, start, odd):
+def test_lines_that_pass_as_usual_are_those_that_judging_would_keep(
+    tmp_path, monkeypatch, start, odd
+):
     usual = "".join(f"{start.format(n % 3)},{n},{n % 7}\n" for n in range(300))
     log = written(tmp_path, "n,a,y\n" + usual + odd + usual)
     # The odd line ends the second chunk.
     monkeypatch.setattr(files, "CHUNK_BYTES", (len("n,a,y\n" + usual + odd) + 1) // 2)
 
-    def result(bulk_lines):
-        monkeypatch.setattr(delimited, "BULK_LINES", bulk_lines)
+    def result():
         try:
             tables = list(reader := reader_of(log, features="a"))
         except ValueError as error:
             return str(error)
         return column(tables, "y"), str(column(tables, "x:a")), reader.log.problems
 
-    assert result(1) == result(10**6)
+    passed = result()
+    monkeypatch.setattr(delimited, "_are_usual", lambda lines, _: np.zeros(len(lines), bool))
+    assert passed == result()
+
+
+@pytest.mark.parametrize("format", ["frame", "parquet", "csv"])
+@pytest.mark.parametrize(
+    ("ending", "kept"),
+    [
+        ({"Total": 96.5}, 0),
+        ({"Yhteensä": 96.5, "Keskiarvo": 16.1}, 0),
+        ({None: 96.5}, 0),
+        ({"Average": 16.08}, 0),
+        ({"Total": 12.0}, 1),
+        ({"P7": 16.08}, 1),
+    ],
+)
+def test_a_total_is_known_by_its_sum_in_any_format(tmp_path, monkeypatch, format, ending, kept):
+    monkeypatch.setattr(formats, "BATCH_ROWS", 2)
+    y = [11.0, 25.5, 14.0, 19.0, 12.0, 15.0, *ending.values()]
+    log = pa.table({"pump": ["P1", "P2"] * 3 + [*ending], "y": y})
+    if format != "frame":
+        (pq.write_table if format == "parquet" else pyarrow.csv.write_csv)(log, tmp_path / "log")
+        log = tmp_path / "log"
+    assert column(reader := reader_of(log), "y") == y[: 6 + kept]
+    assert len(reader.log.problems) == 1 - kept

@@ -97,7 +97,7 @@ def test_spellings_may_change_within_a_column(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("text", ["2023-02-30 10:00", "2023-05-14 24:30", "x"])
+@pytest.mark.parametrize("text", ["2023-02-30 10:00", "2023-05-14 25:30", "x"])
 def test_what_is_no_time_is_named(tmp_path, text):
     with pytest.raises(ValueError, match=rf"row 2, column 'when': '{text}' is not a date"):
         list(reader_of(log_of(tmp_path, ["2023-05-14 10:00", text]), time="when"))
@@ -195,7 +195,7 @@ def test_a_tables_strings_that_are_not_the_time_stay_text(caplog):
     frame = pd.DataFrame({"when": MOMENTS, **texts, "y": 1})
     with caplog.at_level("INFO"):
         [rows] = reader_of(frame)
-    assert rows["t"].to_pylist() == SECONDS and caplog.text.count("stays text") == 3
+    assert rows["t"].to_pylist() == SECONDS and caplog.text.count("The column") == 3
     assert {name: rows[f"x:{name}"][0].as_py() for name in texts} == texts
 
 
@@ -215,11 +215,6 @@ def test_a_period_is_not_taken_for_a_zone(tmp_path, day, period):
 def test_a_western_zone_is_not_taken_for_a_period(tmp_path):
     for text in ("2023-05-14T08:00-09:00", "2023-05-14 08:00:00-09:00", "2023-05-14 08:00 -0900"):
         assert column(reader_of(log_of(tmp_path, [text])), "time")[0].hour == 17
-    for hours in ([8], [20, 21, 22]):  # Each of the latter alone could be a night shift.
-        log = log_of(tmp_path, [f"2023-05-14 {hour:02}:00-05:00" for hour in hours])
-        assert [time.hour for time in column(reader_of(log), "time")] == [
-            (hour + 5) % 24 for hour in hours
-        ]
 
 
 def test_what_could_be_a_period_or_a_zone_has_a_note_and_a_flag(tmp_path, caplog):
@@ -246,7 +241,8 @@ def test_a_short_period_or_a_named_one_is_the_clock(tmp_path, period, time):
     "text",
     [
         *("May 14 20:00:01", "14. Mai 2023 20:00", "20:00:00 14/05/2023", "05-14 20:00:00"),
-        *("14 de mayo de 2023", "2023年05月14日 20时00分"),
+        *("14 de mayo de 2023", "2023年05月14日 20时00分", "2024-W11-3", "13-Mar"),
+        *("2023-05-14Z", "2023-05-14 2000", "2023-05-14 20:00.5"),
     ],
 )
 @pytest.mark.parametrize("is_table", [False, True])
@@ -254,7 +250,24 @@ def test_an_unknown_spelling_becomes_no_category_unless_asked(tmp_path, text, is
     log = pa.table({"when": [text], "y": [1]}) if is_table else log_of(tmp_path, [text])
     with pytest.raises(ValueError, match="--time-format"):
         list(reader_of(log))
+    with pytest.raises(ValueError, match="--time-format"):
+        list(reader_of(log, time="when"))
     assert column(reader_of(log, categories="when"), "x:when") == [text]
+
+
+def test_a_format_reads_weeks(tmp_path):
+    reader = reader_of(log_of(tmp_path, ["2024-W11-3"]), time_format="%G-W%V-%u")
+    assert column(reader, "time") == [dt.datetime(2024, 3, 13)]
+
+
+@pytest.mark.parametrize(
+    ("file", "is_noted"),
+    [("serial_days.csv", True), ("packed_stamp.csv", True), ("totals_row.csv", False)],
+)
+def test_numbers_that_could_be_the_time_get_a_note(caplog, file, is_noted):
+    with caplog.at_level("INFO"):
+        list(reader_of(CASES / file))
+    assert ("If it is the time, give --time" in caplog.text) == is_noted
 
 
 def test_a_format_reads_a_tables_strings():

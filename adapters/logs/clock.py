@@ -105,6 +105,15 @@ class DaysSoFar:
         return rows.set_column(rows.column_names.index("t"), "t", pa.array(t + DAY * self.days))
 
 
+def could_be_dates(column: Any) -> bool:
+    """Whether numbers only rise, and are as large as a spreadsheet's dates or any other count."""
+    if not pa.types.is_integer(column.type) and not pa.types.is_floating(column.type):
+        return False
+    values = column.drop_null().to_numpy()
+    is_rising = len(values) > 2 and values[0] < values[-1] and (values[:-1] <= values[1:]).all()
+    return bool(is_rising and values[0] > SPREADSHEET_DAYS[0])
+
+
 def is_clock_only(rows: pa.Table) -> bool:
     return "time" in rows.column_names and bool(pa.types.is_time(rows["time"].type))
 

@@ -1,9 +1,15 @@
-"""Lines of CSV and its kin as rows of cells, without the rows that are not readings."""
+"""Lines of CSV and its kin as rows of cells, without the rows that are not readings.
+
+A pattern passes the usual lines, which Arrow splits. Each other line is judged by its cells.
+"""
 
 import csv
+import itertools
 import re
 from collections.abc import Iterator
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -11,19 +17,16 @@ import pyarrow.csv
 from . import cells, times
 from .block import MAX_COLUMNS, Block
 from .findings import Findings
-from .heading import COMMENT, COMMENT_OR_LABEL, Heading, evened, find_heading, names_of, split
+from .heading import COMMENT, Heading, evened, find_heading, names_of, split
 from .names import fold
 from .options import TextOptions
+from .totals import SUMMARY
 
 HEAD_LINES, LONG_HEAD_LINES = 200, 5000
-FEW_ROWS, BULK_LINES = 5, 100
+FEW_ROWS = 5
 MAX_CELL_LINES = 1000
-SUMMARY = re.compile(
-    r"((grand|sub|daily|monthly)[- ]?)?(totals?|sum|summe|gesamt|somme|suma|totaal|totale|合计"
-    r"|mean|average|avg|mittelwert|moyenne|median|min(imum)?|max(imum)?|count|st(d|dev|d dev))\b",
-    re.IGNORECASE,
-)
-_USUAL_LEAD = re.compile(rf"(?i)^([-+.]*|({times.WEEKDAY})?({times.MONTH} +)?)[0-9]")
+_NO_LABEL = re.compile(r"// |//[^/]*$|/\*|<!--|; ")  # Unlike "# 2 pump" and "% open"
+_RULE = re.compile(r"[-=_+:|,;\s]+")
 _REMARKS = re.compile(r"(?i)((comment|remark|note|event|marker)s?)?")
 
 
@@ -39,13 +42,31 @@ class Delimited:
         self._delimiter = options.delimiter
         self._missing = {word.lower() for word in options.missing_words()}
         self._gap = 0  # The latest empty line, or the last of a footer that follows it
+        self._other_header = 0  # Its line. No reading may follow it.
 
     def take(self, lines: list[str], is_last: bool) -> Iterator[Block]:
         """Under a header there is a block even without rows, to show the names."""
         self.held += lines
-        if heading := self.heading or self._find_heading(is_last):
-            block = self._in_bulk(heading)
-            yield from [block] if block else self._row_by_row(heading, is_last)
+        if not (heading := self.heading or self._find_heading(is_last)):
+            return
+        lines, first = evened(self.held, heading.delimiter), self._done + 1
+        is_kept, odd_rows = self._find_readings(lines, heading, is_last)
+        self.held, self._done = self.held[len(is_kept) :], self._done + len(is_kept)
+        numbers: Any = first + np.flatnonzero(is_kept)
+        self._check_header(numbers.max(initial=0))
+        if len(odd_rows) == len(numbers):
+            yield Block.of(heading.columns, zip(*odd_rows.values()), numbers, heading.delimiter)
+            return
+        for at, row in odd_rows.items():
+            quoted = ('"' + cell.replace('"', '""') + '"' for cell in row)
+            lines[at] = heading.delimiter.join(quoted) + "\n"
+        text = "".join(itertools.compress(lines, is_kept.tolist()))
+        yield Block(_split_by_arrow(text.encode(), heading), numbers, heading.delimiter)
+
+    def _check_header(self, reading: int) -> None:
+        if 0 < self._other_header < reading:
+            where = f"{self._file}, line {self._other_header}"
+            raise ValueError(f"{where}: other columns start here. Give each table its own file")
 
     def _find_heading(self, is_last: bool) -> Heading | None:
         """A live feed cannot wait for a long look, so it takes the first with readings under it."""
@@ -73,131 +94,96 @@ class Delimited:
         self.heading, self._done, self.held = heading, heading.lines, self.held[heading.lines :]
         return heading
 
-    def _in_bulk(self, heading: Heading) -> Block | None:
-        """The lines as Arrow splits them, if there are many and each is a usual row."""
-        mark, n = heading.delimiter, len(self.held)
-        if n < BULK_LINES or not mark.isascii() or not self.held[-1].endswith("\n"):
-            return None
-        text = "".join(evened(self.held, mark))
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(text.encode()),
-                pyarrow.csv.ReadOptions(use_threads=False, column_names=heading.columns),
-                pyarrow.csv.ParseOptions(delimiter=mark, newlines_in_values=True),
-                pyarrow.csv.ConvertOptions(
-                    default_column_type=pa.string(), null_values=[""], strings_can_be_null=True
-                ),
-            )
-        except pa.ArrowInvalid:
-            return None
-        if len(table) != n or (mark != " " and ' "' in text):  # Arrow would keep such a quote.
-            return None
-        [batch] = table.combine_chunks().to_batches()
-        leads = batch[heading.lead]
-        if (
-            "\n" in (batch.columns[-1][-1].as_py() or "")  # A quote is open.
-            or pc.match_substring_regex(leads, _USUAL_LEAD.pattern).true_count < n
-            or pc.is_in(leads, pa.array(_headers_lead(heading), pa.string())).true_count
-            or (heading.lead and pc.match_substring_regex(batch[0], COMMENT.pattern).true_count)
-        ):
-            return None
-        self.held, self._done = [], self._done + n
-        return Block(batch, range(self._done - n + 1, self._done + 1), mark)
-
-    def _row_by_row(self, heading: Heading, is_last: bool) -> Iterator[Block]:
-        is_cut = is_last and self.held and not self.held[-1].endswith("\n")
-        cut_line = self._done + len(self.held) if is_cut else 0
+    def _find_readings(
+        self, lines: list[str], heading: Heading, is_last: bool
+    ) -> tuple[Any, dict[int, list[str]]]:
+        """Which lines start one, up to a quote that is still open; and the cells of odd ones."""
+        is_kept, stop, width = _are_usual(lines, heading), 0, len(heading.names)
         rows: dict[int, list[str]] = {}
-        above = _headers_lead(heading)
-        for line, row in self._records(heading, is_last):
-            width = len(heading.names)
-            fits = len(row) == width or _fits(row, heading.names)
-            whole = row if len(row) == width else (row + [""] * width)[:width]
-            lead = whole[heading.lead]
-            if fits and _USUAL_LEAD.match(lead) and lead not in above and not COMMENT.match(row[0]):
-                rows[line] = whole
-            elif new := self._new_heading(line, row, heading):
-                yield Block.of(heading.columns, zip(*rows.values()), [*rows], heading.delimiter)
-                self._findings.note("header", f"A new header starts at {self._file}, line {line}")
-                self.heading, heading, rows = new, new, {}
-            elif self._is_reading(line, row, heading, fits, line == cut_line):
-                rows[line] = whole
-        yield Block.of(heading.columns, zip(*rows.values()), [*rows], heading.delimiter)
+        for at in np.flatnonzero(~is_kept).tolist():
+            if at < stop:
+                continue
+            line, (row, stop) = self._done + at + 1, _record(lines, at, heading)
+            if row is None or (is_last and stop > len(lines)):
+                cause = f"a stray quote takes in the rows after it: {lines[at].strip()!r:.80}"
+                self._findings.bad_line(f"{self._file}, line {line}", cause)
+                stop = at + 1
+            elif stop > len(lines):
+                return is_kept[:at], rows
+            else:
+                is_kept[at:stop] = False
+                if self._is_reading(line, row, heading, is_cut=not self.held[at].endswith("\n")):
+                    is_kept[at], rows[at] = True, (row + [""] * width)[:width]
+        return is_kept, rows
 
-    def _records(self, heading: Heading, is_last: bool) -> Iterator[tuple[int, list[str]]]:
-        """Each with its line. One whose quote is still open waits for more lines."""
-        lines, done, start = self.held, self._done, 0
-        while start < len(lines):
-            # An open quote takes in the empty line that is added.
-            reader, first = split([*lines[start:], "\n"], heading.delimiter), start
-            try:
-                for row in reader:
-                    stop = first + reader.line_num
-                    if stop > start + 1 and _swallows_rows(row, stop - start, heading):
-                        raise csv.Error
-                    if stop > len(lines):
-                        if is_last and start < len(lines):
-                            raise csv.Error
-                        break
-                    yield done + start + 1, row
-                    start = stop
-                break
-            except csv.Error:
-                cause = f"a stray quote takes in the rows after it: {lines[start].strip()!r:.80}"
-                self._findings.bad_line(f"{self._file}, line {done + start + 1}", cause)
-                start += 1
-        self.held, self._done = lines[start:], done + start
-
-    def _new_heading(self, line: int, row: list[str], heading: Heading) -> Heading | None:
-        """A logger that restarts may write its columns in another order, or more of them.
-
-        Another table, after an empty line, must not pass for more of this one.
-        """
-        if len(row) < 2 or cells.has_number(row):
-            return None
-        names = names_of(row, heading.delimiter)
-        old, new = ([fold(name) for name in some if name] for some in (heading.names, names))
-        needed = {*old} if row[0].startswith("#") else self._wanted & {*old}
-        is_akin = needed <= {*new} and len({*old} & {*new}) >= max(2, len(new) / 2)
-        is_other = line == self._gap + 1 and len({*new}) == len(heading.names)
-        is_other &= not self._findings.is_live and {*map(cells.kind, row)} == {cells.WORDS}
-        if old == new or not (is_akin or is_other):
-            return None
-        lead, self._gap = heading.names[heading.lead], self._gap if is_akin else line
-        return heading._replace(names=names, lead=names.index(lead) if lead in names else 0)
-
-    def _is_reading(
-        self, line: int, row: list[str], heading: Heading, fits: bool, is_cut: bool
-    ) -> bool:
+    def _is_reading(self, line: int, row: list[str], heading: Heading, is_cut: bool) -> bool:
         """Judge a row that is not usual. One that is no reading is reported."""
-        filled = [text for cell in row if (text := cell.strip(" \t\0\x1a\ufeff"))]
-        if not filled:
-            self._gap = line
+        if not (filled := [text for cell in row if (text := cell.strip(" \t\0\x1a"))]):
+            self._gap = 0 if self._findings.is_live else line  # A feed has no footer.
             return False
-        label, has_number = filled[0], cells.has_number(filled)
+        fits, above = _fits(row, heading.names), (heading.names, *heading.units)
+        if fits and row[0][:1].isdigit() and all(row[0] != first for first, *_ in above):
+            return True
         where, text = f"{self._file}, line {line}", heading.delimiter.join(row).strip("\0")
-        is_word = cells.kind(label) == cells.WORDS and label.lower() not in self._missing
-        is_misplaced = is_word and not any(heading.names[: heading.lead])
-        is_label = not is_word or (heading.lead and fits and has_number)
-        is_comment = COMMENT.match(row[0]) or (COMMENT_OR_LABEL.match(row[0]) and not is_label)
-        is_set_apart = line == self._gap + 1 and not any(map(str.isdigit, label))
+        has_number = cells.has_number(filled)
+        is_word = cells.kind(row[0]) == cells.WORDS and filled[0].lower() not in self._missing
+        is_label = heading.has_labels and fits and has_number
+        is_apart = line == self._gap + 1 and not any(map(str.isdigit, row[0]))
         has_values = has_number or (len(filled) > 1 and len({*filled}) == 1)  # Or ERR throughout
-        is_footer = SUMMARY.match(label) or (row[0] and (is_set_apart or not has_values))
-        if any(_repeats(filled, above) for above in (heading.names, *heading.units)):
+        is_footer = is_apart or SUMMARY.match(row[0]) or not (fits and has_values)
+        names, is_marked = _folded(names_of(filled, " ")), bool(COMMENT.match(row[0]))
+        is_comment = _NO_LABEL.match(row[0]) or (is_marked and is_word and not is_label)
+        if names in map(_folded, above):
             self._findings.note("headers", f"Skipping repeated headers, as at {where}")
-        elif is_comment or not text.strip("-=_+: " + heading.delimiter):
+        elif not has_number and _is_header(names, heading, is_marked, is_apart):
+            self._other_header, self._gap = self._other_header or line, line
+            self._findings.no_reading(self._file, line, text)
+        elif is_comment or _RULE.fullmatch(text):
             self._findings.note("comments", f"Skipping comments and rules, as at {where}")
         elif is_cut and not fits and not is_word:
             self._findings.cut_short(self._file)
-        elif (is_misplaced and (is_footer or not fits)) or not (fits or has_number):
-            self._gap += is_set_apart
+        elif (is_word and is_footer and not heading.has_labels) or not (fits or has_number):
+            self._gap += is_apart
             self._findings.no_reading(self._file, line, text)
         elif not fits:
+            self._check_header(line)
             cause = f"{len(row)} values under a header of {len(heading.names)}"
             self._findings.bad_line(where, f"{cause}, split at {heading.delimiter!r}: {text!r:.80}")
         else:
             return True
         return False
+
+
+def _are_usual(lines: list[str], heading: Heading) -> Any:
+    """Which lines are whole rows, plainly quoted, whose readings start as a number or date does."""
+    if len(lines) < FEW_ROWS:  # Judging them takes less time than compiling the patterns.
+        return np.zeros(len(lines), bool)
+    mark, text = f"\\x{ord(heading.delimiter):02x}", pa.array(lines, pa.string())
+    labels = f'("?[\\pL\\d][^{mark}]*)?{mark}(.*{mark})?' if heading.has_labels else ""
+    start = f'(?i)^{labels} *"?([-+.]*|{times.WEEKDAY}({times.MONTH} +)?)[0-9]'
+    is_usual, bare = pc.match_substring_regex(text, start), text
+    if '"' in "".join(lines):
+        cell, bare = f'([^"{mark}]*|"[^"]*")', pc.replace_substring_regex(text, '"[^"]*"', "")
+        is_usual = pc.and_(is_usual, pc.match_substring_regex(text, f"^{cell}({mark}{cell})*\n$"))
+    for row in (heading.names, *heading.units):
+        if re.search("[0-9]", "".join(row)):  # Or it is unusual already
+            is_repeat = pc.match_substring_regex(text, f'^"?{re.escape(row[0][:100])}"?{mark}')
+            is_usual = pc.and_not(is_usual, is_repeat)
+    marks = pc.count_substring(bare, heading.delimiter).to_numpy()
+    return is_usual.to_numpy(zero_copy_only=False) & (marks == len(heading.names) - 1)
+
+
+def _split_by_arrow(text: bytes, heading: Heading) -> pa.RecordBatch:
+    names = heading.columns
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(text),
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
+        pyarrow.csv.ParseOptions(delimiter=heading.delimiter, newlines_in_values=True),
+        pyarrow.csv.ConvertOptions(
+            default_column_type=pa.string(), null_values=[""], strings_can_be_null=True
+        ),
+    )
+    return table.combine_chunks().to_batches()[0]
 
 
 def _fits(row: list[str], names: list[str]) -> bool:
@@ -206,20 +192,34 @@ def _fits(row: list[str], names: list[str]) -> bool:
     return not any(map(str.strip, extra)) and all(map(_REMARKS.fullmatch, lacking))
 
 
-def _headers_lead(heading: Heading) -> list[str]:
-    """What a repeated header or row of units has in the lead column."""
-    return [row[heading.lead] for row in (heading.names, *heading.units) if row[heading.lead :]]
+def _folded(names: list[str]) -> list[str]:
+    return [fold(name) for name in names if name]
 
 
-def _repeats(filled: list[str], above: list[str]) -> bool:
-    return [*map(fold, filter(None, names_of(filled, " ")))] == [*map(fold, filter(None, above))]
+def _is_header(names: list[str], heading: Heading, is_comment: bool, is_apart: bool) -> bool:
+    """Whether words are these columns in another order or number, or those of a second table."""
+    old, new = {*_folded(heading.names)}, {*names}
+    if is_comment:
+        return old <= new
+    is_table = is_apart and len(new) == len(heading.names) > 1
+    return len(old & new) > 1 or (is_table and {*map(cells.kind, names)} == {cells.WORDS})
 
 
-def _swallows_rows(row: list[str], lines: int, heading: Heading) -> bool:
-    """Whether a quoted cell holds a line that is a whole reading, and so is not a long note."""
+def _record(lines: list[str], at: int, heading: Heading) -> tuple[list[str] | None, int]:
+    """The row that starts at a line, and where it stops: past the end, if a quote is still open.
+
+    None if a quoted cell is too long or holds a whole reading, and so is no note of several lines.
+    """
+    ahead = (lines[n] for n in range(at, min(at + MAX_CELL_LINES, len(lines))))
+    reader = split(itertools.chain(ahead, ["\n"]), heading.delimiter)
+    try:
+        row = next(reader)
+    except csv.Error:
+        return None, at
     inner = (line.split(heading.delimiter) for cell in row for line in cell.split("\n")[1:])
-    return lines > MAX_CELL_LINES or any(
+    is_stray = reader.line_num > MAX_CELL_LINES or any(
         len(parts) == len(heading.names)
         and 2 * sum(cells.kind(part) in cells.READINGS for part in parts) >= len(parts)
         for parts in inner
     )
+    return None if is_stray else row, at + reader.line_num

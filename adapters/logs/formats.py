@@ -33,16 +33,14 @@ class Formats:
         self._wanted = {fold(name) for name in (*given, *listed(given))}  # However commas are meant
 
     def of_memory(self, batches: Iterable[Any]) -> Iterator[pa.Table]:
-        return _readable(MEMORY, self.of_blocks(MEMORY, self.blocks_in_memory(batches)))
+        tables = self.of_blocks(MEMORY, self.blocks_in_memory(batches))
+        return _readable(MEMORY, tables) if self._findings.is_live else self._whole(MEMORY, tables)
 
     def of_file(self, path: Path, format: str, findings: Findings) -> Iterator[pa.Table]:
         """`findings` take the damage that is found in an Arrow file."""
         self._text.begin_file()
-        name, is_typed = str(path), format in READERS
-        blocks = self.blocks(path, format, findings if is_typed else self._findings)
-        if is_typed:
-            return _readable(name, self.of_blocks(name, blocks))
-        return _readable(name, self._even(without_totals(name, blocks, self._text)))
+        blocks = self.blocks(path, format, findings if format in READERS else self._findings)
+        return self._whole(str(path), self.of_blocks(str(path), blocks))
 
     def of_pipe(self, pipe: Pipe) -> Iterator[pa.Table]:
         return _readable(PIPE, self._piped(pipe))
@@ -71,6 +69,10 @@ class Formats:
 
     def blocks_in_memory(self, batches: Iterable[Any]) -> Iterator[Block]:
         return self._typed(map(self._columnar.checked, batches))
+
+    def _whole(self, name: str, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+        target = self._text.roles.target or ""
+        return _readable(name, self._even(without_totals(name, tables, target, self._findings)))
 
     def _typed(self, batches: Iterable[pa.Table]) -> Iterator[Block]:
         return map(self._columnar.block, self._even(batches))

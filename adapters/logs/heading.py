@@ -8,14 +8,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from . import cells
-from .cells import DATE, NUMBER, READINGS, TIME_OF_DAY, WORDS
+from .cells import DATE, NUMBER, READINGS, WORDS
 from .names import fold
 
 DELIMITERS = ",;\t| "
 MAX_UNIT_ROWS = 3
 SAMPLED_ROWS = 5
-COMMENT = re.compile(r"^(// |//[^/]*$|/\*|<!--|; )")
-COMMENT_OR_LABEL = re.compile(r"(?i)[#;%!]|//|([*']|--|rem) ")  # As in "# 2 pump" and "% open"
+COMMENT = re.compile(r"(?i)[#;%!]|//|/\*|<!--|([*']|--|rem) ")
 
 Rows = list[list[str]]
 
@@ -27,7 +26,7 @@ class Heading(NamedTuple):
     units: Rows
     is_wanted: bool  # Whether it has a name that the user gave
     readings: int  # Rows below it, among the lines seen
-    lead: int  # The first column of times or numbers. Any before it hold labels.
+    has_labels: bool  # Whether those start with a word, and not with a time or a number
 
     @property
     def columns(self) -> list[str]:
@@ -37,14 +36,14 @@ class Heading(NamedTuple):
         return [name or spare + ".0" * (spare in taken) for spare, name in spares]
 
 
-def evened(lines: Iterable[str], delimiter: str) -> Iterable[str]:
+def evened(lines: list[str], delimiter: str) -> list[str]:
     """A space stands for any run of spaces and tabs."""
-    return (" ".join(line.split()) + "\n" for line in lines) if delimiter == " " else lines
+    return [" ".join(line.split()) + "\n" for line in lines] if delimiter == " " else lines
 
 
 def split(lines: Iterable[str], delimiter: str) -> Any:
     """A reader of rows."""
-    return csv.reader(evened(lines, delimiter), delimiter=delimiter, skipinitialspace=True)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
 def names_of(header: list[str], delimiter: str) -> list[str]:
@@ -72,15 +71,14 @@ def find_heading(
     full = [row for row in readings if len(row) == width]
     if len(names) + 1 == width and full and _have_row_names(full, lines[line:], mark):
         names = ["", *names]
-    plain = [row for row in full if not COMMENT_OR_LABEL.match(row[0])] or full
-    kinds = enumerate(map(cells.kind_of, zip(*plain[: cells.SAMPLED_CELLS])))
-    lead = min(next((at for at, kind in kinds if kind in READINGS), width), len(names) - 1)
-    return Heading(mark, [line, *below][len(units)], names, units, found > 0, len(readings), lead)
+    starts = [row[0] for row in full if not COMMENT.match(row[0])][: cells.SAMPLED_CELLS]
+    last, has_labels = [line, *below][len(units)], cells.kind_of(starts) == WORDS
+    return Heading(mark, last, names, units, found > 0, len(readings), has_labels)
 
 
 def _candidates(lines: list[str], mark: str, wanted: set[str], is_given: bool) -> Iterator[Any]:
     """For each row that could be the header: its merit, the mark, its line, the width, all rows."""
-    reader, rows = split(lines, mark), {}
+    reader, rows = split(evened(lines, mark), mark), {}
     with contextlib.suppress(csv.Error):
         for row in reader:
             if any(row := [cell.strip() for cell in row]):
@@ -89,9 +87,8 @@ def _candidates(lines: list[str], mark: str, wanted: set[str], is_given: bool) -
     for width, _ in Counter(map(len, reversed(readings))).most_common(1):
         for line, row in rows.items():
             names = names_of(row, mark)
-            if (
-                mark != " " or is_given or 1 < len(names) in (width, width - 1)
-            ):  # Titles have spaces.
+            is_title = mark == " " and (len(names) < 2 or len(names) not in (width, width - 1))
+            if is_given or not is_title:
                 found = len(wanted.intersection(map(fold, names)))
                 fits = len(names) == width and 2 * sum(map(bool, names)) >= width
                 is_table = fits and width > 1 and (mark != " " or found > 0)
@@ -99,17 +96,12 @@ def _candidates(lines: list[str], mark: str, wanted: set[str], is_given: bool) -
 
 
 def _have_row_names(rows: Rows, lines: list[str], delimiter: str) -> bool:
-    """Whether rows with one cell more than the header start with it, as R writes them.
-
-    It could also be a decimal comma or a value too many, so there must be some sign.
-    """
+    """Whether the cell that rows have too many is their first, and so is no decimal comma."""
     firsts, (first, second) = [row[0] for row in rows], map(cells.kind, rows[0][:2])
-    is_split_stamp = delimiter == " " and (first, second) == (DATE, TIME_OF_DAY)
-    is_counted = firsts == [str(number + 1) for number in range(len(rows))]
+    is_split_stamp = delimiter == " " and (first, second) == (DATE, cells.TIME_OF_DAY)
+    is_counted = delimiter != "," and firsts == [str(number + 1) for number in range(len(rows))]
     is_quoted = lines[0].startswith('"') and len({*firsts}) == len(firsts) and first != DATE
-    return any(row[-1] for row in rows) and (
-        is_split_stamp or is_quoted or (is_counted and (delimiter != "," or second != NUMBER))
-    )
+    return any(row[-1] for row in rows) and (is_split_stamp or is_counted or is_quoted)
 
 
 def _unit_rows(rows: Rows, missing: set[str]) -> Rows:

@@ -26,9 +26,8 @@ class LineParser:
         self._json: JsonLines | None = None
         self._file, self._findings, self._encoding = file, findings, options.encoding
         decoder = codecs.getincrementaldecoder(options.encoding)
-        self._decoder = io.IncrementalNewlineDecoder(
-            decoder("replace" if findings.is_live else "strict"), translate=True
-        )
+        errors = "backslashreplace" if findings.is_live else "strict"  # A feed has to go on.
+        self._decoder = io.IncrementalNewlineDecoder(decoder(errors), translate=True)
         self._half, self._is_too_long = "", False  # Of the line that has not ended
         self._lines = 0
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
@@ -59,23 +58,21 @@ class LineParser:
         try:
             text = self._decoder.decode(data, is_last).replace("\ufeff", "")
         except UnicodeError:
-            raise self._not_text() from None
+            raise ValueError(
+                f"{self._file} is not Arrow, Parquet, Excel or {self._encoding} text. If it is "
+                "text in another encoding, name that with --encoding, such as cp1252 or utf-16"
+            ) from None
         if self._is_too_long:
             text = text[text.find("\n") :] if "\n" in text else ""
             self._is_too_long = not text
         lines = io.StringIO(text).readlines() or [""]
         lines[0] = self._half + lines[0]
         if len(lines[0]) > MAX_LINE:
-            self._bad(0, f"it is longer than {MAX_LINE:,} characters, the limit")
+            cause = f"it is longer than {MAX_LINE:,} characters, the limit"
+            self._findings.bad_line(f"{self._file}, line {self._lines + 1}", cause)
             self._is_too_long = not lines[0].endswith("\n")
             lines[0] = "" if self._is_too_long else "\n"
         self._half = "" if lines[-1].endswith("\n") or (is_last and lines[-1]) else lines.pop()
-        if self._findings.is_live:
-            for at in [at for at, line in enumerate(lines) if "\ufffd" in line]:
-                if self._lines + at == 0 and not self.delimited.inherited:
-                    raise self._not_text()
-                self._bad(at, f"it is not {self._encoding} text: see --encoding")
-                lines[at] = "\n"
         return lines
 
     def _choose_format(self, lines: list[str]) -> None:
@@ -88,12 +85,3 @@ class LineParser:
             self._json = JsonLines(self._file, self._findings)
             lines[:0] = earlier
             self._lines -= len(earlier)
-
-    def _bad(self, at: int, cause: str) -> None:
-        self._findings.bad_line(f"{self._file}, line {self._lines + at + 1}", cause)
-
-    def _not_text(self) -> ValueError:
-        return ValueError(
-            f"{self._file} is not Arrow, Parquet, Excel or {self._encoding} text. If it is text in "
-            "another encoding, name that with --encoding, such as cp1252 or utf-16"
-        )

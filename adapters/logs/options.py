@@ -35,8 +35,8 @@ class TextOptions:
             given = getattr(self, name)
             words = [given] if isinstance(given, str | int | float) else given
             object.__setattr__(self, name, tuple(map(str, words)))
-        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
-            raise ValueError(f"the delimiter must be one character, not {self.delimiter!r}")
+        if (mark := self.delimiter) is not None and (len(mark.encode()) != 1 or mark in '"\r\n\0'):
+            raise ValueError(f"the delimiter must be one character of ASCII, not {mark!r}")
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"the decimal mark must be . or , and not {self.decimal!r}")
         if self.date_order not in (None, "dmy", "mdy", "ymd"):

@@ -9,7 +9,7 @@ import pyarrow as pa
 from streamlwr.inputs.frames import numbers_of, plain
 
 from .cells import DATE
-from .clock import Clock, within_a_day
+from .clock import Clock, could_be_dates, within_a_day
 from .columnar import widest
 from .names import Columns, Roles, fold, is_unnamed, listed
 from .options import TextOptions
@@ -124,10 +124,11 @@ class RowReader:
         if target is not None and target in (time, key):
             raise ValueError(f"{target!r} is the target, so it cannot be the time or the key too")
         if time is None:
-            time = self._lone_time(table.schema, (target, key))
+            time = self._lone_time(table, (target, key))
         self.roles = Roles(target, features, time, key)
 
-    def _lone_time(self, schema: pa.Schema, taken: tuple[str | None, ...]) -> str | None:
+    def _lone_time(self, table: pa.Table, taken: tuple[str | None, ...]) -> str | None:
+        schema = table.schema
         is_spare = (f.name in taken or pa.types.is_date(f.type) for f in schema)
         kinds = [None if spare else kind_of_type(k) for k, spare in zip(schema.types, is_spare)]
         for at in find(schema, kinds, None)[0]:
@@ -135,6 +136,9 @@ class RowReader:
             return str(schema[at].name)
         if DATE in kinds:
             self._note("time", "Several columns are timestamps. Name the time with --time")
+        for name, column in zip(schema.names, table.columns):
+            if name not in taken and could_be_dates(column):
+                self._note("time", f"{name!r} rises as dates do. If it is the time, give --time")
         return None
 
     def _place(self, file: str, table: pa.Table) -> None:

@@ -10,17 +10,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from . import cells, contents, numerals, time_columns, times
+from . import cells, numerals, time_columns, times
 from .block import JSON, TYPED, Block
-from .cells import DATE, DURATION, NUMBER, TIMES, WORDS
-from .contents import TEXT, UNKNOWN_TIME, Content
+from .cells import DATE, NUMBER, TIME_OF_DAY, TIMES, UNKNOWN_TIME, WORDS, Content
 from .findings import Ambiguous, BadCell, Findings
 from .names import Roles, fold, is_unnamed, listed
 from .options import TextOptions
 
 LONG_COUNT = 10**11  # A float would print this with an exponent, and round a longer one.
 STRAY_NUMBERS = 10  # So many running, in a live column of words, show that it never was one.
-_STRING, _DATE = pa.string(), Content(DATE)
+_STRING, _TEXT = pa.string(), Content("text")  # Whatever it looks like
 
 
 class TextReader:
@@ -34,7 +33,7 @@ class TextReader:
         self.look_ahead: Callable[[], Iterable[Block]] = tuple  # The whole log, if it can be had
         self.delimiter = TYPED  # Of the latest block
         self._time, self._known = roles.time and fold(roles.time), {*map(fold, known)}
-        self._contents = {fold(roles.key): Content(TEXT)} if roles.key else {}  # By folded name
+        self._contents = {fold(roles.key): _TEXT} if roles.key else {}  # By folded name
         self._orders: dict[str, str | None] = {}  # Of dates, as the log has shown them
         self._are_days: dict[str, bool] = {}  # Of dates that a clock could be added to
         self._strays: Counter[str] = Counter()
@@ -87,25 +86,21 @@ class TextReader:
             self._plan(names)
         held: list[Content] = []
         for key, column in zip(self._keys, columns):
-            held.append(self._content(key, column, follows_date=held[-1:] == [_DATE]))
-        lacks_time = self._time and self.delimiter == JSON and self._time not in self._contents
-        if lacks_time and self._is_live:  # Since the first line's fields settle the roles
-            raise BadCell(0, "it has no time", str(self.roles.time))
-
-        kinds = [content.kind for content in held]
-        time, halves = time_columns.find(batch.schema, kinds, self._time)
-        for day in halves[:1]:
-            if (key := self._keys[day]) not in self._are_days:
-                self._are_days[key] = time_columns.are_days(
-                    self._read(day, columns[day], held[day])
-                )
-            halves = halves if self._are_days[key] else []
-        used = sorted({*self._in_use, *time, *halves})
-        for at in used:
-            if self.delimiter == TYPED and at not in (*time, *halves):
-                held[at] = contents.as_spare(held[at], has_time=bool(time) or DATE in kinds)
-            columns[at] = self._read(at, columns[at], held[at])
-        numeric = [at for at in used if held[at].kind == NUMBER and columns[at].type == _STRING]
+            held.append(self._content(key, column, follows_date=held[-1:] == [Content(DATE)]))
+        timing, halves = self._find_time(batch, held)
+        is_timed = bool(timing) or self._has_rows or any(c.kind == DATE for c in held)
+        numeric = []
+        for at in sorted({*self._in_use, *timing}):
+            name, content = names[at], held[at]
+            if self.delimiter == TYPED and at not in timing and content.kind != UNKNOWN_TIME:
+                is_doubtful = columns[at].type == _STRING and content.kind in cells.READINGS
+                content = Content(None, "stays text" if is_doubtful else content.note)
+            else:
+                columns[at] = self._read(at, columns[at], content, is_timed)
+            if content.note:
+                self.findings.note(f"column {name}", f"The column {name!r} {content.note}")
+            if content.kind == NUMBER and columns[at].type == _STRING:
+                numeric.append(at)
         for at, numbers in zip(numeric, self._numbers(numeric, columns)):
             columns[at] = numbers
         if halves:
@@ -114,7 +109,7 @@ class TextReader:
 
     def _plan(self, names: list[str]) -> None:
         self._names, self._keys = names, [fold(name) for name in names]
-        self._contents |= {fold(n): Content(TEXT) for n in listed(self.options.categories, names)}
+        self._contents |= {fold(name): _TEXT for name in listed(self.options.categories, names)}
         self._named, takes_all = self.roles.named(names), self.roles.features is None
         self._in_use = [
             at
@@ -126,41 +121,62 @@ class TextReader:
         """What a column holds, once it has had a value that tells."""
         could_be_digits = key == self._time and pa.types.is_integer(column.type)  # Of a date
         if column.type != _STRING and not could_be_digits:
-            return Content(time_columns.kind_of_type(column.type), is_text=False)
+            return Content(time_columns.kind_of_type(column.type))
         if key in self._contents:
             return self._contents[key]
         column = cells.trimmed(column.cast(_STRING), self._no_reading)
-        found = contents.content_of(column, self._is_live, follows_date)
+        found = cells.content_of(column, self._is_live, follows_date)
         if self._time in (key, None) and column.null_count < len(column):
-            found = contents.as_time(column, found, self.options, key == self._time)
-        if self.delimiter == TYPED and key != self._time:
-            found = contents.as_typed(column, found, key in self._named or key in self._known)
-        elif self._is_live and key == fold(self.roles.target or "") and found.kind != NUMBER:
-            found = Content(NUMBER)
+            found = self._as_time(cells.samples(column)[0], found, key == self._time)
+        if key != self._time and (key in self._named or key in self._known):
+            if found.kind == UNKNOWN_TIME or (self.delimiter == TYPED and found.kind in TIMES):
+                found = _TEXT
+            if self._is_live and key == fold(self.roles.target or "") and found.kind != NUMBER:
+                found = Content(NUMBER)
         return self._contents.setdefault(key, found) if found.kind else found
 
-    def _read(self, at: int, column: pa.Array, content: Content) -> pa.Array:
-        """Times and words. Numbers are only made ready, to be read together."""
+    def _as_time(self, values: list[str], found: Content, is_named: bool) -> Content:
+        """With the user's word on the time. If none is named, a format is for any that it fits."""
+        if format := self.options.time_format:
+            read = times.by_format(pa.array(values), format)
+            if is_named or 2 * read.null_count < len(read):
+                return Content(time_columns.kind_of_type(read.type), format=format)
+        if not is_named or found.kind in TIMES or self.options.time_unit:
+            return found
+        if all(map(times.is_clock, values)):  # Shifts
+            return Content(TIME_OF_DAY)
+        is_count = found.kind == NUMBER and not all(map(times.PACKED.match, values))
+        return found if is_count else Content(DATE)
+
+    def _find_time(self, batch: pa.RecordBatch, held: list[Content]) -> tuple[set[int], list[int]]:
+        """The places of all that make up the time, and those of its day and clock, if apart."""
+        if self._is_live and self.delimiter == JSON and self._time not in (None, *self._contents):
+            raise BadCell(0, "it has no time", str(self.roles.time))  # The first row settles roles.
+        time, halves = time_columns.find(batch.schema, [c.kind for c in held], self._time)
+        for day in halves[:1]:
+            if (key := self._keys[day]) not in self._are_days:
+                self._are_days[key] = time_columns.are_days(self._read(day, batch[day], held[day]))
+            halves = halves if self._are_days[key] else []
+        return {*time, *halves}, halves
+
+    def _read(self, at: int, column: pa.Array, content: Content, is_timed: bool = True) -> pa.Array:
+        """Times and words. Numbers are left, to be read together."""
         name, key, kind = self._names[at], self._keys[at], content.kind
-        if content.note:
-            self.findings.note(f"column {name}", f"The column {name!r} {content.note}")
-        if content.pattern and column.type == _STRING:
-            column = cells.trimmed(column, self._no_reading)
-            column = pc.replace_substring_regex(column, content.pattern, r"\1")
-        if not content.is_text or kind == NUMBER:
-            is_count = key == self._time and column.type == _STRING
-            return _long_counts(cells.trimmed(column, self._no_reading)) if is_count else column
+        is_text = column.type == _STRING or (kind in TIMES and pa.types.is_integer(column.type))
+        if not is_text or (kind == NUMBER and key != self._time):
+            return column
+        text = cells.trimmed(column.cast(_STRING), self._no_reading)
         try:
-            if kind in TIMES:
-                text = cells.trimmed(column.cast(_STRING), self._no_reading)
-                return self._moments(key, text, content)
-            if kind in (WORDS, UNKNOWN_TIME):
-                self._check_words(name, cells.trimmed(column, self._no_reading), kind)
+            if kind in cells.READINGS:
+                return _long_counts(text) if kind == NUMBER else self._moments(key, text, content)
+            if kind == UNKNOWN_TIME and not is_timed:
+                cause = "looks like a time, in a spelling that is not known. Give --time-format"
+                Ambiguous.at_first(text.is_valid(), text, f"{cause}; or, for text, --categories")
+            if kind == WORDS:
+                self._check_words(name, text)
         except BadCell as bad:
             bad.column = name
             raise
-        if self.delimiter == TYPED:
-            return column
         return cells.trimmed(column, self._no_text) if kind else pa.nulls(len(column))
 
     def _moments(self, key: str, column: pa.Array, content: Content) -> pa.Array:
@@ -170,7 +186,7 @@ class TextReader:
             return moments
         if content.kind != DATE:
             spans = times.to_durations(column)
-            return spans if content.kind == DURATION else spans.view(pa.time64("us"))
+            return spans if content.kind == cells.DURATION else spans.view(pa.time64("us"))
         with contextlib.suppress(Ambiguous):
             return times.to_dates(column, self._orders.get(key, self.options.date_order))
         ahead = (
@@ -201,13 +217,9 @@ class TextReader:
             raise BadCell(bad.row % n, str(bad), self._names[places[bad.row // n]]) from None
         yield from (numbers.slice(start, n) for start in range(0, len(numbers), n))
 
-    def _check_words(self, name: str, column: pa.Array, kind: str) -> None:
-        """Numbers and times would each become a category."""
-        if kind == UNKNOWN_TIME and not self._has_rows:
-            cause = "looks like a time, in a spelling that is not known"
-            remedy = "Give --time-format; or, if the column is text, --categories"
-            Ambiguous.at_first(column.is_valid(), column, f"{cause}. {remedy}")
-        if contents.content_of(column).kind == NUMBER:
+    def _check_words(self, name: str, column: pa.Array) -> None:
+        """Numbers would each become a category."""
+        if cells.content_of(column).kind == NUMBER:
             self._strays[name] += len(column) == 1
             is_number = pc.match_substring_regex(column, r"(?i)\d|^(true|false|.?inf)")
             cause = "is a number, after rows that held only words"

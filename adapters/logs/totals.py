@@ -1,81 +1,86 @@
-"""Finding a spreadsheet's row of totals or means by its arithmetic, whatever it is labelled."""
+"""Leaving out the row of totals or means with which a table of any format may end."""
 
-import math
-from collections import defaultdict
+import contextlib
+import re
+from collections import deque
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from .block import Block
-from .cells import DATE, NUMBER, WORDS, kind
-from .delimited import SUMMARY
+from streamlwr.inputs.frames import numbers_of
+
+from . import cells
+from .findings import Findings
 from .names import fold
-from .text import TextReader
 
 LAST_ROWS = 6  # Extremes and the like may follow.
-FEWEST_TERMS = 3
+FEWEST_TERMS = 5  # Of a sum that has no label. With fewer it could be chance.
 ROUNDING = 1e-3
-ODD_STARTS = {(NUMBER, WORDS), (DATE, WORDS), (DATE, None)}  # Of the readings, and of the row
+_SCALES = 10.0 ** np.arange(1, 16)  # A mean is rounded to some number of decimals.
+SUMMARY = re.compile(
+    r"((grand|sub|daily|monthly)[- ]?)?(totals?|sum|summe|gesamt|somme|suma|totaal|totale|合计"
+    r"|mean|average|avg|mittelwert|moyenne|median|min(imum)?|max(imum)?|count|st(d|dev|d dev))\b",
+    re.IGNORECASE,
+)
 
-Sums = dict[str, np.ndarray]  # By column: its sum, and how many values that has
+
+def without_totals(
+    file: str, tables: Iterator[pa.Table], target: str, findings: Findings
+) -> Iterator[pa.Table]:
+    """A whole file's tables. Each waits until it is known not to hold one of the last rows."""
+    held: deque[pa.Table] = deque()
+    sums = 0.0, 0, 0.0
+    for table in tables:
+        held.append(table)
+        while sum(map(len, held)) - len(held[0]) >= LAST_ROWS:
+            sums = _added(sums, _values(held[0], target))
+            yield held.popleft()
+    first = next((table.slice(0, 1) for table in held if len(table)), None)
+    while held:
+        start, table = sum(map(len, held)) - LAST_ROWS, held.popleft()
+        y = _values(table, target)
+        for at in range(max(start, 0), len(table)):
+            if _sums_up(row := table.slice(at, 1), first, y[at], *_added(sums, y[:at])):
+                shown = ",".join(str(cell[0]) for cell in row.columns if not cell.null_count)
+                cause = f"its end, from {shown!r:.80}, which sums up the rows above it"
+                findings.problems.append(f"left out of {file}: {cause}")
+                yield table.slice(0, at)
+                return
+        sums = _added(sums, y)
+        yield table
 
 
-def without_totals(file: str, blocks: Iterator[Block], text: TextReader) -> Iterator[pa.Table]:
-    """A whole file's tables. Each waits for the next, since only the last can end in a total."""
-    table = None
-    earlier: Sums = defaultdict(lambda: np.zeros(2))
-    for block in blocks:
-        if block.lines or table is None:
-            if table is not None:
-                yield table
-                for name, values in _numbers(table).items():
-                    earlier[name] += _sum(values)
-            [table], last = text.tables(file, block), block
-    if table is None:
-        return
-    numbers, target = _numbers(table), fold(text.roles.target or "")
-    for at in range(len(table))[-LAST_ROWS:] if target in numbers else ():
-        if _sums_up(last, at, numbers, earlier, target):
-            row = last.delimiter.join(column[at].as_py() or "" for column in last.cells.columns)
-            text.findings.problems.append(
-                f"left out of {file}: its end, from {row!r:.80}, which sums up the rows above it"
-            )
-            table = table.slice(0, at)
-            break
-    yield table
+def _values(table: pa.Table, target: str) -> Any:
+    for name, column in zip(table.column_names, table.columns):
+        if fold(name) == fold(target):
+            with contextlib.suppress(TypeError, ValueError):  # Which is reported in its turn
+                return numbers_of(column, name)
+    return np.full(len(table), np.nan)
 
 
 @np.errstate(all="ignore")
-def _sums_up(block: Block, at: int, numbers: Sums, earlier: Sums, target: str) -> bool:
-    """With a label, the target's sum or mean shows it. Without, every number must be a sum."""
+def _added(sums: Any, y: Any) -> Any:
+    """The targets' sum, how many they are, and the largest size among them."""
+    total, count, largest = sums
+    known = y[np.isfinite(y)]
+    return total + known.sum(), count + len(known), abs(known).max(initial=largest)
 
-    def is_sum(name: str) -> bool:
-        total, _ = earlier[name] + _sum(numbers[name][:at])
-        return math.isclose(numbers[name][at], total, rel_tol=ROUNDING)
 
-    y, above = numbers[target][at], numbers[target][:at]
-    total, count = earlier[target] + _sum(above)
-    is_total = is_sum(target) and not (abs(y) <= abs(above)).any() and y != 0
-    means = [float(f"{total / count:.{digits}f}") for digits in range(1, 10)]
-    is_mean = (y in means or math.isclose(y, total / count)) and y not in above[-1:]
-    if count < FEWEST_TERMS or not (is_total or is_mean):
+@np.errstate(all="ignore")
+def _sums_up(
+    row: pa.Table, first: pa.Table, y: float, total: Any, count: int, largest: float
+) -> bool:
+    """Whether the target is their sum or mean, in a row that is unlike the first reading."""
+    is_sum = abs(y) > largest and abs(y - total) <= ROUNDING * abs(total)
+    is_mean = any(abs(y - np.rint(total * _SCALES / count) / _SCALES) < 1e-9 * largest)
+    if count < 2 or not (is_sum or (is_mean and abs(y) < largest)):
         return False
-    columns = [column[: at + 1].fill_null("").to_pylist() for column in block.cells.columns]
-    usual, start = kind(columns[0][0]), kind(columns[0][at])
-    is_named_so = any(SUMMARY.match(cells[at]) and cells[at] not in cells[:at] for cells in columns)
-    if is_named_so or (usual, start) in ODD_STARTS:
-        return True
-    known = [name for name, values in numbers.items() if not np.isnan(values[at])]
-    could_be = start in (WORDS, None) or (start == NUMBER and len(known) > 1)
-    return is_total and could_be and all(map(is_sum, known))
-
-
-def _numbers(table: pa.Table) -> dict[str, np.ndarray]:
-    columns = zip(table.column_names, table.columns)
-    return {fold(name): c.to_numpy() for name, c in columns if c.type == pa.float64()}
-
-
-@np.errstate(all="ignore")  # Infinite values are reported elsewhere.
-def _sum(values: np.ndarray) -> np.ndarray:
-    return np.array([np.nansum(values), np.count_nonzero(values == values)])
+    for usual, cell in zip(first.columns, row.columns):
+        if cell.type == usual.type == pa.string() and cell != usual:
+            was, now = (column[0].as_py() or "" for column in (usual, cell))
+            if SUMMARY.match(now) or (cells.kind(was) in cells.READINGS and now.isalpha()):
+                return True
+    dates = [cell.null_count == 0 for cell in row.columns if pa.types.is_temporal(cell.type)]
+    return not any(dates) and bool(dates or (is_sum and count >= FEWEST_TERMS))

@@ -157,12 +157,12 @@ class JobReader(RowReader):
         super()._check_all_were_seen()
         self.roles = roles
 
-    def _lone_time(self, schema: pa.Schema, taken: tuple[str | None, ...]) -> str | None:
+    def _lone_time(self, table: pa.Table, taken: tuple[str | None, ...]) -> str | None:
         if self.job.time == NO_CLOCK or self._need.has_job:
             # It is no clock, but is still shown in the output, and is no feature.
-            stamps = [field.name for field in schema if pa.types.is_timestamp(field.type)]
+            stamps = [field.name for field in table.schema if pa.types.is_timestamp(field.type)]
             return stamps[0] if len(stamps) == 1 and stamps[0] not in taken else None
-        return super()._lone_time(schema, taken)
+        return super()._lone_time(table, taken)
 
     def _rows(self, file: str, table: pa.Table, start: int) -> tuple[pa.Table, dict[str, Any]]:
         self.file = file
