@@ -57,6 +57,14 @@ def test_a_code_is_missing_in_a_column_of_any_type(values):
     assert pd.isna(first) and float(second) == 1
 
 
+@pytest.mark.parametrize("index", [None, pd.date_range("2024-03-01", periods=2)])
+def test_a_total_that_spoils_a_frames_index_is_named(index):
+    frame = pd.DataFrame({"y": [1.0, 2.0]}, index)
+    frame.loc["Total"] = frame.sum()
+    with pytest.raises(ValueError, match="mixes types, as a row of totals"):
+        reader_of(frame)
+
+
 def test_parquet_checksums_are_heeded(tmp_path):
     table = pa.table({"y": np.arange(1.0, 1000)})
     options = {"compression": "none", "use_dictionary": False, "write_page_checksum": True}

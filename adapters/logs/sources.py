@@ -39,7 +39,7 @@ class Log:
         if isinstance(source, pa.RecordBatchFileReader):
             source = source.read_all()
         elif hasattr(source, "__arrow_c_stream__") and not isinstance(source, pa.RecordBatchReader):
-            source = pa.table(source)  # A pandas or polars frame too
+            source = _as_table(source)
         in_memory = isinstance(source, pa.Table | pa.RecordBatchReader)
         given = (
             [] if in_memory else [source] if isinstance(source, str | os.PathLike) else [*source]
@@ -147,3 +147,11 @@ class Log:
         if self.on_idle:
             self.on_idle()
         return self.is_wanted and not STOP.is_set()
+
+
+def _as_table(frame: Any) -> pa.Table:
+    try:
+        return pa.table(frame)
+    except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
+        cause = "a column or the index of the frame mixes types, as a row of totals makes it do"
+        raise ValueError(f"{cause}: {'. '.join(map(str, error.args))}") from None
