@@ -35,8 +35,9 @@ WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 _GAP, _PART = "(?:[-/_ ]|[.,年月] ?)", rf"(?:(?:[12]\d|3[01]|0?[1-9])(?:st|nd|rd|th)?|{MONTH})"
 _DAY = rf"(?P<day>\d{{4}}{_GAP}{_PART}{_GAP}\d\d?|(?:\d\d|{_PART}){_GAP}{_PART}{_GAP}(?:\d\d)?\d\d)"
 _HOUR, _HALF = r"(?P<hour>[01]?\d|2[0-4])", "(?:[ \xa0\u202f]?(?P<half>[ap])\\.?m\\.?)?"
-_MINUTE, _SECOND = r"(?P<minute>[0-5]?\d)", r"(?P<second>[:.][0-5]\d|:\d|:60)"
-_REST = rf"{_MINUTE}(?:{_SECOND}(?:[.,:](?P<fraction>\d{{1,6}})\d*)?)?{_HALF}"
+_MINUTE, _SECOND = r"(?P<minute>[0-5]\d)", r"(?P<second>[0-5]\d|60)"
+_FRACTION = r"(?P<fraction>\d{1,6})\d*"
+_REST = f"{_MINUTE}(?:[:.]{_SECOND}(?:[.,:]{_FRACTION})?)?{_HALF}"
 _ZONE = f" ?(?P<zone>(?:{'|'.join(ZONES)})(?:[-+](?:0?[0-9]|1[0-4]):?(?:00|30|45)?)?)(?: utc)?"
 _UNTIL = r"(?:(?:/| ?[-–]+ ?| to )(?:p[\dt]|\d+[-/.]\w+[-/.]\d|\d\d?[:.]\d\d).*)?"  # Of a period
 
@@ -44,14 +45,20 @@ _UNTIL = r"(?:(?:/| ?[-–]+ ?| to )(?:p[\dt]|\d+[-/.]\w+[-/.]\d|\d\d?[:.]\d\d).
 *DATES, PACKED, CLOCK = (
     re.compile(f"^{pattern}$", re.IGNORECASE | re.ASCII)
     for pattern in (
-        rf"{_DAY} {_HOUR}:{_MINUTE}-\d\d?:\d\d",  # A period, since a zone would follow seconds
+        # 2023-05-14 08:00-09:00, which is a period, since a zone would follow seconds
+        rf"{WEEKDAY}{_DAY},? +{_HOUR}:{_MINUTE}-\d\d?:\d\d",
+        # Sun, 14 May 2023 8:00:00.25 PM +0200
         f"{WEEKDAY}{_DAY}[.日]?(?:(?:,? +| - | at |[t_,-]){_HOUR}[:.h]{_REST}{_ZONE})?{_UNTIL}",
-        f"{_DAY}[t _]{_HOUR}(?:[-_]{_MINUTE}(?:[-_](?P<second>[0-5][0-9]))?)?{_HALF}",
+        # 2023-05-14_20-00-00, or an hour alone
+        f"{_DAY}[t _]{_HOUR}(?:[-_]{_MINUTE}(?:[-_]{_SECOND})?)?{_HALF}",
+        # 14MAY2023:20:00
         rf"(?P<day>\d\d?[-/]?{MONTH}[-/]?\d\d(?:\d\d)?)(?::{_HOUR}:{_REST}{_ZONE})?",
+        # Sun May 14 20:00:00 2023
         rf"{WEEKDAY}(?P<day>{MONTH} +\d\d?) {_HOUR}:{_REST}{_ZONE}(?P<year> \d{{4}})",
-        r"(?P<day>(?:19|20)\d\d(?:-\d\d$|(?:0[1-9]|1[0-2])[0-3]\d))"
-        r"(?:[t _-]?(?P<hour>[01]\d|2[0-4])"
-        rf"(?::?(?P<minute>[0-5]\d)(?::?(?P<second>\d\d)\.?(?P<fraction>\d{{0,6}})\d*)?)?{_ZONE})?",
+        # 202305142000, or 2023-05
+        r"(?P<day>(?:19|20)\d\d(?:-\d\d$|(?:0[1-9]|1[0-2])[0-3]\d))(?:[t _-]?"
+        rf"(?P<hour>[01]\d|2[0-4])(?::?{_MINUTE}(?::?{_SECOND}(?:\.?{_FRACTION})?)?)?{_ZONE})?",
+        # 20:00, or 2 days 20:00:00
         rf"(?:(?P<days>\d{{1,5}}) days?,? )?(?P<hour>\d{{1,5}})[:.]{_REST}{_UNTIL}{_ZONE}",
     )
 )
@@ -154,7 +161,7 @@ def _midnights(days: pa.Array, formats: Iterable[str]) -> pa.Array:
 def _clocks(parts: dict[str, pa.Array]) -> pa.Array:
     """The time since midnight, in UTC."""
 
-    def each(name: str, read: Any = lambda text: int(text.lstrip(":.") or 0)) -> Any:
+    def each(name: str, read: Any = lambda text: int(text or 0)) -> Any:
         if name not in parts:
             return 0
         coded = parts[name].dictionary_encode("encode")
