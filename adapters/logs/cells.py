@@ -31,7 +31,7 @@ _LIKE_A_TIME = re.compile(
     rf".*((?<!\d)(19|20)\d\d(?!\d)|\d/\d+/\d|\b{times.MONTH}\b|^\d\d?[-./]\d\d?\.? )"
     r"|(\w+,? )?\d\d?\W+(de )?[^\W\d]{3,}\W+(de )?(19|20)\d\d$"  # A month in another language
     rf"|\d\d?\W+{times.MONTH}$|\d{{4}}-?W\d\d-?\d$"  # A day without its year, or by its week
-    r"|\d{4}-\d\d-\d\d(Z|[ T]\d|\+\d)"
+    r"|\d+[-/.]\d\d?[-/.]\d+(Z|[ T+]\d)"  # A day, and some clock
 )
 _LIKE_A_VALUE = re.compile(rf"(?i)(\W*|{times.MONTH}\W+)\d")
 _PERIOD = re.compile(r"(?i)(\d\d?):[\d: apm]+(?:[-–/]|to) ?(\d\d?):")
