@@ -1,5 +1,8 @@
 """Compiling ahead of time: `python -m streamlwr.compile`."""
 
+import subprocess
+import sys
+
 from .bayes.priors import NormalGamma
 from .kdtree.capacity import EMPTY_TREE, fold_excess
 from .models.basis import BasisRegression
@@ -9,16 +12,23 @@ from .models.monitor.shifts import compile_scan
 
 def compile_all() -> None:
     """Compile and cache all that any model will need, so that no later run has to wait."""
-    models = BayesianLWR(), BayesianLWR(bandwidth=1.0), BasisRegression(_line, NormalGamma())
-    for model in models:
-        model.learn_one({"x": 0.0}, 0.0)
-        model.posterior({"x": 0.0})
+    # The default model takes longest, so a second process does the rest meanwhile.
+    command = "from streamlwr.compile import _compile_rest; _compile_rest()"
+    with subprocess.Popen([sys.executable, "-P", "-c", command]):
+        _use(BayesianLWR())
+    _compile_rest()
+
+
+def _compile_rest() -> None:
+    _use(BayesianLWR(bandwidth=1.0))
+    _use(BasisRegression(lambda x: [1.0, x["x"]], NormalGamma()))
     fold_excess(EMPTY_TREE)
     compile_scan()
 
 
-def _line(x: dict[str, float]) -> list[float]:
-    return [1.0, x["x"]]
+def _use(model: BayesianLWR | BasisRegression) -> None:
+    model.learn_one({"x": 0.0}, 0.0)
+    model.posterior({"x": 0.0})
 
 
 if __name__ == "__main__":

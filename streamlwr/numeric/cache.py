@@ -5,6 +5,7 @@ fails on a cut file, and passes over a folder that it cannot write in.
 """
 
 import contextlib
+import gc
 import hashlib
 import logging
 import os
@@ -22,6 +23,7 @@ from numba.core import caching, compiler, serialize
 from numba.misc.appdirs import user_cache_dir
 
 _PACKAGE = Path(__file__).parents[1]
+_COLLECTION_OBJECTS = 500_000
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
@@ -41,8 +43,8 @@ class DiskCache(caching.NullCache):  # type: ignore[misc]
         return compiler.CompileResult._rebuild(alone, *pickle.loads(payload))
 
     def _build(self, signature: Any, name: str) -> bytes:
-        logging.getLogger("streamlwr").info("Compiling, once per install: a minute or two.")
-        self._builder.compile(signature)
+        logging.getLogger("streamlwr").info("Compiling, once per install: about a minute.")
+        _compile(self._builder, signature)
         result = self._builder.overloads[signature]
         payload: bytes = serialize.dumps(result._reduce())
         if not result.library.has_dynamic_globals:  # Which are addresses in this process
@@ -54,6 +56,24 @@ class DiskCache(caching.NullCache):  # type: ignore[misc]
         target = codegen.magic_tuple(), numba.config.BOUNDSCHECK, int(numba.config.OPT)
         key = repr((tools, target, str(signature), fingerprint(self._builder)))
         return f"{self._builder.__name__}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.nbc"
+
+
+def _compile(dispatcher: Any, signature: Any) -> None:
+    """Compile, without the 40% of the time that CPython's upkeep would take.
+
+    It maps and unmaps a block of its stack whenever calls cross from one to the next, as the
+    compiler's do all the time. Asking for a frame of just over a power of two gets one block with
+    as much again to spare. It would also search the compiler's many objects for cycles too often.
+    """
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_COLLECTION_OBJECTS)
+    try:
+        dispatcher.compile(signature)
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+_compile.__code__ = _compile.__code__.replace(co_stacksize=2**17)
 
 
 def _read(name: str) -> bytes | None:
