@@ -134,3 +134,14 @@ def test_bad_questions_are_named():
     ):
         with pytest.raises(ValueError, match=named):
             ask()
+
+
+@pytest.mark.parametrize("first", [(0.05, 0.37, 0.94, 0.28), (0.42, 0.52, 0.37, 0.0, 1.0)])
+def test_a_search_leaves_a_local_minimum_once_it_is_settled(rng, first):
+    """Forrester's function has a minimum of -1 at 0.14, and of -6 at 0.76."""
+    model, heights = BayesianLWR(), []
+    for trial in range(40):
+        x = {"a": first[trial]} if trial < len(first) else model.suggest({"a": (0, 1)}, "min", rng)
+        heights.append((6 * x["a"] - 2) ** 2 * np.sin(12 * x["a"] - 4))
+        model.learn_one(x, heights[-1] + rng.normal(0, 0.04))
+    assert min(heights) < -5.9

@@ -4,6 +4,7 @@ import datetime as dt
 import pickle
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from helpers import fitted, frame, lagged, predicted, prequential, ripple, rmse, row, wandering
 
@@ -184,3 +185,12 @@ def test_a_response_names_what_it_lacks(rng):
         fitted(X, y).response("a")
     with pytest.raises(ValueError, match="no response to 'z'"):
         fitted(X, y, t=np.arange(200)).response("z")
+
+
+def test_a_long_dead_time_is_found_among_many_inputs(rng):
+    X = np.column_stack([wandering(rng, 6000, 0.99) for _ in range(16)])
+    y = X[:, 1] + 2 * lagged(X[:, 0], 120, 1) + rng.normal(0, 0.05 * X.std(), 6000)
+    model = BayesianLWR()
+    model.learn_many(pa.table({f"x{c}": X[:, c] for c in range(16)}), y, t=np.arange(6000))
+    response = model.response("x0")
+    assert response.gain == pytest.approx(2, abs=0.4) and 50 < response.dead_time < 160

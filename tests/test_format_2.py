@@ -16,9 +16,11 @@ ANSWERS = json.loads((FIXTURES / "answers.json").read_text())
 X = {"a": 0.5, "mode": "on", "spare": 0.0}
 
 
-@pytest.mark.parametrize("name", ["self-tuning", "folded", "timed", "textbook"])
+@pytest.mark.parametrize(
+    "name", ["self-tuning", "folded", "timed", "textbook", "earlier-parts/timed"]
+)
 def test_a_model_keeps_its_rows_and_what_it_knew(name):
-    model, facts = BayesianLWR.load(FIXTURES / f"{name}.arrow"), ANSWERS[name]
+    model, facts = BayesianLWR.load(FIXTURES / f"{name}.arrow"), ANSWERS[Path(name).name]
     assert (model.n_learned, model.n_distrusted) == (facts["learned"], facts["distrusted"])
     assert model.predict_one(X) == pytest.approx(4, abs=0.1)
     assert 0.05 < model.predict_dist_one(X).sigma < 0.2
@@ -30,8 +32,9 @@ def test_the_textbook_and_basis_models_answer_as_they_did(name, kind):
     assert (future.mu, future.sigma) == pytest.approx((ANSWERS[name]["mu"], ANSWERS[name]["sigma"]))
 
 
-def test_a_monitor_goes_on_watching():
-    monitor = Monitor.load(FIXTURES / "monitor.arrow")
+@pytest.mark.parametrize("name", ["monitor", "earlier-parts/monitor"])
+def test_a_monitor_goes_on_watching(name):
+    monitor = Monitor.load(FIXTURES / f"{name}.arrow")
     for _ in range(30):
         monitor.learn_one(X, 4.5)
     assert len(monitor.events) == 1

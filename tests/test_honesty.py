@@ -58,14 +58,41 @@ def test_everything_widens_in_a_gap_and_support_goes(rng, n):
     assert gap.noise.quantile(0.5) == pytest.approx(0.05, rel=0.4)
 
 
-NARROW = pytest.mark.xfail(strict=True, reason="Slopes rest on too few of so many rows.")
-
-
-@pytest.mark.parametrize("n", [300, pytest.param(20_000, marks=NARROW)])
+@pytest.mark.parametrize("n", [300, 20_000])
 def test_an_optimum_among_the_rows_is_nearly_certain(rng, n):
     x = rng.random(n) + 2 * rng.integers(0, 2, n)
     model = fitted(x, np.sin(4 * x) + rng.normal(0, 0.05, n), degree=2)
     assert model.posterior({"a": 0.4}).prob_optimum({"a": (0.2, 0.6)}, "max", seed=0) > 0.9
+
+
+@pytest.mark.parametrize(("n", "noise"), [(1000, 0.3), (3000, 0.3), (20_000, 1.0)])
+def test_slopes_are_covered_where_noise_hides_the_curvature(rng, n, noise):
+    covered = []
+    for _ in range(3):
+        X, Q = rng.random((n, 2)), rng.random((150, 2))
+        model = fitted(X, ripple(X) + rng.normal(0, noise, n))
+        slopes = (ripple(Q + 1e-6 * np.eye(2)[0]) - ripple(Q)) / 1e-6
+        beliefs = (model.posterior(row(query)).gradient["a"] for query in Q)
+        covered += [slope in belief.interval(0.9) for slope, belief in zip(slopes, beliefs)]
+    assert 0.8 < np.mean(covered) < 0.99
+
+
+def test_the_median_holds_under_skewed_noise(rng):
+    x, noise = rng.random(6000), rng.lognormal(size=6000)
+    model = fitted(x, x + noise)
+    medians = [model.predict_dist_one({"a": a}).quantile(0.5) - a for a in rng.random(100)]
+    assert np.mean(noise < np.mean(medians)) == pytest.approx(0.5, abs=0.07)
+
+
+@pytest.mark.parametrize("a", [0.1, 0.9, 1.5, 40.0])
+def test_with_one_bound_the_mean_is_that_of_the_draws(rng, a):
+    x = rng.random(2000)
+    model = fitted(x, np.maximum(10 * (0.5 - x) + rng.normal(size=2000), 0))
+    future = model.predict_dist_one({"a": a})
+    assert future.mu < 10 and future.low == 0 and future.mu == model.predict_one({"a": a})
+    assert future.sample(200_000, seed=0).mean() == pytest.approx(
+        future.mu, abs=0.01 * future.sigma
+    )
 
 
 def test_what_was_never_tried_is_unknown(rng):

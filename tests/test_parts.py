@@ -5,10 +5,11 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from helpers import fitted, lagged, ripple, row, wandering
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 from streamlwr import Predictive
-from streamlwr.bayes.predictive import KNOTS, LEVELS
+from streamlwr.bayes.predictive import KNOT_MEANS, KNOTS, LEVELS
+from streamlwr.kdtree.moments import summarise
 from streamlwr.local.adaptive import (
     bounds,
     calibration,
@@ -60,7 +61,7 @@ def test_the_remainder_is_a_gaussian_process(rng, n):
     model, X, y, query = examined(rng, n)
     scratch = model._engine.scratch
     process, unit, k = scratch.process, scratch.spreads[0], scratch.process.result["rows"][0]
-    points, result = process.points[1:, :k].T, process.result[0]
+    points, result = process.points[1:3, :k].T, process.result[0]
     offsets = points / process.stretch[1:]
     rows = np.abs(X[:, None] - query - offsets).sum(axis=-1).argmin(axis=0)
     residuals = y[rows] - process.trend[0] - offsets @ process.trend[1:]
@@ -81,7 +82,7 @@ def test_the_remainder_is_a_gaussian_process(rng, n):
         process.trend[0] + steps @ process.trend[1:] + prior(steps, offsets) @ inverse @ residuals
     )
     variance = prior(steps, steps) - prior(steps, offsets) @ inverse @ prior(offsets, steps)
-    assert k == n if n == 40 else 27 <= k < 80
+    assert k == n if n == 40 else remainder.FEWEST_ROWS <= k < remainder.MOST_ROWS
     assert result["value"] == pytest.approx(means[0], abs=1e-6)
     assert result["variance"] == pytest.approx(
         unit**2 * result["inflation"] * variance[0, 0], rel=1e-4
@@ -93,7 +94,7 @@ def test_the_hyperparameters_follow_the_marginal_likelihood(rng):
     process = plain(examined(rng, 3000)[0]._engine.scratch.process)
     k, work = process.result[0].rows, hyperparameters.new_scoring(3)
     process.result[0].inflation = 1.0
-    points = process.points[1:, :k].T.copy()
+    points = process.points[1:3, :k].T.copy()
 
     def likelihood(logs):
         cov = covariance(process, points, points, logs) + noise_of(process, k, 1.0, logs)
@@ -126,24 +127,32 @@ def test_each_scale_is_the_prior_of_the_next(rng):
         )
 
 
-INEXACT = pytest.mark.xfail(strict=True, reason="The metric's gradient is only approximate.")
+def test_the_metrics_gradient_is_that_of_a_local_fit(rng):
+    """With the coarser fit held, and the kernel's width moving so as to keep its mass."""
+    X, metric, coarser = rng.normal(size=(150, 2)), np.array([0, 1.0, 3.0]), [0.3, 0.5, -0.2]
+    y, scale, mass, radius = np.sin(X @ [2, 1]), scales.SCALES - 1, 16.0, 0.7
 
+    def kernel(metric):
+        excess = (distances := X**2 @ metric[1:]) - distances.min()
+        width = optimize.brentq(lambda h: np.maximum(1 - excess / h, 0).sum() - mass, 1e-6, 1e3)
+        return excess, width, np.maximum(1 - excess / width, 0)
 
-@pytest.mark.parametrize("correlation", [0.7, pytest.param(0.8, marks=INEXACT)])
-def test_the_metrics_gradient_points_the_way_that_differences_do(rng, correlation):
-    model, agreement = examined(rng, 3000)[0], []
-    engine, local = model._engine, range(scales.FIRST_LOCAL + 1, scales.SCALES)
-    shares = [tuning.share_of_gradient(engine.state.tuning, scale) for scale in local]
-    for query in rng.random((60, 2)):
-        values = []
-        for factor in (np.exp(1e-4), np.exp(-1e-4)):
-            engine.tree.metric[1] *= factor
-            engine.scratch.base["valid"] = False
-            model.predict_one(row(query))
-            engine.tree.metric[1] /= factor
-            values.append(engine.scratch.values[local] @ shares)
-        agreement.append((engine.scratch.fits.metric_gradient[1], (values[0] - values[1]) / 2e-4))
-    assert np.corrcoef(np.transpose(agreement))[0, 1] > correlation
+    def fit(metric):
+        fits, (excess, width, weights) = scales.new_fits(3, np.zeros((0, 2), int)), kernel(metric)
+        n = np.count_nonzero(inside := weights > 0)
+        fits.block[:, :n] = np.column_stack([y, X])[inside].T
+        fits.found.distance[:n], fits.found.weight[:n] = excess[inside], 1.0
+        fits.coefficients[scale - 1], fits.radius[scale] = coarser, radius
+        summarise(fits.moments, scale, fits.block, weights[inside], n)
+        scales.set_prior(fits, scale, metric, 2.0)
+        fits.precision[scale, 0] = 0.0
+        scales.condition(fits, scale, np.zeros(3), 3)
+        tuning.add_metric_gradient(fits, scale, n, 3, width, metric, 1.0)
+        return fits
+
+    for c, step in enumerate(np.exp(1e-5 * np.eye(3))[1:], 1):
+        up, down = (fit(m).coefficients[scale, 0] for m in (metric * step, metric / step))
+        assert fit(metric).metric_gradient[c] == pytest.approx((up - down) / 2e-5, rel=0.05)
 
 
 def test_unknown_features_are_filled_by_regression(rng):
@@ -197,24 +206,21 @@ def test_the_linear_model_is_generalised_ridge_regression(rng, monkeypatch, pers
     assert model.coefficients[linear.RESPONSE, :2] == pytest.approx(expected, abs=2e-3)
 
 
-def test_a_network_descends_the_gradient_of_its_loss(rng):
-    net, batch = network.new_network(5), rng.normal(size=(network.BATCH, 5))
-    net.weights[network.CURRENT, network.SKIP] = rng.normal(0, 0.1, 5)
-    net.outputs[network.CURRENT] = rng.normal(0, 0.1, network.UNITS)
-    targets = rng.normal(0, 0.5, len(batch))
+def test_a_network_has_the_gradient_of_its_loss(rng):
+    weights = network.new_network(network.UNITS)[network.CURRENT].astype(float)
+    weights[network.SKIP :] = rng.normal(0, 0.05, (2, network.UNITS))
+    batch, gradient = rng.normal(size=(network.BATCH, network.UNITS)), np.zeros(weights.size)
+    targets = rng.normal(0, 1.5, len(batch))
 
-    def flat(kind):
-        return np.append(net.weights[kind], net.outputs[kind])
-
-    def loss(both):
-        weights, outputs = both[: -network.UNITS].reshape(-1, 5), both[-network.UNITS :]
-        sums = batch @ weights[: network.UNITS].T
+    def loss(flat):
+        *units, skip, outputs = flat.reshape(weights.shape)
+        sums = batch @ np.transpose(units)
         hidden = (sums + np.sqrt(sums**2 + 0.25)) / 2
-        return ((hidden @ outputs + batch @ weights[network.SKIP] - targets) ** 2).sum() / 2
+        return special.huber(network.HUBER, hidden @ outputs + batch @ skip - targets).sum()
 
-    expected = optimize.approx_fprime(flat(network.CURRENT), loss)
-    network.descend(net, batch, targets, 5, np.zeros((len(batch), 20)), np.zeros(16), 1, 100)
-    assert flat(network.MOMENTUM) / network.MOMENTUM_RATE == pytest.approx(expected, abs=1e-4)
+    pulls = np.zeros((len(batch), network.UNITS + 1))
+    network.set_gradient(weights, batch, targets, pulls, gradient)
+    assert gradient == pytest.approx(optimize.approx_fprime(weights.ravel(), loss), abs=1e-4)
 
 
 def test_drift_over_long_gaps_is_that_of_a_random_walk(rng):
@@ -229,20 +235,19 @@ def test_calibration_finds_the_quantiles_of_skewed_errors(rng):
     state, covariates = calibration.new_calibrations(1).view(np.recarray)[0], np.zeros(7)
     levels = []
     for error in rng.exponential(size=6000) - 1:
-        calibration.add_knots(state, 1.0, knots := np.zeros(7))
         state.seen += 1
-        calibration.calibrate(state, covariates, knots, error / np.exp(state.offset), 1.0, True)
-        levels.append(1 + np.exp(state.offset) * knots[[1, 5]])
-    assert stats.expon.cdf(levels[3000:]).mean(axis=0) == pytest.approx([0.05, 0.95], abs=0.03)
+        z, knots = error / np.exp(state.offset), state.knots.copy()
+        calibration.calibrate(state, covariates, knots, z, 1.0, True, np.zeros(len(KNOTS)))
+        levels.append(1 + np.exp(state.offset) * knots)
+    assert stats.expon.cdf(levels[3000:]).mean(axis=0) == pytest.approx(LEVELS, abs=0.03)
 
 
 @pytest.mark.parametrize(
     ("low", "high"), [(-np.inf, np.inf), (0.0, np.inf), (-1.0, 2.5), (-9.0, -2.0)]
 )
 def test_a_forecasts_methods_agree(low, high):
-    state = calibration.new_calibrations(1).view(np.recarray)[0]
-    state.skew = 0.4
-    calibration.add_knots(state, 1.0, knots := np.zeros(len(KNOTS)))
+    knots = np.array([-1.5, -1.1, -0.7, -0.2, 0.5, 2.2, 3.7])
+    knots -= knots @ KNOT_MEANS
     mu = bounds.censored_mean(0.5, 2.0, knots, low, high)
     future = Predictive(mu, 2.0, 0.5, low, high, tuple(knots))
     draws = future.sample(400_000, seed=0)

@@ -1,9 +1,9 @@
 """A binary min-heap in two arrays. The caller keeps its size."""
 
-from ..numeric.jit import Floats, Ints, compiled
+from ..numeric.jit import Floats, Ints, inlined
 
 
-@compiled
+@inlined
 def push(keys: Floats, items: Ints, size: int, key: float, item: int) -> int:
     at = size
     while at > 0 and keys[(at - 1) // 2] > key:
@@ -14,7 +14,7 @@ def push(keys: Floats, items: Ints, size: int, key: float, item: int) -> int:
     return size + 1
 
 
-@compiled
+@inlined
 def pop(keys: Floats, items: Ints, size: int) -> int:
     """Remove the entry at position 0."""
     size -= 1

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..numeric.jit import Floats, Records, compiled
+from ..numeric.jit import Floats, Records, compiled, merged
 from .build import MAX_REBUILT_ROWS, MIN_LEAF_ROWS, rebuild
 from .clock import bears_out, decay, move_to, stamp_of_row
 from .moments import Moments, absorb
@@ -78,7 +78,7 @@ def make_cell(tree: Tree, node: int, as_point: bool) -> None:
         tree.low[node, c] = tree.high[node, c] = tree.moments.mean[node, c]
 
 
-@compiled
+@merged
 def fold_leaf(tree: Tree, point_cells: bool, spare: Moments) -> int:
     """Turn the leaf that has waited longest for a new row into a cell that is in neither tree."""
     header, nodes, roots = tree.header[0], tree.nodes, tree.roots
@@ -117,7 +117,7 @@ def file_cell(tree: Tree, cell: int) -> None:
     nodes[cell].parent = nodes[neighbour].parent = fork
 
 
-@compiled
+@merged
 def settle(tree: Tree, leaf: int, point_cells: bool, block: Floats, spare: Moments) -> None:
     """Rebalance at a full leaf or a new cell (if not NONE), then fold and merge to the limits."""
     header, nodes, roots = tree.header[0], tree.nodes, tree.roots
@@ -209,7 +209,7 @@ def restamp_ahead(tree: Tree, stamp: float) -> int:
     return NONE if tree.roots[FOLDED] == NONE else route(nodes, tree.roots[FOLDED], tree.ahead)
 
 
-@compiled
+@merged
 def insert(
     tree: Tree,
     row: Floats,

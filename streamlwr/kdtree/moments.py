@@ -35,6 +35,15 @@ def covariance(cov: Floats, a: int, b: int) -> float:
 
 
 @compiled
+def squared_radius(moments: Moments, slot: int, metric: Floats) -> float:
+    """The mean squared distance of a set's rows from their mean. It is never quite 0."""
+    total = 1e-150
+    for c in range(1, len(metric)):
+        total += metric[c] * moments.cov[slot, c, c]
+    return total
+
+
+@compiled
 def copy_moments(into: Moments, slot: int, source: Moments, origin: int) -> None:
     into.weight[slot] = source.weight[origin]
     for a in range(into.mean.shape[1]):

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..numeric.jit import Floats, Ints, Records, compiled, vectorised
+from ..numeric.jit import Floats, Ints, Records, compiled, inlined, vectorised
+from ..numeric.scalars import square
 from .clock import decay as decay
 from .clock import stamp_of_query as stamp_of_query
 from .moments import Moments, absorb, copy_moments
@@ -149,7 +150,7 @@ def route(nodes: Records, root: int, point: Floats) -> int:
     return node
 
 
-@vectorised
+@inlined
 def box_distance(low: Floats, high: Floats, node: int, point: Floats, metric: Floats) -> float:
     """The squared distance from a point to the nearest part of a node's box."""
     total = 0.0
@@ -174,10 +175,11 @@ def row_distances(rows: Floats, n: int, point: Floats, metric: Floats, out: Floa
     """The squared distance from a point to each of the first n of `rows[column, row]`."""
     for i in range(n):
         out[i] = 0.0
-    for c in range(1, len(metric)):
-        centre, scale = point[c], metric[c]
+    for c in range(1, len(metric), 2):  # Two columns at a time, the last perhaps for nothing
+        d = min(c + 1, len(metric) - 1)
+        x, y, of_x, of_y = point[c], point[d], metric[c], metric[d] * (d > c)
         for i in range(n):
-            out[i] += scale * (rows[c, i] - centre) ** 2
+            out[i] += of_x * square(rows[c, i] - x) + of_y * square(rows[d, i] - y)
 
 
 @compiled

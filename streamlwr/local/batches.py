@@ -31,6 +31,8 @@ class Predictions(NamedTuple):
         The prediction.
     mean, mean_scale
         The centre and the scale of the mean response, with no regard to bounds.
+    scale
+        That of the next target's distribution.
     lower, upper
         The interval. From here on, all is NaN unless a level was given.
     surprise
@@ -52,6 +54,7 @@ class Predictions(NamedTuple):
     mu: Floats
     mean: Floats
     mean_scale: Floats
+    scale: Floats
     lower: Floats
     upper: Floats
     surprise: Floats
@@ -63,7 +66,7 @@ def play(
 ) -> Predictions:
     """Do `actions[i]` with `rows[i]`, in order.
 
-    Without a level, only `mu`, `mean` and `mean_scale` are filled in.
+    Without a level, only `mu`, `mean` and the two scales are filled in.
     """
     _check(engine, batch, rows[actions == LEARN], rows[(actions == OBSERVE) & engine.observes])
     is_idle = (actions == LEARN) & (batch.weights[rows] == 0)
@@ -201,7 +204,7 @@ def _run_compiled(engine: Engine, steps: Steps, level: float | None) -> Floats:
             start += size
             size *= 2 if time.perf_counter() - began < 0.05 else 1
     forecasts = steps.forecasts[asked]
-    answers = [forecasts[name] for name in ("mu", "mean", "mean_scale")]
+    answers = [forecasts[name] for name in ("mu", "mean", "mean_scale", "scale")]
     if level is not None:
         with np.errstate(over="ignore"):
             answers += *engine.bands(forecasts, level, steps.rows[asked, 0]), forecasts["suspect"]
@@ -215,10 +218,15 @@ def _run_in_python(engine: Engine, steps: Steps, level: float | None) -> Floats:
         engine.run(pinned, start, int(at))
         start = int(at) + 1
         posterior = engine.posterior(STEPS.pin(Steps(*(array[at:start] for array in steps))))
-        answer = [posterior.future.mu, posterior.mean.mu, posterior.mean.sigma]
+        answer = [
+            posterior.future.mu,
+            posterior.mean.mu,
+            posterior.mean.sigma,
+            posterior.future.sigma,
+        ]
         if level is not None:
             band, below = posterior.future.interval(level), posterior.future.cdf(steps.rows[at, 0])
             answer += [band.lower, band.upper, 2 * min(below, 1 - below), 0.0]
         answers.append(answer)
     engine.run(pinned, start, len(steps.rows))
-    return np.array(answers).reshape(-1, 3 if level is None else len(Predictions._fields)).T
+    return np.array(answers).reshape(-1, 4 if level is None else len(Predictions._fields)).T

@@ -17,6 +17,9 @@ CANDIDATES = 96
 OVERHANG = 0.05  # Candidates this far outside the region land on its edge, where optima often are.
 ZOOMS = (0.15, 0.04, 0.01)  # The spread of each further round around the best so far
 OPTIMISM = 2.0  # In posterior scales
+# The share of a forecast's scale that is the mean's: where a trial would teach little, and much
+SETTLED, UNTRIED = 0.5, 0.8
+BOLDNESS = 2.0  # The factor on the optimism, once the best place is settled
 
 
 def suggest(
@@ -51,7 +54,7 @@ def suggest(
             features[name] = Text(np.minimum(unit * len(texts), len(texts) - 1).astype(int), texts)
         return features
 
-    def costs_of(candidates: Floats) -> Floats:
+    def answers_at(candidates: Floats) -> Predictions:
         features, count = features_at(candidates), len(candidates)
         for name, value in fixed.items():
             is_text = isinstance(value, str)
@@ -59,24 +62,46 @@ def suggest(
                 Text(np.zeros(count, int), [str(value)]) if is_text else np.full(count, value)
             )
         unknown = np.full(count, np.nan)
-        answers = predict(Batch(features, unknown, np.ones(count), unknown))
-        return cost(answers.mean, answers.mean_scale)
+        return predict(Batch(features, unknown, np.ones(count), unknown))
 
     best = rng.random(n)
     if rows > 2 * n + 1:  # Until then the model has no scale to be optimistic in.
-        candidates = np.clip(rng.uniform(-OVERHANG, 1 + OVERHANG, (2 * CANDIDATES, n)), 0, 1)
-        costs = costs_of(candidates)
-        if goal == "explore":
-            costs *= _share_informed(candidates, costs, rows)
-        best = candidates[np.argmin(costs)]
-        for zoom in () if goal == "explore" else ZOOMS:
-            candidates = np.clip(np.vstack([best, rng.normal(best, zoom, (CANDIDATES, n))]), 0, 1)
-            best = candidates[np.argmin(costs_of(candidates))]
+        best = _search(answers_at, cost, goal, n, rows, rng)
     chosen = {
         name: column.categories[column.codes[0]] if isinstance(column, Text) else float(column[0])
         for name, column in features_at(best[None]).items()
     }
     return {**region, **chosen}
+
+
+def _search(
+    answers_at: Callable[[Floats], Predictions],
+    cost: Callable[[Floats, Floats], Floats],
+    goal: str | float,
+    n: int,
+    rows: int,
+    rng: np.random.Generator,
+) -> Floats:
+    """The best point of the unit cube in n dimensions."""
+    spread = np.clip(rng.uniform(-OVERHANG, 1 + OVERHANG, (2 * CANDIDATES, n)), 0, 1)
+    wide = answers_at(spread)
+    costs = cost(wide.mean, wide.mean_scale)
+    if goal == "explore":
+        return np.asarray(spread[np.argmin(costs * _share_informed(spread, costs, rows))])
+    best: Floats = spread[np.argmin(costs)]
+    for zoom in ZOOMS:
+        candidates = np.clip(np.vstack([best, rng.normal(best, zoom, (CANDIDATES, n))]), 0, 1)
+        near = answers_at(candidates)
+        at = np.argmin(costs := cost(near.mean, near.mean_scale))
+        best = candidates[at]
+    # Far from the rows, the doubt is itself a guess. So before repeating a trial that would teach
+    # little, allow for that guess being too small, or the search may never leave a local optimum.
+    if goal in ("min", "max") and near.mean_scale[at] < SETTLED * near.scale[at]:
+        is_untried = wide.mean_scale > UNTRIED * wide.scale
+        bold = np.where(is_untried, cost(wide.mean, BOLDNESS * wide.mean_scale), np.inf)
+        if bold.min() < costs[at]:
+            best = spread[np.argmin(bold)]
+    return best
 
 
 def _share_informed(candidates: Floats, costs: Floats, rows: int) -> Floats:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from .cache import DiskCache
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
 Records = Any  # A structured array, or one record of it; compiled code reads fields as attributes.
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -20,6 +21,8 @@ ENTRY_POINTS: list[Any] = []
 # Reference counting on tuples of arrays costs more than the maths, so it is off unless a function
 # allocates. Options that are left out would be inherited from whichever caller came first.
 _OPTIONS = {"error_model": "numpy", "fastmath": False, "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS |= {"no_rewrites": True}  # They fuse array expressions, and there are none.
+_REORDERING = {"reassoc", "contract", "nsz"}
 
 
 class _Callee(numba.types.Dispatcher):  # type: ignore[misc]
@@ -55,12 +58,21 @@ def compiled(function: Function) -> Function:
 
 def vectorised(function: Function) -> Function:
     """As `compiled`, but sums may be reordered so that they vectorise. NaN keeps its meaning."""
-    return _inner(function, fastmath={"reassoc", "contract", "nsz"})
+    return _inner(function, fastmath=_REORDERING)
 
 
 def inlined(function: Function) -> Function:
-    """As `compiled`, for a small function in a hot loop, which LLVM would leave as a call."""
-    return _inner(function, forceinline=True)
+    """As `vectorised`, for a small function in a hot loop, which LLVM would leave as a call."""
+    return _inner(function, forceinline=True, fastmath=_REORDERING)
+
+
+def merged(function: Function) -> Function:
+    """As `compiled`, for a stage that is called from one place, and is merged into its caller.
+
+    That saves compiling all that it calls once more.
+    """
+    vars(function).update(targetoptions={"inline": "always"}, py_func=function)
+    return _inner(function, inline="always")
 
 
 def allocating(function: Function) -> Function:

@@ -13,15 +13,23 @@ def factorise(matrix: Floats, first: int, n: int) -> None:
         a1, a2, a3 = min(a + 1, last), min(a + 2, last), min(a + 3, last)
         r0, r1 = matrix[first + a, first:], matrix[first + a1, first:]
         r2, r3 = matrix[first + a2, first:], matrix[first + a3, first:]
-        for b in range(a3 + 1):
+        for b in range(0, a, 2):  # Left of the diagonal, two columns at a time
+            p, q, c = matrix[first + b, first:], matrix[first + b + 1, first:], b + 1
+            t0, t1, t2, t3, u0, u1, u2, u3 = r0[b], r1[b], r2[b], r3[b], r0[c], r1[c], r2[c], r3[c]
+            for k in range(b):
+                v, w, x0, x1, x2, x3 = p[k], q[k], r0[k], r1[k], r2[k], r3[k]
+                t0, t1, t2, t3 = t0 - x0 * v, t1 - x1 * v, t2 - x2 * v, t3 - x3 * v
+                u0, u1, u2, u3 = u0 - x0 * w, u1 - x1 * w, u2 - x2 * w, u3 - x3 * w
+            t0, t1, t2, t3 = t0 * p[b], t1 * p[b], t2 * p[b], t3 * p[b]
+            u0, u1, u2, u3 = u0 - t0 * q[b], u1 - t1 * q[b], u2 - t2 * q[b], u3 - t3 * q[b]
+            r0[b], r1[b], r2[b], r3[b] = t0, t1, t2, t3
+            r0[c], r1[c], r2[c], r3[c] = u0 * q[c], u1 * q[c], u2 * q[c], u3 * q[c]
+        for b in range(a, a3 + 1):
             other = matrix[first + b, first:]
             t0, t1, t2, t3, scale = r0[b], r1[b], r2[b], r3[b], other[b]
             for k in range(b):
                 v = other[k]
                 t0, t1, t2, t3 = t0 - r0[k] * v, t1 - r1[k] * v, t2 - r2[k] * v, t3 - r3[k] * v
-            if b < a:
-                r0[b], r1[b], r2[b], r3[b] = t0 * scale, t1 * scale, t2 * scale, t3 * scale
-                continue
             pivot = t0 if b == a else t1 if b == a1 else t2 if b == a2 else t3
             # A direction that is lost in rounding is dropped.
             scale = 1.0 / math.sqrt(pivot) if pivot > max(4e-15 * scale, 1e-300) else 0.0

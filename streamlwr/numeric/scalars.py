@@ -2,7 +2,7 @@
 
 import math
 
-from .jit import Floats, compiled, vectorised
+from .jit import Floats, compiled, inlined, vectorised
 
 GOLDEN = 0.6180339887498949
 
@@ -10,6 +10,12 @@ GOLDEN = 0.6180339887498949
 @compiled
 def clip(value: float, low: float, high: float) -> float:
     return min(max(value, low), high)
+
+
+@inlined
+def square(value: float) -> float:
+    """Unlike a power, this can fuse with an addition."""
+    return value * value
 
 
 @compiled

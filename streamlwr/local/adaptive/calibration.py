@@ -2,11 +2,12 @@
 
 The next target is `location + scale · h(u)`, for a standard normal u and a rising, piecewise linear
 h with mean 0. The log of the scale is linear in a few covariates, with weights that follow the
-likelihood. The knots of h, and an offset to the log scale, follow the share of targets beyond them
-(Robbins and Monro, 1951), so quantiles hold on each side whatever the noise.
+likelihood. The knots of h, and with them an offset to the log scale, follow the share of targets
+beyond them (Robbins and Monro, 1951), so quantiles hold on each side whatever the noise.
 """
 
 import math
+from statistics import NormalDist
 
 import numpy as np
 
@@ -21,25 +22,38 @@ from .stacking import forgetting_rate
 UNREST, BURST, NOISE, NEAR_NOISE, MODEL_NOISE, DISAGREEMENT, LEVERAGE = range(7)
 COVARIATES = 7
 FIRST_WEIGHTS = (0.4, 0.1, 0.6, 0.2, 0.2, 0.3, 0.2)
+MOST_WEIGHT = 1.5  # None is negative: no sign of trouble promises smaller errors.
 CALIBRATION = np.dtype(
     [
         ("seen", "f8"),
         ("size", "f8"),  # The mean absolute error
         ("offset", "f8"),
         ("misses", "f8"),  # The recent share of rows outside the 90% interval
-        ("skew", "f8"),  # Where the middle of that interval is, in half-widths
-        ("body", "f8"),  # The share of it that the 50% interval takes
-        ("tails", "f8", 2),  # The log of how far the 99% interval reaches below and above it
+        ("knots", "f8", len(KNOTS)),  # Of h. Its 90% interval is as wide as a normal's.
         ("weights", "f8", COVARIATES),
+        ("information", "f8", COVARIATES),  # About each weight: the recent sum of squares
     ]
 )
 MAE_TO_SD = math.sqrt(math.pi / 2)
-NORMAL_90 = KNOTS[5]
-FIRST_BODY, FIRST_TAIL = 0.38, 0.35  # As for Student's t with 6 degrees of freedom
+ENDS, QUARTILES = (1, 5), (2, 4)  # The knots of the 90% interval, and of the 50% one
+NORMAL_90, MISSED = KNOTS[ENDS[1]], 2 * LEVELS[ENDS[0]]
+FIRST_KNOTS = (
+    -3.06,
+    -NORMAL_90,
+    -0.62,
+    0.0,
+    0.62,
+    NORMAL_90,
+    3.06,
+)  # Student's t, 6 dof
+# The normal density at each knot. The tails' is overstated, or one miss would move them too far.
+DENSITIES = tuple(max(NormalDist().pdf(u), 0.04) for u in KNOTS)
+SMALLEST_GAP, LARGEST_MOVE = 0.03, 0.4  # Between knots; and in one step, as a share of that gap
 TAIL_ROWS = 5.0  # The likelihood is that of Student's t with these.
 PRIOR_ROWS, SLOWEST_PACE = 30.0, 0.008  # Steps shrink as 1 / √(rows + PRIOR_ROWS), down to this,
 # and each part of the distribution takes this multiple of them. Rarer evidence needs longer ones.
-OFFSET_PACE, SKEW_PACE, BODY_PACE, TAIL_PACE, WEIGHT_PACE = 0.7, 0.45, 0.4, 4.0, 0.4
+OFFSET_PACE, KNOT_PACE = 0.7, 0.27
+WEIGHT_INFORMATION = 25.0  # That a weight's prior adds
 SIZES = np.dtype([("fast", "f8"), ("slow", "f8"), ("usual", "f8"), ("seen", "f8")])
 FAST_RATE, SLOW_RATE = 0.2, 0.03  # Of the mean absolute errors in SIZES
 LARGEST_ERROR = 20.0  # That counts, in those
@@ -48,8 +62,7 @@ LARGEST_ERROR = 20.0  # That counts, in those
 def new_calibrations(n: int) -> Records:
     calibrations = np.zeros(n, CALIBRATION)
     calibrations["offset"], calibrations["misses"] = math.log(MAE_TO_SD), 0.1
-    calibrations["body"], calibrations["tails"] = FIRST_BODY, FIRST_TAIL
-    calibrations["weights"] = FIRST_WEIGHTS
+    calibrations["knots"], calibrations["weights"] = FIRST_KNOTS, FIRST_WEIGHTS
     return calibrations
 
 
@@ -74,20 +87,32 @@ def volatility(sizes: Records, floor: float) -> tuple[float, float]:
 
 
 @compiled
-def add_knots(calibration: Records, share: float, knots: Floats) -> None:
-    """Add a share of h's knots. The middle three go where they make its mean 0, if they can."""
-    low, high = NORMAL_90 * (calibration.skew - 1), NORMAL_90 * (calibration.skew + 1)
-    lowest, highest = low - math.exp(calibration.tails[0]), high + math.exp(calibration.tails[1])
-    body = calibration.body
-    rest = KNOT_MEANS[0] * (lowest + highest) + (KNOT_MEANS[1] + KNOT_MEANS[2] * body) * (
-        low + high
-    )
-    pull = KNOT_MEANS[3] + 2 * KNOT_MEANS[2] * (1 - body)
-    room = 0.05 * (high - low)  # Keeps the knots apart
-    middle = clip(-rest / pull, low + room, high - room)
-    lower, upper = middle + body * (low - middle), middle + body * (high - middle)
-    for k, knot in enumerate((lowest, low, lower, middle, upper, high, highest)):
-        knots[k] += share * (knot - rest - pull * middle)
+def move_knots(own: Floats, used: Floats, z: float, pace: float, gains: Floats) -> float:
+    """Move each knot towards its quantile, by where z fell among the knots that were `used`.
+
+    The mean is then brought back to 0 by the knots that are least well known, sparing the ends of
+    the 90% interval, whose width is brought back to a normal's. Returns the factor by which it
+    had grown.
+    """
+    last, mean, leeway = len(KNOTS) - 1, 0.0, 0.0
+    for k in range(len(KNOTS)):
+        below, above = max(k - 1, 0), min(k + 1, last)
+        slope = (own[above] - own[below]) / (KNOTS[above] - KNOTS[below])
+        gap = min(own[below + 1] - own[below], own[above] - own[above - 1])
+        gains[k] = min(pace * slope / DENSITIES[k], LARGEST_MOVE * gap)
+    for k in range(len(KNOTS)):
+        own[k] += gains[k] * (LEVELS[k] - (z < used[k]))
+        gains[k] *= gains[k] * KNOT_MEANS[k] * LEVELS[k] * (1 - LEVELS[k]) * (k not in ENDS)
+        mean, leeway = mean + KNOT_MEANS[k] * own[k], leeway + KNOT_MEANS[k] * gains[k]
+    left, before = 0.0, -math.inf
+    for k in range(len(KNOTS)):
+        moved = clip(own[k] - mean * gains[k] / leeway, -LARGEST_ERROR, LARGEST_ERROR)
+        own[k] = before = max(moved, before + SMALLEST_GAP)
+        left += KNOT_MEANS[k] * own[k]
+    grown = (own[ENDS[1]] - own[ENDS[0]]) / (2 * NORMAL_90)
+    for k in range(len(KNOTS)):
+        own[k] = (own[k] - left) / grown
+    return float(grown)
 
 
 @compiled
@@ -99,33 +124,33 @@ def learning_rate(calibration: Records) -> float:
 
 @compiled
 def calibrate(
-    calibration: Records, covariates: Floats, knots: Floats, z: float, share: float, shaped: bool
+    calibration: Records,
+    covariates: Floats,
+    knots: Floats,
+    z: float,
+    share: float,
+    shaped: bool,
+    work: Floats,
 ) -> None:
     """Learn from an error of z scales, counted as `share` of a row."""
     pace = share * max(1 / math.sqrt(calibration.seen + PRIOR_ROWS), SLOWEST_PACE)
-    below, above = z < knots[1], z > knots[5]
-    missed = below or above
+    missed = not knots[ENDS[0]] <= z <= knots[ENDS[1]]
     calibration.misses += 0.02 * share * (missed - calibration.misses)
-    step = min(OFFSET_PACE * pace * learning_rate(calibration), 0.3) * (missed - 2 * LEVELS[1])
+    is_exact, rate, step = abs(z) < 1e-3, learning_rate(calibration), 0.0
+    if shaped and not is_exact:  # An exact hit says nothing of the shape.
+        step = math.log(move_knots(calibration.knots, knots, z, KNOT_PACE * pace, work))
+        rate -= 1
+    step += min(OFFSET_PACE * pace * rate, 0.3) * (missed - MISSED)
     # An idle spell must not wind it down.
     calibration.offset = clip(calibration.offset + step, -2.0, 6.0)
-    if abs(z) < 1e-3:  # An exact hit says nothing of the shape.
+    if is_exact:
         return
-    if shaped:
-        calibration.skew = clip(
-            calibration.skew + SKEW_PACE * pace * (int(above) - below), -0.9, 0.9
-        )
-    inside = knots[2] <= z <= knots[4]
-    calibration.body = clip(calibration.body + BODY_PACE * pace * (0.5 - inside), 0.05, 0.8)
-    for side, outside in enumerate((z < knots[0], z > knots[6])):
-        tail = calibration.tails[side] + TAIL_PACE * pace * (outside - LEVELS[0])
-        calibration.tails[side] = clip(tail, -3.0, 3.0)
 
-    energy = 1.0
-    for k in range(COVARIATES):
-        energy += covariates[k] ** 2
     squared = min(z * z, 1e6) * 1.5  # From the scale of a normal to that of the t
     too_narrow = (TAIL_ROWS + 1) * squared / (TAIL_ROWS + squared) - 1
     for k in range(COVARIATES):
-        weight = calibration.weights[k] + WEIGHT_PACE * pace * too_narrow * covariates[k] / energy
-        calibration.weights[k] = clip(weight, -0.5, 1.5)
+        own, kept = share * covariates[k], 1 - share * forgetting_rate(calibration.seen)
+        calibration.information[k] = kept * calibration.information[k] + own * covariates[k]
+        step = too_narrow * own / (WEIGHT_INFORMATION + calibration.information[k])
+        weight = calibration.weights[k] + step
+        calibration.weights[k] = clip(weight, 0.0, MOST_WEIGHT)

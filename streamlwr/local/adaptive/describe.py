@@ -2,13 +2,12 @@
 
 import math
 
-from ...kdtree.moments import dot
-from ...numeric.jit import Records, compiled
+from ...kdtree.moments import dot, squared_radius
+from ...numeric.jit import Floats, Records, compiled, merged
 from ...numeric.linalg import backward, factorise, forward
 from ...numeric.scalars import clip
 from .horizons import BY_RELATION, EXPERTS, FREE_MEMBERS
-from .learning import error_correlation
-from .relation import CONSTANT_SPREAD, SPREAD_SHARE, UNSEEN_BEND
+from .relation import CONSTANT_SPREAD, SPREAD_SHARE, UNSEEN_BEND, error_correlation
 from .remainder import evenness_weight
 from .scales import FIRST_LOCAL, SCALES
 from .state import Scratch, State
@@ -16,6 +15,7 @@ from .tuning import MEMBERS, REMAINDER
 
 MISFIT = 1.3  # A wide fit misfits once its residual variance is this multiple of the noise's.
 SIGNIFICANT = 3.0  # A change is noise up to this multiple of its variance.
+BENDING = 6.0  # It is 5 for a parabola over evenly spread rows, and more for other shapes.
 NUDGE = 1e-5  # In spreads
 
 
@@ -32,10 +32,10 @@ def spread_of_term(state: State, scratch: Scratch, term: int) -> float:
 def add_scale(
     state: State, scratch: Scratch, scale: int, variance: float, curved: float, terms: int
 ) -> None:
-    """Add `variance` times a scale's (S + P)⁻¹, and `curved` times more for the products' terms.
+    """Add `variance` times a scale's (S + P)⁻¹ and, for scale 0, what its prior leaves open.
 
-    For scale 0, add what its prior leaves open too. Of the scale's change to the coarser fit, keep
-    what stands out from its noise: the stack is tuned for the value, and slopes are noisier.
+    The stack is tuned for the value, and the other coefficients are noisier. So of the scale's
+    change to the coarser fit, keep what stands out from its noise, or what a Kalman filter would.
     """
     fits, joint, columns = scratch.fits, scratch.joint, len(scratch.spreads)
     inverse, cov, offset = joint.work, joint.cov, fits.moments.mean[scale]
@@ -44,19 +44,21 @@ def add_scale(
             inverse[a, b] = a == b
         forward(fits.factor[scale], inverse[a], 1, terms)
         backward(fits.factor[scale], inverse[a], 1, terms)
-    # A local fit's own doubt matters as far as it departs from the wide one, or that one misfits.
-    misfit = max(
-        1 - MISFIT * scratch.process.result[0].noise / (fits.noise[FIRST_LOCAL - 1] + 1e-300), 0.0
-    )
     matters = joint.inflation
     cov[0, 0] += variance * fits.leverage[scale]
     for a in range(1, terms):
         change = fits.coefficients[scale, a] - joint.shrunk[a]
-        noise = SIGNIFICANT * fits.noise[scale] * inverse[a, a] * (scale >= FIRST_LOCAL)
-        kept = max(1 - noise / (change * change + 1e-300), 0.0)
-        joint.shrunk[a] += kept * change
+        is_curve = a >= columns and fits.moments.weight[FIRST_LOCAL - 1] > 0
+        noise = fits.noise[scale] * inverse[a, a] * (scale >= FIRST_LOCAL or is_curve)
+        kept = max(1 - SIGNIFICANT * noise / (change * change + 1e-300), 0.0)
+        gain = max(kept, joint.bias[a] / (joint.bias[a] + noise + 1e-300)) if scale else 1.0
+        joint.shrunk[a] += gain * change
+        joint.bias[a] *= 1 - gain
+        if is_curve:  # Its doubt goes from scale to scale. The next change may be half of this one.
+            joint.bias[a] += kept * noise + (gain * change / 2) ** 2 if scale else noise
+            kept = 0.0
         is_varying = a >= columns or scratch.spreads[a] > 0
-        matters[a] = math.sqrt(max(kept, misfit * misfit)) * is_varying
+        matters[a] = math.sqrt(kept) * is_varying
         cov[a, 0] -= variance * dot(inverse[a], offset, terms) * matters[a]
         for b in range(1, a + 1):
             cov[a, b] += (
@@ -72,15 +74,34 @@ def add_scale(
 
 
 @compiled
-def describe_relation(state: State, scratch: Scratch, terms: int) -> None:
+def curvature(scratch: Scratch, metric: Floats) -> float:
+    """The variance of a slope's change over a unit of distance, from what the wide fits miss.
+
+    A line through rows of squared radius R misses a variance of that times R² / BENDING.
+    """
+    fits, largest = scratch.fits, 0.0
+    noise = MISFIT * scratch.process.result[0].noise
+    for scale in range(FIRST_LOCAL - 1, -1, -1):
+        rows = fits.moments.weight[scale]
+        if rows > 0:
+            radius = squared_radius(fits.moments, scale, metric)
+            largest = max(largest, BENDING * (fits.noise[scale] - noise) / radius / radius)
+            noise = min(noise, fits.noise[scale] * (1 + SIGNIFICANT / math.sqrt(rows)))
+    return largest
+
+
+@merged
+def describe_relation(metric: Floats, state: State, scratch: Scratch, terms: int) -> None:
     """Stack the members' coefficients and covariances. `cov` holds the remainder's on entry."""
     joint, fits, weights, base = scratch.joint, scratch.fits, scratch.weights, scratch.base[0]
     mean, cov, result = joint.mean, joint.cov, scratch.process.result[0]
     columns, own = len(scratch.spreads), weights[REMAINDER]
-    support, fitted = own * result.rows, 0
+    support, fitted, bending = own * result.rows, 0, curvature(scratch, metric)
+    errors = error_correlation(state)
+    bending *= 1 - errors  # Errors that persist pass for misfit too.
     for a in range(terms):
         mean[a] = own * joint.remainder[a] if a < columns else 0.0
-        joint.shrunk[a] = 0.0
+        joint.shrunk[a] = joint.bias[a] = 0.0
         for b in range(a + 1):
             cov[a, b] *= own * base.doubt
     for scale in range(SCALES):
@@ -92,13 +113,15 @@ def describe_relation(state: State, scratch: Scratch, terms: int) -> None:
         for finer in range(FIRST_LOCAL, MEMBERS if scale == FIRST_LOCAL - 1 else 0):
             share += weights[finer] * (finer != REMAINDER or not result.bases)
         curved = own * (scale >= FIRST_LOCAL - 1 and scale <= FIRST_LOCAL and terms > columns)
-        if share + curved > 0 or not scale:
+        if share + curved > 0 or scale in (0, FIRST_LOCAL) or (terms > columns and fitted == scale):
             noise = fits.noise[fitted] if scale < FIRST_LOCAL else result.noise
             add_scale(state, scratch, fitted, share * noise, curved * fits.noise[fitted], terms)
+        for c in range(1, min(terms, columns) if scale < FIRST_LOCAL else 0):
+            joint.bias[c] = bending * fits.radius[fitted] * metric[c]
         for a in range(terms):
-            mean[a] += (
-                weights[scale] + curved * (a >= columns and scale == FIRST_LOCAL)
-            ) * joint.shrunk[a]
+            weight = weights[scale] + curved * (a >= columns and scale == FIRST_LOCAL)
+            mean[a] += weight * joint.shrunk[a]
+            cov[a, a] += weight * joint.bias[a]
             joint.members[scale, a] = joint.shrunk[a]
     for a in range(terms):
         joint.members[REMAINDER, a] = (
@@ -110,7 +133,6 @@ def describe_relation(state: State, scratch: Scratch, terms: int) -> None:
     doubt += evenness_weight(state.remainder, result.rows) * 2 / max(result.rows, 1)
     joint.noise[0], joint.noise[1] = result.noise, doubt
 
-    errors = error_correlation(state)
     for a in range(terms):
         # Errors that persist average out more slowly, along an input that persists too. Half of
         # that, on a log scale, the remainder's passing errors have allowed for already.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...numeric.jit import Floats, Ints, Records, compiled, vectorised
+from ...numeric.jit import Floats, Ints, Records, Singles, compiled, inlined, merged, vectorised
 from ...numeric.scalars import clip, running_rate, spread_evenly
 from .history import History, count_windows, fill_windows, oldest_row
 from .labels import Labels, label_at
@@ -22,7 +22,17 @@ from .linear import (
     new_design,
     new_linear,
 )
-from .network import AVERAGE, BATCH, UNITS, Network, descend, new_network, output
+from .network import (
+    AVERAGE,
+    BATCH,
+    CURRENT,
+    UNITS,
+    descend,
+    new_network,
+    output,
+    padded,
+    set_gradient,
+)
 
 LAGS = 6
 RELATION = 0  # Places after the windows. The relation's value at this row,
@@ -32,14 +42,16 @@ LAST_RELATIONS = POWERS + 2  # the relation's values at the latest two,
 PRODUCTS = LAST_RELATIONS + 2  # three products of those,
 NEAR_CHANGES = PRODUCTS + 3  # and the mean change of the label at like inputs, at two scales
 TARGET = NEAR_CHANGES + 2
+LABEL_SIGNALS = LAGS + 5  # The inputs that only the LED network has
 FADE_STEPS = 8.0  # A window this far back has half of the present's prior spread.
 SPANS = 8.0  # So has one that fits into the history only this many times.
 LARGEST_INPUT = 12.0  # To a network, in standard deviations
 LARGEST_POWER = 8.0  # Of a label that is squared or cubed, likewise
 FREE, LED = range(2)  # The network that needs no labels, and the one that has the latest
+AVERAGING = (0.01, 0.05)  # Of their weights. FREE's is slow, or it would lean on the latest labels.
 FIRST_LABELS = 16  # The networks wait for these.
-REPLAYS, EARLY_LABELS = 8.0, 5000.0  # For each label, and the count at which that is still doubled
-MOST_EAGER = 25.0  # The factor on that at the start
+REPLAYS, EARLY_LABELS = 5.0, 10000.0  # For each label, and the count at which that is still doubled
+MOST_EAGER = 50.0  # The factor on that at the start
 SCALING_RATE = 1 / 4096
 PROGRESS = np.dtype(
     [
@@ -56,38 +68,51 @@ PROGRESS = np.dtype(
 class Dynamics(NamedTuple):
     progress: Records  # [1]. `first` is the first label that came with these inputs.
     linear: Linear
-    free: Network
-    led: Network
+    free: Singles  # The networks
+    led: Singles
     centres: Floats  # [network input], then the two networks' targets
     variances: Floats
+    scales: Floats  # What standardises each
+
+
+Dynamics.VERSION = 2  # type: ignore[attr-defined]
 
 
 class Workshop(NamedTuple):
     inputs: Ints  # The columns that have a history
     design: Design
     signals: Floats  # [network input], then the two networks' targets
-    scales: Floats  # The same
-    batch: Floats  # [example, network input]
+    asked: Floats  # [network input]: a query's signals, standardised
+    sums: Floats  # [unit]
+    batch: Singles  # [example, network input]
     targets: Floats  # [FREE or LED, example]
-    pulls: Floats  # [example, unit + 1]
-    gradient: Floats
+    pulls: Singles  # [example, unit + 1]
+    gradient: Singles
 
 
-def _sizes(inputs: int) -> tuple[int, int]:
-    """How many terms come from the inputs, and how many inputs the LED network has."""
-    windowed = inputs * (1 + count_windows(inputs))
-    return windowed, windowed + LAGS + 7
+def _windowed(inputs: int) -> int:
+    """How many terms come from the inputs."""
+    return inputs * (1 + count_windows(inputs))
+
+
+def no_dynamics() -> Dynamics:
+    """For a model that has had no time yet, since the real thing is large."""
+    free, led = np.zeros((2, 0, 0, 0), np.float32)
+    return Dynamics(np.zeros(1, PROGRESS), new_linear(0), free, led, *np.zeros((3, 0)))
 
 
 def new_dynamics(inputs: int) -> Dynamics:
-    windowed, led = _sizes(inputs)
-    networks = new_network(windowed + 2), new_network(led)
-    linear = new_linear(windowed + TARGET + 1)
-    return Dynamics(np.zeros(1, PROGRESS), linear, *networks, np.zeros(led + 2), np.zeros(led + 2))
+    free = new_network(_windowed(inputs) + 2)
+    led = new_network(free.shape[-1] + LABEL_SIGNALS)
+    linear, signals = new_linear(_windowed(inputs) + TARGET + 1), led.shape[-1] + 2
+    return Dynamics(
+        np.zeros(1, PROGRESS), linear, free, led, *(np.zeros(signals) for _ in range(3))
+    )
 
 
 def new_workshop(inputs: Ints) -> Workshop:
-    n, (windowed, led) = len(inputs), _sizes(len(inputs))
+    n, windowed = len(inputs), _windowed(len(inputs))
+    led = padded(padded(windowed + 2) + LABEL_SIGNALS)
     used = np.ones((MODELS, windowed + TARGET + 1), np.int64)
     used[LEVEL, windowed + LAST_LABELS :] = used[RESPONSE, windowed:] = 0
     used[SIMULATION, windowed + RELATION] = used[SIMULATION, windowed + LAST_RELATIONS :] = 0
@@ -98,11 +123,12 @@ def new_workshop(inputs: Ints) -> Workshop:
         inputs,
         new_design(used, groups, n),
         signals=np.zeros(led + 2),
-        scales=np.zeros(led + 2),
-        batch=np.zeros((BATCH, led + 2)),
+        asked=np.zeros(led),
+        sums=np.zeros(UNITS),
+        batch=np.zeros((BATCH, led), np.float32),
         targets=np.zeros((2, BATCH)),
-        pulls=np.zeros((BATCH, UNITS + 4)),
-        gradient=np.zeros(max(led, UNITS)),
+        pulls=np.zeros((BATCH, UNITS + 1), np.float32),
+        gradient=np.zeros((UNITS + 2) * led, np.float32),
     )
 
 
@@ -111,7 +137,7 @@ def count_windowed(dynamics: Dynamics) -> int:
     return len(dynamics.linear.mean) - TARGET - 1
 
 
-@compiled
+@inlined
 def standard(dynamics: Dynamics, target: float) -> float:
     progress = dynamics.progress[0]
     if not progress.unit:
@@ -162,15 +188,15 @@ def fill_signals(dynamics: Dynamics, inputs: int, terms: Floats, out: Floats) ->
         into, window = out[1 + start :], terms[start:]
         for a in range(inputs):
             into[a] = window[a] - terms[a]
-    own, rest = terms[windowed:], out[1 + windowed :]
+    own, rest = terms[windowed:], out[dynamics.free.shape[-1] :]
     relation, last = own[RELATION], own[LAST_LABELS]
-    rest[0], rest[1] = relation, last
+    out[1 + windowed], rest[0] = relation, last
     for lag in range(1, LAGS):
-        rest[1 + lag] = own[LAST_LABELS + lag - 1] - own[LAST_LABELS + lag]
-    rest[LAGS + 1], rest[LAGS + 2] = relation - last, relation - own[LAST_RELATIONS]
-    rest[LAGS + 3] = own[LAST_RELATIONS] - own[LAST_RELATIONS + 1]
-    rest[LAGS + 4], rest[LAGS + 5] = own[NEAR_CHANGES], own[NEAR_CHANGES + 1]
-    rest[LAGS + 6], rest[LAGS + 7] = own[TARGET] - relation, own[TARGET] - last
+        rest[lag] = own[LAST_LABELS + lag - 1] - own[LAST_LABELS + lag]
+    rest[LAGS], rest[LAGS + 1] = relation - last, relation - own[LAST_RELATIONS]
+    rest[LAGS + 2] = own[LAST_RELATIONS] - own[LAST_RELATIONS + 1]
+    rest[LAGS + 3], rest[LAGS + 4] = own[NEAR_CHANGES], own[NEAR_CHANGES + 1]
+    out[-2], out[-1] = own[TARGET] - relation, own[TARGET] - last
 
 
 @compiled
@@ -182,38 +208,36 @@ def fade_of(steps_back: float, rows: int) -> float:
 @compiled
 def set_scales(dynamics: Dynamics, history: History, work: Workshop) -> None:
     n, windowed, fades = len(work.inputs), count_windowed(dynamics), work.design.fades
-    for k in range(len(history.edges) - 1):
+    scales, centres, variances = dynamics.scales, dynamics.centres, dynamics.variances
+    for a in range(len(scales)):
+        scales[a] = centres[1 + windowed]  # For now, the size of what each is a difference of
+    for k in range(len(history.edges)):
+        fade = fade_of(history.edges[k - 1], dynamics.progress[0].rows) if k else 1.0
         for a in range(n):
-            fades[(k + 1) * n + a] = fade_of(history.edges[k], dynamics.progress[0].rows)
-    for a in range(1, len(work.scales)):
-        # What varies only by rounding is constant.
-        size = (
-            dynamics.centres[1 + (a - 1) % n] if a <= windowed else dynamics.centres[1 + windowed]
-        )
-        is_varying = dynamics.variances[a] > max(1e-20 * size * size, 1e-200)
-        work.scales[a] = 1 / math.sqrt(dynamics.variances[a]) if is_varying else 0.0
+            fades[k * n + a], scales[1 + k * n + a] = fade, centres[1 + a]
+    for a in range(len(scales)):  # What varies only by rounding is constant.
+        is_varying = variances[a] > max(1e-20 * scales[a] ** 2, 1e-200)
+        scales[a] = is_varying / math.sqrt(variances[a] + 1e-300)
     for a in range(windowed):
-        work.scales[1 + a] *= fades[a]
+        scales[1 + a] *= fades[a]
 
 
 @vectorised
-def standardise(dynamics: Dynamics, work: Workshop, out: Floats) -> None:
-    signals, centres, scales = work.signals, dynamics.centres, work.scales
-    for a in range(len(signals) - 2):
-        out[a] = min(max((signals[a] - centres[a]) * scales[a], -LARGEST_INPUT), LARGEST_INPUT)
+def standardise(dynamics: Dynamics, work: Workshop, out: Floats | Singles) -> None:
+    signals, centres, scales = work.signals, dynamics.centres, dynamics.scales
+    for a in range(len(out)):
+        value = (signals[a] - centres[a]) * scales[a]
+        value = value if value < LARGEST_INPUT else LARGEST_INPUT
+        out[a] = value if value > -LARGEST_INPUT else -LARGEST_INPUT
     out[0] = 1.0
 
 
 @compiled
 def ask_network(dynamics: Dynamics, which: int, work: Workshop) -> float:
-    """What a network adds to the relation (FREE) or to the latest label (LED), at `batch[0]`."""
-    n = len(work.signals) - 2
-    network = dynamics.led if which else dynamics.free
-    weights, outputs = network.weights[AVERAGE], network.outputs[AVERAGE]
-    value = output(
-        weights, outputs, work.batch[0], n if which else count_windowed(dynamics) + 2, work.pulls[0]
-    )
-    return float(dynamics.centres[n + which] + math.sqrt(dynamics.variances[n + which]) * value)
+    """What a network adds to the relation (FREE) or to the latest label (LED), at `work.asked`."""
+    network, at = dynamics.led if which else dynamics.free, len(work.asked) + which
+    value = output(network[AVERAGE], work.asked, work.sums)
+    return float(dynamics.centres[at] + math.sqrt(dynamics.variances[at]) * value)
 
 
 @compiled
@@ -236,7 +260,7 @@ def note_signals(dynamics: Dynamics, work: Workshop) -> None:
         progress.origin, progress.unit = linear.mean[last], spread
 
 
-@compiled
+@merged
 def train_networks(
     dynamics: Dynamics, history: History, labels: Labels, effort: float, work: Workshop
 ) -> None:
@@ -255,7 +279,7 @@ def train_networks(
         progress.credit -= 1
         progress.steps += 1
         for i in range(BATCH):
-            back = int(kept * spread_evenly(BATCH * progress.steps + i) ** 1.5)
+            back = int(kept * spread_evenly(BATCH * progress.steps + i) ** 2)
             while back and label_at(labels, count - 1 - back).row < oldest_row(history):
                 back //= 2
             label = label_at(labels, count - 1 - back)
@@ -270,18 +294,10 @@ def train_networks(
             standardise(dynamics, work, work.batch[i])
             for which in range(2):
                 gap = work.signals[n + which] - dynamics.centres[n + which]
-                work.targets[which, i] = gap * work.scales[n + which]
+                work.targets[which, i] = gap * dynamics.scales[n + which]
         for which in range(2):
-            network, used = (
-                (dynamics.led, n) if which else (dynamics.free, count_windowed(dynamics) + 2)
+            network = dynamics.led if which else dynamics.free
+            set_gradient(
+                network[CURRENT], work.batch, work.targets[which], work.pulls, work.gradient
             )
-            descend(
-                network,
-                work.batch,
-                work.targets[which],
-                used,
-                work.pulls,
-                work.gradient,
-                progress.steps,
-                kept,
-            )
+            descend(network, work.gradient, progress.steps, kept, AVERAGING[which])

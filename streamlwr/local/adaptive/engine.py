@@ -19,11 +19,10 @@ from ..engine import Engine
 from ..parts import Saved, restored
 from .admission import OUTLASTING
 from .answers import bands_of, future_of, posterior_of
-from .calibration import NORMAL_90
 from .guard import CALM_ROWS, REVIEWS, WARM_UP, WITNESSES
 from .options import OPTIONS, PARTS, beliefs_of
 from .relearning import observed_rows, part, relearn
-from .reshaping import blank, check, widened, with_room
+from .reshaping import blank, check, widened, with_dynamics, with_room
 from .review import GROSS, Finding, early_glitches, judge_episode, opening_burst
 from .run import MODEL, describe, run
 from .state import Scratch, State, inputs_of, new_scratch, new_state
@@ -95,6 +94,8 @@ class AdaptiveEngine(Engine):
         guard = self.state.guard
         if guard.counts["review"][0]:
             self._review()
+        elif self.scratch.moment["is_first"][0]:
+            self.state = with_dynamics(self.state)
         elif roomier := with_room(self.state):
             self.state = roomier
         elif not self._ready_columns(guard.rows[guard.queue[guard.counts["done"][0]]]):
@@ -188,7 +189,8 @@ class AdaptiveEngine(Engine):
         return unstored_rows(guard.rows[places], guard.weights[places], guard.times[places])
 
     def restore(self, saved: Saved) -> None:
-        self.state, still_new = restored(new_state(self.schema), saved)
+        is_clocked = len(saved.state.get("dynamics.linear.mean", ())) > 0
+        self.state, still_new = restored(new_state(self.schema, is_clocked), saved)
         if still_new:
             self._warm(saved, still_new)
         check(self.state)
@@ -197,11 +199,11 @@ class AdaptiveEngine(Engine):
         twin = copy.copy(self)
         relearn(twin, saved.rows, saved.cells, observed_rows(self))
         self.state = self.state._replace(**{name: getattr(twin.state, name) for name in parts})
-        if (old := saved.format1.get("heads.calibration")) is not None:
-            # The saved widths rest on the whole stream, and the new on one pass over what is kept.
-            new = self.state.horizons.calibrations[0]
+        if self.state.history.clock["rows"][0]:
+            self.state = with_dynamics(self.state)
+        old, new = saved.format1.get("heads.calibration"), self.state.horizons.calibrations[0]
+        if old is not None and old["seen"][0] > 2 * new["seen"]:  # Most rows were not seen again.
             new["seen"], new["size"] = old["seen"][0], old["size"][0]
-            new["offset"] = old["offset"][0] - math.log(NORMAL_90)
         if "guard" not in parts:
             return
         guard, held = self.state.guard, part(saved.held, slice(-WITNESSES, None))

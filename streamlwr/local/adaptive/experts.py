@@ -12,7 +12,6 @@ from .dynamics import (
     fill_label_terms,
     fill_signals,
     fill_simulated_terms,
-    set_scales,
     standardise,
 )
 from .history import fill_windows, locate, present_inputs
@@ -44,7 +43,7 @@ from .relation import REACH, is_sorted
 from .state import Scratch, State
 
 SIMULATED_REACH = 0.1  # In ranges. The simulation feeds on itself, so it gets less room.
-STEADY_REACH = 5.0  # In standard deviations of what the remainder leaves unexplained
+STEADY_REACH = 5.0  # In standard deviations of what the relation leaves unexplained
 
 
 @compiled
@@ -104,9 +103,8 @@ def consult_history(state: State, scratch: Scratch) -> None:
                 state, 0, evaluate(dynamics.linear, ONE_STEP, terms)
             )
         if options.network and dynamics.progress[0].steps:
-            set_scales(dynamics, state.history, work)
             fill_signals(dynamics, len(work.inputs), terms, work.signals)
-            standardise(dynamics, work, work.batch[0])
+            standardise(dynamics, work, work.asked)
             free[BY_NETWORK] = within_reach(
                 state, 0, value + ask_network(dynamics, terms_of.FREE, work)
             )
@@ -114,7 +112,8 @@ def consult_history(state: State, scratch: Scratch) -> None:
                 dynamics, terms_of.LED, work
             )
             moment.one_step_network = within_reach(state, 0, led)
-    moment.free, reach = value, STEADY_REACH * math.exp(scratch.base[0].log_model_noise)
+    unexplained = math.exp(min(scratch.base[0].log_model_noise, scratch.base[0].log_noise))
+    moment.free, reach = value, STEADY_REACH * unexplained
     weights = state.horizons.steady_weights if moment.steady else state.horizons.free_weights
     for member in range(BY_RELATION + 1, FREE_MEMBERS):
         if moment.steady:  # A fit of the whole stream must not disturb a place that is well known.
@@ -140,6 +139,7 @@ def set_experts(state: State, scratch: Scratch, lag: int, fade: float) -> None:
         covariates[UNREST] = covariates[BURST] = 0.0
         return
     drifts = scratch.options[0].drift != 0 and not is_sorted(state)
+    fade = fade if lag else base.succession
     if drifts:
         experts[SMOOTHER] = fade * smoother(drift, scratch.similarity, scored, skipped)
         experts[TREND] = fade * base.familiarity * trend(drift, scratch.query, scored - skipped)
@@ -168,6 +168,6 @@ def set_experts(state: State, scratch: Scratch, lag: int, fade: float) -> None:
         unrest, burst = volatility(state.horizons.sizes[WITHOUT_CLOCK], base.floor)
         fresh = base.familiarity
         if drifts:
-            experts[LAST_ERROR] = latest_errors(drift, scratch.similarity, scored)
+            experts[LAST_ERROR] = fade * latest_errors(drift, scratch.similarity, scored)
     # A calm spell says nothing about other inputs, or other days.
     covariates[UNREST], covariates[BURST] = max(unrest, fresh * unrest), max(burst, fresh * burst)

@@ -10,97 +10,29 @@ from ..steps import EMPTY_SCALE
 from .bounds import censored_mean, limit
 from .calibration import MAE_TO_SD
 from .experts import set_experts
-from .history import latest_time
+from .gaps import ageing, choose_horizons, staleness
 from .horizons import (
-    BANK,
-    BLIND,
-    ENOUGH_ROWS,
     IN_STEP,
-    OBSERVED,
     OF_RELATION,
-    bracket,
     combine,
-    position,
 )
-from .labels import label_at
-from .persistence import carry_over
 from .state import Scratch, State
-from .timing import LONGEST_LAG
 
-UNSEEN_STEPS = 2.5  # With no input for longer than this, the history is not known.
-SLACK = 0.6  # In steps, by which a gap may exceed the labels' usual spacing and be in step
-THINNED = 3.0  # Labels this many usual spacings apart have become sparser,
-THINNED_SHARE = 0.25  # and this share of the excess then counts as a gap.
-STALENESS, STALE_STEPS = 0.25, 16.0  # What a delay adds to the scale, and where it adds half
 USUAL_VARIANCE, USUAL_SHARE = 2.0, 0.25  # The mean's doubt is usual up to these multiples of its
 # usual size and of the calibrated variance.
 MEAN_SHARE = 0.8  # The most of the calibrated variance that can be the mean's
 DRIFT_DOUBT = 1.7  # Long-run drift rests on few blocks, so its variance is allowed to be larger.
-BEYOND_VARIANCE = 2.0  # Of the target's, for each unit of `beyond`
+BEYOND_TARGET, BEYOND_FIT = 1.3, 0.5  # Of their variances, for each unit of `beyond`
+MOST_BEYOND = 4.0  # In the target's variances: the most of the latter
+MOST_DRAG = 0.25  # Likewise: the most doubt that may move the mean away from a bound
 BACKWARD_STEPS = 2  # Towards the stack's mean. At a bound, matching it would take no end of them.
+MEAN_SLACK = 0.1  # The share of its distance from a bound by which the mean may be off the stack's
 MODEL_ROWS = 8.0  # The remainder's own noise counts as this many errors.
 
 
 @compiled
-def choose_horizons(
-    state: State, scratch: Scratch, lag: int, bank: int, trained: bool
-) -> tuple[float, float]:
-    """Returns the share of the corrections that outlasts the gap, and the variance that it adds."""
-    mix, count = scratch.panel.mix[0], state.labels.tally[0].count
-    if not lag:
-        mix.lower, mix.upper, mix.share = 0, 0, 0.0
-        return 1.0, 0.0
-    gap = scratch.moment[0].time - label_at(state.labels, count - lag).time
-    spacing, step = math.exp(state.labels.tally[0].log_spacing), state.history.clock[0].step
-    interval = label_at(state.labels, count - 1).time - label_at(state.labels, count - 2).time
-    is_usual = spacing / (1 + SLACK) < gap < spacing + SLACK * step and interval < THINNED * spacing
-    is_ready = not trained or state.horizons.calibrations[IN_STEP].seen > min(
-        count / ENOUGH_ROWS, ENOUGH_ROWS
-    )
-    if is_usual and is_ready and lag == 1 and bank == OBSERVED and scratch.moment[0].in_step:
-        mix.lower, mix.upper, mix.share = IN_STEP, IN_STEP, 0.0
-        return 1.0, 0.0
-    if trained:  # Horizons that were taught on denser labels would expect more of the last few.
-        gap += (
-            THINNED_SHARE
-            * min(max(interval - THINNED * spacing, 0.0), LONGEST_LAG * spacing)
-            * (gap < interval)
-        )
-    at = position(gap, state.history.clock[0].unit)
-    reached = bracket(state.horizons, bank, at, count if trained else 0, mix)
-    if at <= reached:
-        return 1.0, 0.0
-    return carry_over(state.persistence, reached, min(at, 60.0), scratch.variance[0])
-
-
-@compiled
-def bank_for(state: State, scratch: Scratch) -> int:
-    unseen = scratch.moment[0].time - latest_time(state.history)
-    is_known = unseen <= UNSEEN_STEPS * state.history.clock[0].step
-    return OBSERVED if is_known and scratch.options[0].memory != 0 else BLIND
-
-
-@compiled
-def staleness(state: State, scratch: Scratch, bank: int) -> float:
-    """The factor on the scale for a real delay, in which every part is as stale as the labels.
-
-    It matters as far as errors persist, which the first horizon shows.
-    """
-    horizons, labels = state.horizons, state.labels
-    gap = scratch.moment[0].time - label_at(labels, labels.tally[0].count - 1).time
-    late = min(gap / (state.history.clock[0].step + 1e-300), float(LONGEST_LAG))
-    usual = horizons.sizes[OF_RELATION].usual + scratch.base[0].floor
-    persistence = max(1 - horizons.calibrations[2 + BANK * bank].size / usual, 0.0)
-    return float(1 + STALENESS * persistence * max(late - 1, 0.0) / (late + STALE_STEPS))
-
-
-@compiled
-def respect_bounds(state: State, scratch: Scratch, rows: int, seen: float, out: Records) -> None:
-    """Set the bounds, and from `out.mean` the location and the mean of what lies within them.
-
-    With one side open, doubt alone would drag the mean without limit, so it is taken at the scale
-    of the errors that were `seen`.
-    """
+def respect_bounds(state: State, scratch: Scratch, rows: int, out: Records) -> None:
+    """Set the bounds, and from `out.mean` the location and the mean of what lies within them."""
     options, knots, low, high = (
         scratch.options[0],
         scratch.panel.knots,
@@ -117,11 +49,25 @@ def respect_bounds(state: State, scratch: Scratch, rows: int, seen: float, out: 
         )
     out.mu = out.location = out.mean = clip(out.mean, out.low, out.high)
     if out.low > -math.inf or out.high < math.inf:
-        scale = out.scale if out.high - out.low < math.inf else seen
         # The stack estimates the mean, which censoring would move; so start from further back.
         for _ in range(BACKWARD_STEPS + 1):
             out.location += out.mean - out.mu
-            out.mu = censored_mean(out.location, scale, knots, out.low, out.high)
+            out.mu = censored_mean(out.location, out.scale, knots, out.low, out.high)
+
+
+@compiled
+def shrink_to_mean(knots: Floats, size: float, doubt: float, out: Records) -> None:
+    """Shrink the forecast towards a bound that still holds its mean well off the stack's.
+
+    Rare, large targets stretch it so. Training must not see this, or it would stretch it again.
+    `size` is the usual error. On a bound, a normal `doubt` rightly moves the mean by √(doubt / 2π).
+    """
+    bound = out.low if out.mu > out.mean else out.high
+    slack = MEAN_SLACK * max(abs(out.mean - bound), size / 2) + math.sqrt(doubt / (2 * math.pi))
+    if abs(out.mu - out.mean) > slack:
+        share = (abs(out.mean - bound) + slack) / abs(out.mu - bound)
+        out.location, out.scale = bound + share * (out.location - bound), share * out.scale
+        out.mu = censored_mean(out.location, out.scale, knots, out.low, out.high)
 
 
 @compiled
@@ -151,7 +97,7 @@ def forecast(
         lost = mix.correction - dot(panel.weights, panel.experts, len(panel.experts))
         mix.correction -= lost
     if trained and lag and mix.lower != IN_STEP:
-        mix.scale *= staleness(state, scratch, bank)
+        mix.scale *= staleness(state, scratch, bank) * ageing(state, scratch)
 
     # The calibrated scale has the usual doubt of the mean in it, and not what is unusual here.
     calibrated = mix.scale**2
@@ -166,7 +112,10 @@ def forecast(
     moment.unusual = left * (base.variance - usual + base.remote)
     moment.filling = math.exp(progress.log_filling) * base.filling
     added = moment.unusual + moment.filling + lost * lost + DRIFT_DOUBT * growth
-    added += BEYOND_VARIANCE * scratch.spreads[0] ** 2 * base.beyond
+    of_target = scratch.spreads[0] ** 2
+    added += base.beyond * (
+        BEYOND_TARGET * of_target + min(BEYOND_FIT * base.variance, MOST_BEYOND * of_target)
+    )
     learned = calibrated / (calibrated + added)
     for k in range(len(KNOTS)):  # What is added has not been seen to have the errors' shape.
         out.knots[k] = panel.knots[k] = learned * panel.knots[k] + (1 - learned) * KNOTS[k]
@@ -178,7 +127,9 @@ def forecast(
         lateness * math.sqrt(of_mean + added),
     )
     out.mean, out.dof = base.value + mix.correction, rows + 2.0
-    respect_bounds(state, scratch, rows, lateness * mix.scale, out)
+    respect_bounds(state, scratch, rows, out)
+    if trained:
+        shrink_to_mean(panel.knots, mix.size, min(added, MOST_DRAG * of_target), out)
 
 
 @compiled
@@ -198,4 +149,4 @@ def answer_blindly(state: State, scratch: Scratch, row: Floats, out: Records) ->
         out.scale = math.sqrt(beliefs.noise[0] + out.mean_scale**2)
     for k in range(len(KNOTS)):
         out.knots[k] = scratch.panel.knots[k] = KNOTS[k]
-    respect_bounds(state, scratch, 0, out.scale, out)
+    respect_bounds(state, scratch, 0, out)

@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...numeric.jit import Floats, Ints, Records, compiled, vectorised
+from ...numeric.jit import Floats, Ints, Records, compiled, inlined, vectorised
 from ...numeric.scalars import select
 
 MOST_ROWS = 32768  # Which is how late a label may be, less the memory
-WINDOW_BUDGET = 64  # Shared between the inputs
-FEWEST_WINDOWS, MOST_WINDOWS = 2, 40  # For one input
+WINDOW_BUDGET = 64  # Shared between the inputs. With more inputs than this, each gets one window.
+FEWEST_WINDOWS, MOST_WINDOWS = 6, 40  # For one input, out to DENSE_STEPS
 DENSE_STEPS = 80.0  # Windows grow geometrically up to here,
-LONG_STEPS = 400.0  # and more coarsely up to here, if the budget allows SHORT_WINDOWS.
-SHORT_WINDOWS = 6
+LONG_STEPS = 400.0  # and more coarsely up to here.
+LONGEST_MEMORY = MOST_ROWS // 2  # In steps
 STEP_SAMPLES = 63
 STEP_CHANGE = 1.5  # The step follows the median interval once that is off by this factor.
 HELD_STEPS = 32.0  # How long an unknown input keeps its last reading
@@ -54,11 +54,7 @@ History.VARYING = RINGS  # type: ignore[attr-defined]
 
 def count_windows(inputs: int) -> int:
     windows = min(max(WINDOW_BUDGET // max(inputs, 1) - 1, FEWEST_WINDOWS), MOST_WINDOWS)
-    return (
-        windows + (2 + windows // 8) * (windows >= SHORT_WINDOWS)
-        if 0 < inputs <= WINDOW_BUDGET
-        else 1
-    )
+    return windows + 2 + windows // 8 if 0 < inputs <= WINDOW_BUDGET else 1
 
 
 def new_history(inputs: int, categories: int) -> History:
@@ -88,7 +84,7 @@ def oldest_row(history: History) -> int:
     return int(max(history.clock[0].rows - len(history.times), 0))
 
 
-@compiled
+@inlined
 def locate(history: History, time: float, guess: int) -> int:
     """The number of the first row at or after a time; or the number of rows, if there is none."""
     times, mask, low, high = (
@@ -119,13 +115,12 @@ def set_edges(history: History, span: float) -> None:
     """Out to `span` steps, or by default if that is NaN."""
     edges = history.edges
     n = len(edges) - 1
-    if math.isnan(span) and n > SHORT_WINDOWS:
+    if math.isnan(span) and n > 1:
         long = 2 + (n - 2) // 9
         n, span = n - long, DENSE_STEPS
         for k in range(1, long + 1):
             edges[n + k] = np.floor(DENSE_STEPS * (LONG_STEPS / DENSE_STEPS) ** (k / long) + 0.5)
-    elif math.isnan(span):  # A few windows are best spent on the recent past.
-        span = DENSE_STEPS ** ((n - 1) / n)
+    span = min(span, LONGEST_MEMORY)
     for k in range(2, n + 1):
         grown = edges[k - 1] * (span / edges[k - 1]) ** (1 / (n + 1 - k))
         edges[k] = min(max(np.floor(grown + 0.5), edges[k - 1] + 1), max(span, 1.0))
@@ -193,16 +188,15 @@ def fill_windows(history: History, time: float, row: int, out: Floats) -> None:
         for k in range(n, n * len(edges)):
             out[k] = out[k - n]
         return
-    for k in range(len(edges)):  # First the integral up to each edge, one place further along
+    for k in range(len(edges)):  # Each edge's integral waits one place further along for the next.
         moment = time - (edges[k] + 1) * clock.step
         at = locate(history, moment, row - 1 - int(edges[k]))
-        slot, into = min(at, clock.rows - 1) & mask, out[(k + 1) * n :]
-        values = history.values[slot] if at < clock.rows else out
+        slot, window, further = min(at, clock.rows - 1) & mask, out[k * n :], out[(k + 1) * n :]
         lead, integrals = moment - history.times[slot], history.integrals[slot]
-        for i in range(n):
-            into[i] = integrals[i] + lead * (values[i] - origins[i])
-    for k in range(len(edges) - 1):
-        length, into, further = edges[k + 1] - edges[k], out[(k + 1) * n :], out[(k + 2) * n :]
+        values = history.values[slot] if at < clock.rows and lead else out
+        length = edges[k] - edges[max(k - 1, 0)]
         scale = 1 / (length * clock.step) if length > 0 else 0.0
         for i in range(n):
-            into[i] = origins[i] + (into[i] - further[i]) * scale
+            integral = further[i] = integrals[i] + lead * (values[i] - origins[i])
+            if k:
+                window[i] = origins[i] + (window[i] - integral) * scale

@@ -12,7 +12,7 @@ import numpy as np
 
 from ...bayes.predictive import KNOTS
 from ...numeric.jit import Floats, Records, compiled
-from .calibration import COVARIATES, DISAGREEMENT, SIZES, add_knots, calibrate, new_calibrations
+from .calibration import COVARIATES, DISAGREEMENT, SIZES, calibrate, new_calibrations
 from .stacking import forgetting_rate, update_weights
 
 BANK = 13
@@ -32,6 +32,9 @@ BY_RELATION, BY_LEVEL, BY_RESPONSE, BY_NETWORK = range(4)
 FREE_MEMBERS = 4
 OF_RELATION, WITHOUT_CLOCK, WITH_CLOCK = range(3)
 ENOUGH_ROWS = 16.0  # A horizon is trusted after these, or after a sixteenth of the labels.
+OVERLAP = 0.84  # The factor on what an error teaches of the scale, each time that the gap doubles
+GAP_CAUTION = 2.0  # The rows' worth that the stack's prior gains, likewise
+SIZE_PACE = 0.5  # The covariates follow what is quick, so a horizon's usual size can be slower.
 ROBUST_SCALES = 3.0  # Beyond these, an error counts in the stack by its size and not its square.
 LARGEST_SCALES = 16.0  # No error counts for more in a horizon's usual size.
 DRIFT_ROWS = (
@@ -61,6 +64,7 @@ class Horizons(NamedTuple):
     sizes: Records  # [OF_RELATION, WITHOUT_CLOCK or WITH_CLOCK]
 
 
+Horizons.VERSION = 2  # type: ignore[attr-defined]
 Horizons.VARYING = ("error_products",)  # type: ignore[attr-defined]
 
 
@@ -73,6 +77,7 @@ class Panel(NamedTuple):
     weights: Floats  # [expert]
     errors: Floats  # [expert]
     knots: Floats
+    gains: Floats  # [knot]
     mix: Records  # [1]
 
 
@@ -100,6 +105,7 @@ def new_panel() -> Panel:
         weights=np.zeros(EXPERTS),
         errors=np.zeros(EXPERTS),
         knots=np.zeros(len(KNOTS)),
+        gains=np.zeros(len(KNOTS)),
         mix=np.zeros(1, MIX),
     )
 
@@ -149,7 +155,8 @@ def combine(horizons: Horizons, spread: float, cold: float, floor: float, panel:
             own = horizons.calibrations[horizon]
             trust = own.seen / (own.seen + 2)
             log_size += share * math.log(trust * own.size + (1 - trust) * cold + floor)
-            add_knots(own, share, panel.knots)
+            for k in range(len(KNOTS)):
+                panel.knots[k] += share * own.knots[k]
     mix.correction, mix.size = correction, math.exp(log_size)
     covariates[DISAGREEMENT] = 0.5 * math.log1p(spread / mix.size**2)
     for horizon, share in ((mix.lower, 1 - mix.share), (mix.upper, mix.share)):
@@ -180,12 +187,16 @@ def train(
             continue
         own = horizons.calibrations[horizon]
         own.seen += share
+        # Forecasts over a long gap overlap, so their errors say less for their number.
+        octave = (horizon - 1) % BANK if 0 < horizon < IN_STEP else 0
+        news = share * OVERLAP**octave
         if not is_censored:
-            calibrate(own, panel.covariates, panel.knots, z, share, shaped)
+            calibrate(own, panel.covariates, panel.knots, z, news, shaped, panel.gains)
         # Less what was put down to the place, and never more than the error, or it feeds on itself.
         size = abs(residual - mix.correction) * min(LARGEST_SCALES / (abs(z) + 1e-300), 1.0)
         size = min(size, mix.scale * abs(z))
-        own.size += share * max(forgetting_rate(own.seen), 1 / own.seen) * (size - own.size)
+        rate = max(news * SIZE_PACE * forgetting_rate(own.seen), share / own.seen)
+        own.size += rate * (size - own.size)
         members = (
             EXPERTS
             if horizon == IN_STEP
@@ -198,7 +209,7 @@ def train(
         weights, products = horizons.weights[horizon, :members], horizons.error_products[horizon]
         default, caution = (
             FREE if horizon > BANK else NOTHING,
-            1 + DRIFT_ROWS / own.seen * (not horizon),
+            1 + DRIFT_ROWS / own.seen * (not horizon) + GAP_CAUTION * octave,
         )
         update_weights(
             weights, products, panel.errors, own.seen, share, turn, default, 0.0, caution

@@ -17,7 +17,7 @@ import numpy as np
 from ...kdtree.moments import dot
 from ...numeric.jit import Floats, compiled, vectorised
 from ...numeric.linalg import backward, factorise, forward
-from ...numeric.scalars import clip, exp_minus, running_rate
+from ...numeric.scalars import clip, exp_minus, running_rate, square
 from .options import Beliefs
 from .remainder import FIRST_LOGS, MOST_ROWS, NUGGET, PASSING, SIGNAL, Process, Remainder
 
@@ -26,10 +26,11 @@ METRIC_SD = 1.5  # Of each feature's log metric, and again of a part that they s
 ANCHORED = 0.8  # Were all of the local factor taken out, nothing would fix the overall size.
 DAMPING = 0.3
 LARGEST_STEP, LARGEST_OFFSET = 1.0, 20.0
-STEPS_PER_FOLD = 96  # Steps for each e-fold growth of the stream,
+STEPS_PER_FOLD = 64  # Steps for each e-fold growth of the stream,
 LONGEST_WAIT = 128  # and at least one in this many rows
 # A step is this share of Newton's when a neighbourhood holds every row, and less as it holds fewer.
 NEWTON_RATE, AVERAGING_RATE, SLOWEST_RATE = 0.7, 0.15, 0.01
+PLAIN_MISFIT = 1.0  # Past this mean log misfit, θ is plainly wrong, and gets the largest share.
 
 
 class Scoring(NamedTuple):
@@ -90,7 +91,7 @@ def score_neighbourhood(process: Process, work: Scoring) -> None:
             squared[j] = 0.0
         for c in range(1, len(points)):
             for j in range(k):
-                squared[j] += (points[c, i] - points[c, j]) ** 2
+                squared[j] += square(points[c, i] - points[c, j])
         by_signal = by_passing = signal_trace = passing_trace = 0.0
         for j in range(k):
             r, apart = math.sqrt(5 * squared[j]), 1 + abs(points[0, i] - points[0, j])
@@ -106,10 +107,10 @@ def score_neighbourhood(process: Process, work: Scoring) -> None:
         gradient[SIGNAL] -= signal_trace
         gradient[PASSING] -= passing_trace
         gradient[NUGGET] -= noise * inverse[i]
-        for c in range(1, len(points)):
+        for c in range(1, len(process.stretch)):
             total = trace = 0.0
             for j in range(k):
-                change = slopes[j] * (points[c, i] - points[c, j]) ** 2
+                change = slopes[j] * square(points[c, i] - points[c, j])
                 total += change * alpha[j]
                 trace += change * inverse[j]
             v[2 + c, i] = total
@@ -127,6 +128,7 @@ def take_step(
     offsets, information, hessian = remainder.offsets, remainder.information, work.hessian
     n, step, v, seen = len(offsets), work.gradient, work.directions, k / max(rows, k)
     rate = clip(max(NEWTON_RATE * seen * seen, AVERAGING_RATE * seen), SLOWEST_RATE, 1.0)
+    rate = NEWTON_RATE if remainder.summary[0].log_misfit > PLAIN_MISFIT else rate
     shared = 1 / (n - PASSING)  # The metrics' prior precision is (I - shared · 11ᵀ) / METRIC_SD².
     for a in range(n):
         step[a] /= seen

@@ -2,39 +2,49 @@
 
 import math
 
+from ...kdtree.insert import has_room
 from ...kdtree.tree import Tree
 from ...numeric.jit import Floats, Ints, Records, compiled
+from ..steps import LEARN, OBSERVE, expand
 from .admission import admit, open_episode, screen_features, trust
 from .bounds import note_target
-from .guard import CODE_ERRORS, excess, is_code, is_overload
-from .history import (
-    MOST_ROWS,
-)
+from .guard import CODE_ERRORS, blank_suspects, excess, is_code, is_overload
+from .history import MOST_ROWS
 from .horizons import OF_RELATION
 from .labels import MOST_LABELS
 from .learning import is_repeat
 from .state import Scratch, State
+from .timing import recall_inputs
 from .witnesses import LASTS, REAL, hear_witnesses, is_explained
 
 
 @compiled
-def is_full(state: State) -> bool:
-    """Whether a ring must grow before the next row."""
-    rows, labels = state.history.clock[0].rows, state.labels.tally[0].count
-    return bool(
-        rows == len(state.history.times) < MOST_ROWS
-        or labels == len(state.labels.ring) < MOST_LABELS
-    )
+def needs_upkeep(
+    tree: Tree, state: State, scratch: Scratch, row: Floats, time: float, is_released: bool
+) -> bool:
+    """Whether Python must review the rows, or make room, before another can be kept."""
+    guard, history, labels = state.guard, state.history, state.labels
+    is_due = guard.counts[0].review != 0 or (is_released and not has_room(tree))
+    scratch.moment[0].is_first = not (len(state.dynamics.scales) or math.isnan(time))
+    is_due |= scratch.moment[0].is_first != 0
+    is_due |= history.clock[0].rows == len(history.times) < MOST_ROWS
+    is_due |= labels.tally[0].count == len(labels.ring) < MOST_LABELS
+    for c in scratch.workshop.inputs:  # A first gap needs a marker, and a first reading a past.
+        is_first = tree.header[0].arrivals > 0 and not guard.known[c] and guard.low[c] != row[c]
+        is_due |= is_released and (scratch.markers[c] == 0 if math.isnan(row[c]) else is_first)
+    return bool(is_due)
 
 
 @compiled
-def lacks_column(state: State, scratch: Scratch, row: Floats, rows: int) -> bool:
-    """Whether a feature has its first gap here, and needs a marker; or its first reading."""
-    for c in scratch.workshop.inputs:
-        is_first = rows > 0 and not state.guard.known[c] and state.guard.low[c] != row[c]
-        if scratch.markers[c] == 0 if math.isnan(row[c]) else is_first:
-            return True
-    return False
+def read_step(
+    state: State, scratch: Scratch, sources: Ints, numbers: Floats, action: int, time: float
+) -> None:
+    """Make `scratch.given` the row that a step's numbers stand for."""
+    expand(numbers, sources, scratch.given)
+    if action != LEARN and scratch.options[0].guard:
+        blank_suspects(state.guard, scratch.given)
+    if action != OBSERVE:
+        recall_inputs(state, scratch, sources, scratch.given, time)
 
 
 @compiled

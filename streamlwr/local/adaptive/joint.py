@@ -28,6 +28,7 @@ class Joint(NamedTuple):
     work: Floats  # [term, term]
     nudged: Floats  # [term]: what the experts add to each slope; to the relation's factor at 0
     inflation: Floats  # [term]: factors on the covariance; later, what the experts add to it
+    bias: Floats  # [term]: the variance of what `shrunk` misses of the coefficients at the query
     shrunk: Floats  # [term]: a scale's coefficients, less what may be its noise
     members: Floats  # [member, term]: those, for each member of the stack
     saved: Floats  # Before a nudge: the value, the query and the row there, and the free members
@@ -36,7 +37,7 @@ class Joint(NamedTuple):
 
 
 def new_joint(terms: int) -> Joint:
-    vectors = ("mean", "remainder", "nudged", "inflation", "shrunk")
+    vectors = ("mean", "remainder", "nudged", "inflation", "bias", "shrunk")
     return Joint(
         cov=np.zeros((terms, terms)),
         cross=np.zeros((terms, MOST_ROWS)),
@@ -59,7 +60,7 @@ def describe_remainder(process: Process, fits: Fits, unit: float, terms: int, jo
         fits.moments.pairs,
         fits.moments.mean[0],
     )
-    columns, cross, cov, of_bases = len(points), joint.cross, joint.cov, joint.work
+    columns, cross, cov, of_bases = len(stretch), joint.cross, joint.cov, joint.work
     for j in range(k):
         squared = 0.0
         for c in range(1, columns):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...numeric.jit import Records, compiled
+from ...numeric.jit import Records, inlined
 
 MOST_LABELS = 8192
 LABEL = np.dtype(
@@ -38,7 +38,7 @@ def new_labels() -> Labels:
     return Labels(np.zeros(1, TALLY), np.zeros(1, LABEL))
 
 
-@compiled
+@inlined
 def label_at(labels: Labels, number: int) -> Records:
     """Counting from 0. The oldest that is kept stands for any before it."""
     oldest = max(labels.tally[0].count - len(labels.ring), 0)

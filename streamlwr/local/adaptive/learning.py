@@ -3,22 +3,20 @@
 import math
 
 from ...kdtree.tree import LIVE, NONE, Tree
-from ...numeric.jit import Floats, Records, compiled
+from ...numeric.jit import Floats, Records, compiled, merged
 from ...numeric.scalars import clip, is_same, running_rate
 from .calibration import track
 from .drift import remember
 from .horizons import OF_RELATION, WITHOUT_CLOCK
 from .labels import label_at
 from .neighbours import OLD_SHARE
-from .relation import is_sorted
+from .relation import USUAL_RATE, error_correlation, is_sorted
 from .state import Scratch, State
 from .tuning import MEMBERS, tune
 
 MAX_REPEATS = 16
 IDLE_REPEATS = 128  # By now the row is learned, and its errors say nothing of any other's.
 MOST_HIDDEN, HIDDEN_SHARE = 64, 20  # Rows, and one in so many of those learned
-PERSISTENT = 0.2  # The correlation of successive errors from which rows are hidden
-USUAL_RATE = 0.002
 FAR_SHARE = 0.1  # Of the queries, that are further from any row than the usual distance
 ADDITION_PACE, ADDITION_ROWS = 0.05, 200  # Before these rows, every place is unusual.
 
@@ -40,21 +38,9 @@ def is_repeat(state: State, row: Floats, time: float) -> bool:
 
 
 @compiled
-def error_correlation(state: State) -> float:
-    """Of the relation's successive errors, less what chance would give."""
-    progress = state.running.progress[0]
-    by_chance = 2 / math.sqrt(min(progress.scored / 2, 1 / USUAL_RATE) + 1)
-    correlation = progress.error_product / (progress.error_square + 1e-300)
-    return clip((correlation - by_chance) / (1 - min(by_chance, 0.5)), 0.0, 0.99)
-
-
-@compiled
 def count_hidden(state: State, arrivals: int, moment: Records) -> int:
     """How many of the newest rows a query may not see. If negative, how much older all rows are."""
-    persists, tally = (
-        error_correlation(state) >= PERSISTENT and not is_sorted(state),
-        state.labels.tally[0],
-    )
+    persists, tally = error_correlation(state) > 0 and not is_sorted(state), state.labels.tally[0]
     hidden = float(min(MOST_HIDDEN, arrivals // HIDDEN_SHARE)) * persists
     if moment.steady:
         hidden = -OLD_SHARE * arrivals
@@ -66,7 +52,7 @@ def count_hidden(state: State, arrivals: int, moment: Records) -> int:
     return int(hidden)
 
 
-@compiled
+@merged
 def retune(state: State, scratch: Scratch, target: float) -> float:
     """Tune the relation, and update what queries are compared with. Returns its error, capped."""
     progress, base, sizes = (
@@ -78,8 +64,13 @@ def retune(state: State, scratch: Scratch, target: float) -> float:
     # A run of unusual errors means a change, which makes the rows before it misleading.
     haste = clip((sizes.slow / (sizes.usual + base.floor)) ** 2, 1.0, 8.0)
     robust, errors = clip(error, -4 * sizes.slow, 4 * sizes.slow), scratch.panel.errors
+    # A member that foresaw an unusual target must not be judged against a more usual one.
+    low = high = base.value
     for member in range(MEMBERS):
-        errors[member] = scratch.values[member] - base.value - robust
+        low, high = min(low, scratch.values[member]), max(high, scratch.values[member])
+    believed = clip(target, min(low, base.value + robust), max(high, base.value + robust))
+    for member in range(MEMBERS):
+        errors[member] = scratch.values[member] - believed
     tune(state.tuning, scratch.fits, errors, robust, scored, haste)
 
     rate, usual = running_rate((scored + 1) / 2, USUAL_RATE), state.drift.usual_leverage
@@ -99,7 +90,7 @@ def retune(state: State, scratch: Scratch, target: float) -> float:
     return error
 
 
-@compiled
+@merged
 def follow_drift(state: State, scratch: Scratch, error: float, weight: float) -> None:
     progress, sizes = state.running.progress[0], state.horizons.sizes[WITHOUT_CLOCK]
     progress.scored += 1

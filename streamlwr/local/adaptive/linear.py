@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...numeric.jit import Floats, Ints, Records, compiled, vectorised
+from ...numeric.jit import Floats, Ints, Records, compiled, merged, vectorised
 from ...numeric.linalg import backward, factorise, forward
 
 # LEVEL and RESPONSE need no labels, and only RESPONSE allows for errors that persist.
@@ -205,7 +205,7 @@ def solve(linear: Linear, model: int, design: Design) -> None:
         precisions[a] = max(min(noise / variance, most), 1e-6)
 
 
-@compiled
+@merged
 def refit(linear: Linear, design: Design) -> None:
     summary = linear.summary[0]
     summary.due = summary.labels + min(2 + summary.labels // REFITS_PER_FOLD, LONGEST_WAIT)

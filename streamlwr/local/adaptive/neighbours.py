@@ -17,7 +17,7 @@ from ...kdtree.tree import (
 )
 from ...numeric.jit import Floats, Ints, compiled, vectorised
 
-SEARCHED_ROWS = 208
+SEARCHED_ROWS = 192
 MAX_OPENED = 40  # For each tree
 CAPACITY = SEARCHED_ROWS + LEAF_ROWS
 OLD_SHARE = 0.1  # A row this share of the stream back has half of the full recency penalty.
@@ -99,10 +99,11 @@ def search(tree: Tree, query: Floats, now: float, unit: float, found: Neighbours
         row_distances(tree.rows[bucket], LEAF_ROWS, query, metric, found.distance[n:])
         weight, count, age = found.weight[n:], found.copies[n:], found.age[n:]
         address, first = found.address[n:], bucket * len(query) * LEAF_ROWS
-        for i in range(LEAF_ROWS):
-            weight[i], count[i] = tree.weights[bucket, i] * (1 / unit), 1.0
-        for i in range(LEAF_ROWS):
-            age[i], address[i] = arrivals - tree.serials[bucket, i], first + i
+        weights, serials = tree.weights[bucket], tree.serials[bucket]
+        for i in range(len(weights)):
+            weight[i], count[i] = weights[i] * (1 / unit), 1.0
+        for i in range(len(serials)):
+            age[i], address[i] = arrivals - serials[i], first + i
         for i in range(here.size if header.half_life < np.inf else 0):
             count[i] = decay(tree.stamps[bucket, i], now)
             weight[i] *= count[i]

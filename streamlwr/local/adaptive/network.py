@@ -3,98 +3,103 @@
     f(u) = sᵀu + Σ_j v_j h(w_jᵀu),     h(a) = (a + √(a² + 1/4)) / 2
 
 This is a network with one hidden layer. Its weights follow Huber's loss on replayed labels by Adam
-(Kingma and Ba, 2015), under a normal prior, and it answers with their running mean.
+(Kingma and Ba, 2015), under a normal prior, and it answers with their running mean. They are noisy
+estimates, so they are kept in single precision, which trains twice as fast.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
+from numpy import float32
 
-from ...numeric.jit import Floats, vectorised
+from ...numeric.jit import Floats, Singles, vectorised
 
 UNITS = 16
-SKIP, OUTPUT = UNITS, UNITS + 1  # The row of the weights that holds s, and the turn of v
+SKIP, OUTPUT = UNITS, UNITS + 1  # The rows of the weights that hold s and v
 BATCH = 16
+LANES = 8  # Rows are padded with zeros to a multiple of this, which their loops take at a time.
 FIRST_RATE, RATE_STEPS = 0.008, 2000
-DECAY, PRIOR_LABELS = 0.02, 10.0  # The prior's pull on the weights: lasting, and over the labels
-MOMENTUM_RATE, ENERGY_RATE, AVERAGING_RATE = 0.2, 0.005, 0.02
-HUBER = 3.0  # In standard deviations of the target
+DECAY, PRIOR_LABELS = 0.01, 10.0  # The prior's pull on the weights: lasting, and over the labels
+MOMENTUM_RATE, ENERGY_RATE = 0.2, 0.005
+LEAST_ENERGY = 1e-4
+TINY = 1e-15  # Keeps what decays from becoming subnormal, which is slow
+HUBER = 1.5  # In standard deviations of the target
 CURRENT, MOMENTUM, ENERGY, AVERAGE = range(4)
 
 
-class Network(NamedTuple):
-    weights: Floats  # [CURRENT … AVERAGE, unit + 1, input]. Input 0 is the constant 1.
-    outputs: Floats  # [CURRENT … AVERAGE, unit]
+def padded(inputs: int) -> int:
+    return max(-(-inputs // LANES) * LANES, UNITS)
 
 
-def new_network(inputs: int) -> Network:
-    weights, rng = np.zeros((4, UNITS + 1, inputs)), np.random.RandomState(0)
-    weights[CURRENT, :UNITS] = rng.normal(0, inputs**-0.5, (UNITS, inputs))
-    weights[CURRENT, :UNITS, 0] = rng.normal(0, 0.5, UNITS)
-    weights[AVERAGE] = weights[CURRENT]
-    return Network(weights, np.zeros((4, UNITS)))
+def new_network(inputs: int) -> Singles:
+    """[CURRENT … AVERAGE, unit … OUTPUT, input]. Input 0 is the constant 1."""
+    network, rng = np.zeros((4, OUTPUT + 1, padded(inputs)), float32), np.random.RandomState(0)
+    network[CURRENT, :UNITS, :inputs] = rng.normal(0, inputs**-0.5, (UNITS, inputs))
+    network[CURRENT, :UNITS, 0] = rng.normal(0, 0.5, UNITS)
+    network[AVERAGE] = network[CURRENT]
+    return network
 
 
 @vectorised
-def output(weights: Floats, outputs: Floats, inputs: Floats, n: int, sums: Floats) -> float:
-    """f of the first n inputs. Leaves each unit's w_jᵀu in `sums`."""
-    for j in range(0, UNITS, 4):  # Four at a time share their loads.
-        w0, w1, w2, w3 = weights[j], weights[j + 1], weights[j + 2], weights[j + 3]
-        s0 = s1 = s2 = s3 = 0.0
+def output(weights: Singles, inputs: Floats | Singles, sums: Floats | Singles) -> float:
+    """f of the inputs, in their precision. Leaves each unit's w_jᵀu in `sums`."""
+    n, total = weights.shape[1], float32(0)
+    for j in range(0, UNITS, 8):  # Eight at a time share their loads.
+        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = float32(0)
         for a in range(n):
-            u = inputs[a]
-            s0, s1, s2, s3 = s0 + w0[a] * u, s1 + w1[a] * u, s2 + w2[a] * u, s3 + w3[a] * u
+            u, w = inputs[a], weights[j:]
+            s0, s1, s2, s3 = s0 + w[0, a] * u, s1 + w[1, a] * u, s2 + w[2, a] * u, s3 + w[3, a] * u
+            s4, s5, s6, s7 = s4 + w[4, a] * u, s5 + w[5, a] * u, s6 + w[6, a] * u, s7 + w[7, a] * u
         sums[j], sums[j + 1], sums[j + 2], sums[j + 3] = s0, s1, s2, s3
-    total = 0.0
+        sums[j + 4], sums[j + 5], sums[j + 6], sums[j + 7] = s4, s5, s6, s7
     for a in range(n):
         total += weights[SKIP, a] * inputs[a]
-    for j in range(UNITS):
-        total += outputs[j] * 0.5 * (sums[j] + math.sqrt(sums[j] ** 2 + 0.25))
-    return total
+    for j in range(len(sums)):
+        root = math.sqrt(sums[j] * sums[j] + float32(0.25))
+        total += weights[OUTPUT, j] * float32(0.5) * (sums[j] + root)
+    return float(total)
 
 
 @vectorised
-def descend(
-    network: Network,
-    batch: Floats,
-    targets: Floats,
-    n: int,
-    pulls: Floats,
-    gradient: Floats,
-    step: int,
-    labels: int,
+def set_gradient(
+    weights: Singles, batch: Singles, targets: Floats, pulls: Singles, gradient: Singles
 ) -> None:
-    """Take step number `step`, from 1, on the first n inputs of a batch's rows."""
-    current, outputs = network.weights[CURRENT], network.outputs[CURRENT]
-    for j in range(UNITS):
-        gradient[j] = 0.0
+    """Of a batch's loss, laid out as the weights are. `pulls` is room for [example, unit + 1]."""
+    n, half = weights.shape[1], float32(0.5)
+    for a in range(weights.size):
+        gradient[a] = TINY
+    by_output = gradient[OUTPUT * n :]
     for i in range(BATCH):
-        pull = pulls[i]
-        error = min(max(output(current, outputs, batch[i], n, pull) - targets[i], -HUBER), HUBER)
-        for j in range(UNITS):
-            root = math.sqrt(pull[j] ** 2 + 0.25)
-            gradient[j] += error * 0.5 * (pull[j] + root)
-            pull[j] = error * outputs[j] * 0.5 * (1 + pull[j] / root)
-        pull[SKIP] = error
-    rate, decay = FIRST_RATE / math.sqrt(1 + step / RATE_STEPS), DECAY + PRIOR_LABELS / labels
-    energy_rate, averaging = max(1 / step, ENERGY_RATE), max(4 / (step + 4), AVERAGING_RATE)
-    for j in range(OUTPUT, -1, -1):
-        if j != OUTPUT:
+        pull = pulls[i, :-1]
+        error = float32(min(max(output(weights, batch[i], pull) - targets[i], -HUBER), HUBER))
+        for j in range(len(pull)):
+            root = math.sqrt(pull[j] * pull[j] + half * half)
+            by_output[j] += error * half * (pull[j] + root)
+            pull[j] = error * weights[OUTPUT, j] * half * (float32(1) + pull[j] / root)
+        pulls[i, SKIP] = error
+    for j in range(SKIP + 1):
+        row = gradient[j * n :]
+        for i in range(0, BATCH, 8):
+            p, u = pulls[i:], batch[i:]
+            p0, p1, p2, p3 = p[0, j], p[1, j], p[2, j], p[3, j]
+            p4, p5, p6, p7 = p[4, j], p[5, j], p[6, j], p[7, j]
             for a in range(n):
-                gradient[a] = 0.0
-            for i in range(0, BATCH, 4):
-                p0, p1, p2, p3 = pulls[i, j], pulls[i + 1, j], pulls[i + 2, j], pulls[i + 3, j]
-                u0, u1, u2, u3 = batch[i], batch[i + 1], batch[i + 2], batch[i + 3]
-                for a in range(n):
-                    gradient[a] += p0 * u0[a] + p1 * u1[a] + p2 * u2[a] + p3 * u3[a]
-            own, momentum = current[j], network.weights[MOMENTUM, j]
-            energy, average = network.weights[ENERGY, j], network.weights[AVERAGE, j]
-        else:
-            own, momentum = outputs, network.outputs[MOMENTUM]
-            energy, average = network.outputs[ENERGY], network.outputs[AVERAGE]
-        for a in range(UNITS if j == OUTPUT else n):
-            momentum[a] += MOMENTUM_RATE * (gradient[a] - momentum[a])
-            energy[a] += energy_rate * (gradient[a] ** 2 - energy[a])
-            own[a] -= rate * (momentum[a] / math.sqrt(energy[a] + 1e-4) + decay * own[a])
-            average[a] += averaging * (own[a] - average[a])
+                first = p0 * u[0, a] + p1 * u[1, a] + p2 * u[2, a] + p3 * u[3, a]
+                row[a] += first + p4 * u[4, a] + p5 * u[5, a] + p6 * u[6, a] + p7 * u[7, a]
+
+
+@vectorised
+def descend(network: Singles, gradient: Singles, step: int, labels: int, averaging: float) -> None:
+    """Take step number `step`, from 1, and move the running mean by at least `averaging`."""
+    flat = network.reshape(len(network), -1)
+    own, momentum, energy, average = flat[CURRENT], flat[MOMENTUM], flat[ENERGY], flat[AVERAGE]
+    rate = float32(FIRST_RATE / math.sqrt(1 + step / RATE_STEPS))
+    decay = float32(DECAY + PRIOR_LABELS / labels)
+    energy_rate = float32(max(1 / step, ENERGY_RATE))
+    mixing = float32(max(4 / (step + 4), averaging))
+    for a in range(len(own)):
+        momentum[a] += float32(MOMENTUM_RATE) * (gradient[a] - momentum[a])
+        energy[a] += energy_rate * (gradient[a] * gradient[a] - energy[a])
+        pull = momentum[a] / math.sqrt(energy[a] + float32(LEAST_ENERGY))
+        own[a] -= rate * (pull + decay * own[a])
+        average[a] += mixing * (own[a] - average[a])

@@ -2,18 +2,17 @@
 
 import math
 
-from ...bayes.predictive import LEVELS
 from ...inputs.limits import LARGEST
 from ...kdtree.tree import Tree
-from ...numeric.jit import Floats, compiled
+from ...numeric.jit import Floats, Records, compiled
 from ...numeric.scalars import clip, running_rate
-from .calibration import volatility
+from .calibration import ENDS, MISSED, volatility
 from .guard import margin
 from .history import STEP_SAMPLES, add_row, follow_step, latest_time
 from .horizons import BY_RELATION, BY_RESPONSE, FREE_MEMBERS, WITH_CLOCK
 from .labels import label_at
-from .learning import USUAL_RATE, error_correlation
 from .persistence import note_errors
+from .relation import USUAL_RATE, error_correlation
 from .scales import FIRST_LOCAL
 from .stacking import update_weights
 from .state import Scratch, State
@@ -22,6 +21,15 @@ STEADY_PERSISTENCE = 0.93  # At most, so that the level still counts
 LATENESS_PACE, LATENESS_LABELS, LATENESS_STEPS = 0.1, 100, 24  # It slows past either of the latter.
 FIRST_INTERVALS = 8
 SLOW_ERROR_RATE = 0.05
+
+
+@compiled
+def note_interval(state: State, scratch: Scratch, forecast: Records) -> None:
+    """Keep an observed row's 90% interval until its label comes."""
+    interval = state.history.intervals[scratch.moment[0].row & (len(state.history.times) - 1)]
+    for side in range(2):
+        end = forecast.location + forecast.scale * forecast.knots[ENDS[side]]
+        interval[side] = clip(end, forecast.low, forecast.high)
 
 
 @compiled
@@ -38,7 +46,7 @@ def note_lateness(state: State, scratch: Scratch, target: float) -> None:
         pace = LATENESS_PACE / math.sqrt(max(state.labels.tally[0].count / LATENESS_LABELS, 1.0))
         pace *= min(LATENESS_STEPS * history.clock[0].step / delay, 1.0)
         missed = not interval[0] <= target <= interval[1]
-        progress.lateness = clip(progress.lateness + pace * (missed - 2 * LEVELS[1]), -1.0, 2.0)
+        progress.lateness = clip(progress.lateness + pace * (missed - MISSED), -1.0, 2.0)
 
 
 @compiled

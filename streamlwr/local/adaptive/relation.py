@@ -3,6 +3,7 @@
 import math
 
 from ...inputs.limits import LARGEST
+from ...kdtree.moments import squared_radius
 from ...kdtree.tree import Tree
 from ...numeric.jit import Floats, compiled
 from ...numeric.scalars import clip, is_same
@@ -12,18 +13,24 @@ from .tuning import MEMBERS, REMAINDER, stepped_exp
 from .unknowns import variance_of_filling
 
 REACH = 0.5  # How many ranges beyond the data a fit is followed before it levels off
+SOFTNESS = 1.5  # In spreads, squared: over which the doubt beyond the data sets in
 MARKER_SPREAD = 1.0  # A rare gap must not put its row far from all others.
 CONSTANT_SPREAD = 0.5  # A constant is taken to be able to move by this share of itself,
 CONSTANT_REACH = 4.0  # and the doubt stops growing after this many such moves.
-STRAY = 3.0  # In usual gaps: a wide scale this far from the local fit loses half its weight
-USUAL_DOUBT = 1.4  # Past this multiple of its usual variance, the remainder starts to take over.
+MISSED_SHARE = 0.75  # Of what the scales miss in a gap. The remainder's variance has the rest.
 USUAL_DISTANCE = 1.2  # Up to this multiple of a far but usual distance, a query is among the rows.
 ROWS_PER_HYPERPARAMETER = 3.0  # What fitting one uses up
 KERNEL_SHARE = 0.6  # Kernel weights are below 1, so leverage overstates a fit's variance.
 SPREAD_SHARE = 0.3  # The members' errors partly cancel, so their disagreement overstates the bias.
 SORTED_ROWS = 16
-DOUBTING_ROWS = 10.0  # For each column: about where the rows can start to overrule a user's prior
-UNSEEN_BEND = 0.1  # The share of the target's variance that may lie off any fit, far from the rows
+USUAL_RATE = 0.002  # Of the running figures that a query's are compared with
+UNSEEN_BEND = 0.06  # The share of the target's variance that may lie off any fit, far from the rows
+
+
+@compiled
+def count_terms(scratch: Scratch) -> int:
+    """Of the local polynomial. At degree 0 there is only the level."""
+    return len(scratch.fits.pull) if scratch.options[0].degree else 1
 
 
 @compiled
@@ -49,6 +56,15 @@ def is_sorted(state: State) -> bool:
     return bool(
         is_monotone and progress.rises + progress.falls > SORTED_ROWS and progress.unexplained < 0.5
     )
+
+
+@compiled
+def error_correlation(state: State) -> float:
+    """Of the relation's successive errors, less what chance would give."""
+    progress = state.running.progress[0]
+    by_chance = 2 / math.sqrt(min(progress.scored / 2, 1 / USUAL_RATE) + 1)
+    correlation = progress.error_product / (progress.error_square + 1e-300)
+    return clip((correlation - by_chance) / (1 - min(by_chance, 0.5)), 0.0, 0.99)
 
 
 @compiled
@@ -91,7 +107,7 @@ def pull_in(state: State, scratch: Scratch) -> None:
         moved = clip(max(low[c] - row[c], row[c] - high[c]), 0.0, LARGEST)
         if scratch.spreads[c]:
             squared = min(moved / scratch.spreads[c], 1e9) ** 2
-            beyond += math.log1p(squared * squared / (1 + squared)) if squared else 0.0
+            beyond += math.log1p(squared**2 / (SOFTNESS + squared)) if squared else 0.0
         elif scratch.markers[c] >= 0:
             beyond += min(moved / (CONSTANT_SPREAD * (abs(low[c]) or 1.0)), CONSTANT_REACH) ** 2
     scratch.base[0].beyond = beyond
@@ -113,51 +129,6 @@ def note_unsettled(scratch: Scratch, terms: int) -> None:
 
 
 @compiled
-def weight_of_beliefs(scratch: Scratch) -> float:
-    """Only scale 0 holds a user's prior, so it answers while that outweighs the few rows."""
-    moments, precision, share = scratch.fits.moments, scratch.beliefs.precision, 0.0
-    rows, columns = moments.weight[0], len(scratch.spreads)
-    for c in range(columns):
-        if precision[c]:
-            evidence = rows * (moments.cov[0, c, c] if c else 1.0)
-            share = max(share, precision[c] / (precision[c] + evidence))
-    return float(share / (1 + (rows / (DOUBTING_ROWS * columns)) ** 2))
-
-
-@compiled
-def weigh_members(state: State, scratch: Scratch) -> None:
-    """The tuned weights, which suit the places where rows have lately been, adapted to this one.
-
-    Where the remainder is unusually unsure, only it knows so, and it takes over. Where the surface
-    bends unusually, a wide scale strays from the local fit, and hands its weight to that.
-    """
-    fits, weights, result = scratch.fits, scratch.weights, scratch.process.result[0]
-    products, local, options = state.tuning.error_products, FIRST_LOCAL, scratch.options[0]
-    usual = USUAL_DOUBT * math.exp(state.running.progress[0].log_doubt)
-    kept = min(usual / (1 + result.variance / result.noise), 1.0) if options.remainder else 1.0
-    kept *= not is_sorted(state)
-    weights[REMAINDER] = 1.0
-    for scale in range(SCALES):
-        weights[scale] = kept * state.tuning.weights[scale]
-        weights[REMAINDER] -= weights[scale]
-        scratch.values[scale] = fits.coefficients[scale, 0]
-    scratch.values[REMAINDER] = result.value if options.remainder else scratch.values[local]
-    # The local fit is a judge only where its rows surround the query.
-    off_centre = max(fits.leverage[local] * fits.moments.weight[local], 1.0)
-    by_chance = fits.noise[local] * fits.leverage[local] + 1e-300
-    for scale in range(local):
-        gap = products[scale, scale] + products[local, local] - 2 * products[scale, local]
-        allowed = (STRAY * off_centre) ** 2 * max(gap, by_chance)
-        stray = min((scratch.values[scale] - scratch.values[local]) ** 2 / allowed, 1e9)
-        lost = weights[scale] * (1 - 1 / (1 + stray**2))
-        weights[scale] -= lost
-        weights[local] += lost
-    believed = weight_of_beliefs(scratch)
-    for member in range(MEMBERS):
-        weights[member] += believed * ((member == 0) - weights[member])
-
-
-@compiled
 def variance_of_distance(tree: Tree, state: State, scratch: Scratch) -> float:
     """What a scale's line misses is unknown once the rows are as far off as it is wide."""
     base, fits = scratch.base[0], scratch.fits
@@ -174,12 +145,10 @@ def variance_of_distance(tree: Tree, state: State, scratch: Scratch) -> float:
     finer = min(scratch.process.result[0].noise, fits.noise[FIRST_LOCAL])
     for scale in range(FIRST_LOCAL, -1, -1):
         if fits.moments.weight[scale] > 0.0:
-            width = 1e-300
-            for c in range(1, len(tree.metric)):
-                width += tree.metric[c] * fits.moments.cov[scale, c, c]
+            width = squared_radius(fits.moments, scale, tree.metric)
             missed = max(fits.noise[scale] - finer, 0.0)
             missed += 0.0 if scale else UNSEEN_BEND * scratch.spreads[0] ** 2
-            total += missed * gap / (gap + width)
+            total += MISSED_SHARE * missed * gap / (gap + width)
             finer = max(finer, fits.noise[scale])
             base.closeness *= width / (gap + width)
     base.bend = 4 * total / math.exp(2 * base.log_distance)  # A parabola ends at twice its chord.
@@ -212,7 +181,6 @@ def stack(tree: Tree, state: State, scratch: Scratch) -> None:
         + SPREAD_SHARE * spread
     )
     base.log_doubt = math.log1p(result.variance / result.noise)
-    base.remote = variance_of_distance(tree, state, scratch)
     base.remote += unit**2 * base.unsettled
     base.filling = 0.0
     if scratch.filling.counts[1] > scratch.filling.counts[0]:

@@ -19,14 +19,14 @@ import numpy as np
 
 from ...kdtree.tree import LEAF_ROWS, Tree
 from ...numeric.jit import Floats, Ints, Records, compiled, vectorised
-from ...numeric.linalg import factorise, forward
-from ...numeric.scalars import clip, exp_minus, select
+from ...numeric.linalg import factorise
+from ...numeric.scalars import clip, exp_minus, select, square
 from .neighbours import CAPACITY, UNBOUNDED, Neighbours
 from .options import Beliefs
 from .scales import FIRST_LOCAL, Fits
 
-MOST_ROWS, FEWEST_ROWS = 80, 27  # In the neighbourhood, which starts to shrink
-PRECIOUS_ROWS = 256  # once the stream is longer than this.
+MOST_ROWS, FEWEST_ROWS = 78, 26  # In the neighbourhood, which starts to shrink
+PRECIOUS_ROWS = 200  # once the stream is longer than this.
 TREND_ROWS = 512  # From here on, the trend's coefficients are taken from the wide fit alone.
 FADING_SHARE = 0.25  # Of the neighbourhood's squared radius
 OFF_CENTRE = 4.0  # At this multiple of its own rows' mean leverage, a wide fit counts for half.
@@ -82,7 +82,8 @@ class Process(NamedTuple):
     blur: Floats  # [row]: the variance that comes of a cell's standing at its mean
     factor: Floats  # [point, point]
     line: Floats
-    sums: Floats
+    pairs: Floats  # [pair of points]: squared distances, and then covariances
+    apart: Floats  # [pair of points]: in time
 
 
 def new_remainder(columns: int) -> Remainder:
@@ -100,16 +101,17 @@ def new_process(columns: int, terms: int) -> Process:
         trend=np.zeros(terms),
         base_scales=np.zeros(terms),
         chosen=np.zeros(CAPACITY + 1, np.int64),
-        points=np.zeros((columns, 2 * points + 8)),
+        points=np.zeros((1 + (columns + 1) // 3 * 3, 2 * points + 8)),
         bases=np.zeros((terms, 2 * points + 8)),
         residuals=np.zeros(points),
         whitened=np.zeros(points),
         weights=np.zeros(points),
         fades=np.zeros(points),
         blur=np.zeros(points),
-        factor=np.zeros((points, points + 3)),
+        factor=np.zeros((points + 1, points + 3)),
         line=np.zeros(CAPACITY),
-        sums=np.zeros(points + 8),
+        pairs=np.zeros((points // 2 + 1) * (points + 3)),
+        apart=np.zeros((points // 2 + 1) * (points + 3)),
     )
 
 
@@ -229,42 +231,52 @@ def fill_covariance(process: Process, faded: bool) -> None:
     Pairs are taken as (i, i + shift) round a circle, so that every loop has full length.
     """
     k, bases, values = process.result[0].rows, process.result[0].bases, process.values
-    points, factor, line, sums = process.points, process.factor, process.line, process.sums
+    points, factor, pairs, apart = process.points, process.factor, process.pairs, process.apart
     n, signal, passing = k + 1, values[SIGNAL], values[PASSING]
     padded = (n + 3) // 4 * 4
     points[0, k] = 1e100  # The query shares no row's passing error.
     for c in range(len(points)):
+        first, second = points[c], points[c, n:]
         for i in range(n):
-            points[c, n + i] = points[c, i]
+            second[i] = first[i]
     for a in range(bases):
         for i in range(n):
             process.bases[a, n + i] = process.bases[a, i]
-    for shift in range(n // 2 + 1):
-        for i in range(padded):
-            line[i] = 0.0
-        for c in range(1, len(points), 2):  # Two columns at a time, the last perhaps for nothing
-            d, second = min(c + 1, len(points) - 1), 1.0 * (c + 1 < len(points))
-            here, there, also, beside = points[c], points[c, shift:], points[d], points[d, shift:]
+    shifts = n // 2 + 1
+    for i in range(shifts * padded):
+        pairs[i] = 0.0
+    for shift in range(shifts):
+        squares, times = pairs[shift * padded :], apart[shift * padded :]
+        for c in range(1, len(points), 3):  # Three columns at a time; spare ones are 0.
+            u0, u1, u2 = points[c], points[c + 1], points[c + 2]
+            v0, v1, v2 = u0[shift:], u1[shift:], u2[shift:]
             for i in range(padded):
-                line[i] += (here[i] - there[i]) ** 2 + second * (also[i] - beside[i]) ** 2
+                squares[i] += square(u0[i] - v0[i]) + square(u1[i] - v1[i]) + square(u2[i] - v2[i])
         here, there = points[0], points[0, shift:]
         for i in range(padded):
-            r, apart = math.sqrt(5 * line[i]), 1 + abs(here[i] - there[i])
-            sums[i] = signal * (1 + r + r * r * (1 / 3)) * exp_minus(r) + passing / (apart * apart)
+            times[i] = 1 + abs(here[i] - there[i])
+    for i in range(shifts * padded):
+        r = math.sqrt(5 * pairs[i])
+        pairs[i] = signal * (1 + r + r * r * (1 / 3)) * exp_minus(r) + passing / square(apart[i])
+    for shift in range(shifts):
+        sums = pairs[shift * padded :]
         for a in range(bases):
             here, there = process.bases[a], process.bases[a, shift:]
             for i in range(padded):
                 sums[i] += here[i] * there[i]
+        below, wrapped, rest = factor[shift:], factor[n - shift :], sums[n - shift :]
         for i in range(n - shift):
-            factor[i + shift, i] = sums[i]
-        for i in range(n - shift, n):
-            factor[i, i + shift - n] = sums[i]
+            below[i, i] = sums[i]
+        for i in range(shift):
+            wrapped[i, i] = rest[i]
     factor[k, k] += JITTER * factor[k, k] - passing
     for j in range(k):
         noise = values[NUGGET] / process.weights[j] + process.blur[j] + JITTER * factor[j, j]
         factor[j, j] += noise / (process.fades[j] if faded else 1.0)
     process.result[0].freedom = factor[k, k]
-    factorise(factor, 0, n)
+    for j in range(n + 1):  # As one more row, the residuals are whitened on the way.
+        factor[n, j] = process.residuals[j] if j < k else 0.0
+    factorise(factor, 0, n + 1)
 
 
 @compiled
@@ -278,12 +290,11 @@ def evenness_weight(remainder: Remainder, rows: int) -> float:
 def predict(remainder: Remainder, unit: float, process: Process) -> None:
     """The value kᵀK⁻¹y and its variance, once the covariance is factorised."""
     result, factor, whitened = process.result[0], process.factor, process.whitened
-    k, value, counted = result.rows, 0.0, 0.0
+    k, value, counted, squares = result.rows, 0.0, 0.0, 0.0
     for j in range(k):
-        whitened[j] = process.residuals[j]
+        whitened[j] = factor[k + 1, j]
         counted += process.fades[j]
-    squares = forward(factor, whitened, 0, k)
-    for j in range(k):
+        squares += whitened[j] ** 2
         value += factor[k, j] * whitened[j]
     result.misfit = max(squares, 1e-3) / max(counted, 1e-3)
     result.inflation = result.misfit ** evenness_weight(remainder, k)

@@ -8,6 +8,7 @@ from ...inputs.schema import Schema
 from ...numeric.checks import require
 from ...numeric.jit import Floats, Records
 from ...numeric.pinning import arrays
+from .dynamics import new_dynamics
 from .guard import WITNESSES
 from .history import MOST_ROWS, RINGS, History, set_edges
 from .horizons import HORIZONS
@@ -19,7 +20,7 @@ FIRST_RING = 128
 
 def widened(old: State, schema: Schema, fills: Floats, options: Records, rows: int) -> State:
     """A copy for a schema with more columns, in which the `rows` so far hold `fills`."""
-    state = new_state(schema)
+    state = new_state(schema, len(old.dynamics.scales) > 0)
     history = _with_rings(state.history, len(old.history.times))
     state = state._replace(history=history, labels=old.labels, horizons=old.horizons)
     has_new_inputs = len(history.origins) > len(old.history.origins)
@@ -37,6 +38,12 @@ def widened(old: State, schema: Schema, fills: Floats, options: Records, rows: i
         state.guard.known[column] = 0 if is_unknown else rows
         state.guard.early[:, column], state.running.last_row[column] = fill, np.nan
     return state
+
+
+def with_dynamics(state: State) -> State:
+    if len(state.dynamics.scales):
+        return state
+    return state._replace(dynamics=new_dynamics(len(state.history.origins)))
 
 
 def with_room(state: State) -> State | None:
@@ -87,6 +94,8 @@ def check(state: State) -> None:
     require(
         len(state.horizons.error_products) == (HORIZONS if len(labels.ring) > 1 else 1), "horizons"
     )
+    is_clocked = history.clock["rows"][0] or labels.tally["count"][0]
+    require(len(state.dynamics.scales) > 0 or not is_clocked, "dynamics")
     require(len({len(getattr(history, name)) for name in RINGS}) == 1, "history")
     rings = (
         (history.clock["rows"], history.times, MOST_ROWS),

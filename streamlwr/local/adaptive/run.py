@@ -6,17 +6,17 @@ import numpy as np
 
 from ...inputs.schema import Schema
 from ...kdtree.capacity import EMPTY_TREE
-from ...kdtree.insert import has_room, insert
+from ...kdtree.insert import insert
 from ...kdtree.tree import overall, stamp_of_query
 from ...numeric.jit import Ints, entry_point
 from ...numeric.pinning import Layout
-from ...numeric.scalars import clip
-from ..steps import LEARN, OBSERVE, PREDICT, Model, expand, unpin_steps
+from ..steps import LEARN, OBSERVE, PREDICT, Model, unpin_steps
 from .describe import describe_relation, finish_joint, note_change, nudge
 from .experts import consult_history, set_experts
-from .forecast import answer_blindly, bank_for, forecast
-from .guard import blank_suspects, is_code
-from .intake import finish_row, is_full, judge_target, lacks_column, offer, set_markers
+from .forecast import answer_blindly, forecast
+from .gaps import bank_for
+from .guard import is_code
+from .intake import finish_row, judge_target, needs_upkeep, offer, read_step, set_markers
 from .joint import describe_remainder
 from .learning import (
     IDLE_REPEATS,
@@ -26,15 +26,16 @@ from .learning import (
     note_order,
 )
 from .options import OPTIONS, no_beliefs
-from .recording import add_label, note_lateness
+from .recording import add_label, note_interval, note_lateness
 from .relation import (
+    count_terms,
     measure,
     set_metric,
     was_examined,
 )
 from .stages import examine, learn_dynamics, learn_relation, observe, rehearse
 from .state import new_scratch, new_state
-from .timing import clock_query, follow_clock, recall_inputs
+from .timing import clock_query, follow_clock
 from .witnesses import DOUBTED
 
 
@@ -53,38 +54,23 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
     """Take steps until `stop`, and return -1; or return the step to resume at after upkeep."""
     model, steps = unpin_model(pinned_model), unpin_steps(pinned_steps)
     tree, state, scratch = model.tree, model.state, model.scratch
-    header, options, moment = tree.header[0], scratch.options[0], scratch.moment[0]
-    guard, counts, progress = state.guard, state.guard.counts[0], state.running.progress[0]
+    header, moment, guard = tree.header[0], scratch.moment[0], state.guard
+    counts, progress = guard.counts[0], state.running.progress[0]
     step = start
     while step < stop or counts.released:
-        # The next row is one that the guard has released, or else the next step's.
+        # The next row is one that the guard has released to be learned, or else the next step's.
         rows, is_released = header.arrivals, counts.released > 0
         if is_released:
-            place, weight = guard.queue[counts.done], guard.queued_weights[counts.done]
-            action, row, time, out = (
-                LEARN,
-                guard.rows[place],
-                guard.times[place],
-                scratch.rehearsal[0],
-            )
-            if (
-                counts.review
-                or not has_room(tree)
-                or is_full(state)
-                or lacks_column(state, scratch, row, rows)
-            ):
-                return step
+            place, out = guard.queue[counts.done], scratch.rehearsal[0]
+            action, row, time = LEARN, guard.rows[place], guard.times[place]
         else:
-            request, row, out = steps.requests[step], scratch.given, steps.forecasts[step]
-            action, time, weight = request.action, request.time, request.weight
-            if action != PREDICT and (counts.review or is_full(state)):
-                return step
-            expand(steps.rows[step], model.sources, row)
+            request, out = steps.requests[step], steps.forecasts[step]
+            action, row, time = request.action, scratch.given, request.time
+        if action != PREDICT and needs_upkeep(tree, state, scratch, row, time, is_released):
+            return step
+        if not is_released:
+            read_step(state, scratch, model.sources, steps.rows[step], action, time)
             step += 1
-            if action != LEARN and options.guard:
-                blank_suspects(guard, row)
-            if action != OBSERVE:
-                recall_inputs(state, scratch, model.sources, row, time)
         set_markers(scratch.markers, row)
 
         is_new = False
@@ -107,7 +93,7 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
                 continue
         if is_new:
             observe(tree, state, scratch, row, now)
-        if action == OBSERVE and not is_asked:
+        if not (is_asked or is_released):
             continue
 
         target, is_timed = row[0], not math.isnan(moment.time)
@@ -122,11 +108,11 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
             if rows:
                 moment.in_step, lag = True, int(is_timed and state.labels.tally[0].count > 0)
                 forecast(state, scratch, lag, bank_for(state, scratch), True, rows, out)
-            for side in range(2 if action == OBSERVE else 0):
-                end = clip(out.location + out.scale * out.knots[1 + 4 * side], out.low, out.high)
-                state.history.intervals[moment.row & (len(state.history.times) - 1), side] = end
+            if action == OBSERVE:
+                note_interval(state, scratch, out)
             continue
 
+        weight = guard.queued_weights[counts.done]
         if is_scored:
             error, relative = target - scratch.base[0].value, weight / progress.mean_weight
             is_informative = progress.repeats <= IDLE_REPEATS
@@ -137,8 +123,8 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
             if is_timed:
                 note_lateness(state, scratch, target)
                 add_label(tree, state, scratch, target)
-                if is_informative and options.memory != 0:
-                    learn_dynamics(state, scratch, target, relative)
+            if is_timed and is_informative and scratch.options[0].memory != 0:
+                learn_dynamics(state, scratch, target, relative)
         finish_row(state, scratch, row, weight, time, rows)
         insert(tree, scratch.row, weight, time, True, scratch.fits.block, scratch.spare)
         overall(tree, header.now, scratch.fits.moments, 0, scratch.spare)
@@ -152,12 +138,9 @@ def describe(pinned_model: Ints, pinned_steps: Ints) -> None:
     """Leave in the scratch the coefficients' posterior, for the one query that was just run."""
     model, out = unpin_model(pinned_model), unpin_steps(pinned_steps).forecasts[0]
     state, scratch, moment = model.state, model.scratch, model.scratch.moment[0]
-    terms, is_timed = (
-        len(scratch.fits.pull) if scratch.options[0].degree else 1,
-        not math.isnan(moment.time),
-    )
+    terms, is_timed = count_terms(scratch), not math.isnan(moment.time)
     describe_remainder(scratch.process, scratch.fits, scratch.spreads[0], terms, scratch.joint)
-    describe_relation(state, scratch, terms)
+    describe_relation(model.tree.metric, state, scratch, terms)
     for c in range(min(terms, len(scratch.query))):
         nudge(scratch, c, 1.0)
         if is_timed or moment.steady:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...kdtree.moments import Moments, absorb, new_moments, recentre, summarise
 from ...kdtree.tree import FOLDED, LEAF_ROWS, LIVE, NONE, Tree, decay, mean_distance
-from ...numeric.jit import Floats, Ints, compiled
+from ...numeric.jit import Floats, Ints, compiled, merged
 from ...numeric.linalg import backward, factorise, forward
 from .neighbours import (
     CAPACITY,
@@ -103,7 +103,7 @@ def gather_wide(
         absorb(into, scale, moments, folded, folded_weight, spare)
 
 
-@compiled
+@merged
 def gather_local(tree: Tree, fits: Fits, scale: int, n: int, width: float, spare: Moments) -> None:
     found, weights, block = fits.found, fits.kernel, fits.block
     address, flat = found.address, tree.rows.reshape(-1)
@@ -113,9 +113,11 @@ def gather_local(tree: Tree, fits: Fits, scale: int, n: int, width: float, spare
         cells += address[i] < 0
     for c in range(len(tree.metric)):
         line, column = block[c], flat[c * LEAF_ROWS :]
-        for i in range(n):
+        for i in range(0 if cells else n):
+            line[i] = column[np.uint64(address[i])]
+        for i in range(n if cells else 0):
             at = address[i]
-            line[i] = column[np.uint64(at)] if at >= 0 else tree.moments.mean[-1 - at, c]
+            line[i] = column[at] if at >= 0 else tree.moments.mean[-1 - at, c]
     for i in range(n if cells else 0):
         fits.influence[i] = weights[i]
         weights[i] *= address[i] >= 0
@@ -192,7 +194,7 @@ def set_prior(fits: Fits, scale: int, metric: Floats, ridge: float) -> None:
     precision[0] = LEVEL_PRIOR_SHARE * ridge
 
 
-@compiled
+@merged
 def fit_scale(
     fits: Fits, scale: int, query: Floats, metric: Floats, ridge: float, terms: int
 ) -> None:
@@ -209,7 +211,7 @@ def fit_scale(
     condition(fits, scale, query, terms)
 
 
-@compiled
+@merged
 def fit_whole(
     fits: Fits, query: Floats, metric: Floats, ridge: float, terms: int, rows: int, beliefs: Beliefs
 ) -> None:

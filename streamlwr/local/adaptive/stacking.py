@@ -16,6 +16,16 @@ def forgetting_rate(seen: float) -> float:
 
 
 @vectorised
+def loss_of(weights: Floats, products: Floats) -> float:
+    """wᵀCw."""
+    loss = 0.0
+    for a in range(len(weights)):
+        for b in range(len(weights)):
+            loss += weights[a] * weights[b] * products[a, b]
+    return loss
+
+
+@vectorised
 def update_weights(
     weights: Floats,
     products: Floats,
@@ -33,12 +43,11 @@ def update_weights(
     never decides a step. What the data cannot settle goes to the `default` member, as far as its
     `doubt` is below 1, and otherwise evenly to all. That prior is worth `caution` rows.
     """
-    n, loss, rate = len(weights), 0.0, share * STACK_MEMORY_SHARE / (seen + 2 * STACK_MEMORY_SHARE)
+    n, rate = len(weights), share * STACK_MEMORY_SHARE / (seen + 2 * STACK_MEMORY_SHARE)
     for a in range(n):
         for b in range(n):
             products[a, b] += rate * (errors[a] * errors[b] - products[a, b])
-            loss += weights[a] * weights[b] * products[a, b]
-    caution *= rate / share * abs(loss)
+    caution *= rate / share * abs(loss_of(weights, products))
     for step in range(n if seen < EAGER_ROWS else 1):
         a = (turn + step) % n
         for b in range(n):

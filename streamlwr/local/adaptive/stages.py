@@ -3,12 +3,13 @@
 import math
 
 from ...kdtree.tree import Tree, overall
-from ...numeric.jit import Floats, compiled
+from ...numeric.jit import Floats, merged
 from ...numeric.scalars import spread_evenly
-from .calibration import track
+from .calibration import QUARTILES, track
 from .dynamics import fill_signals, note_signals, set_scales, train_networks
 from .experts import simulate
-from .forecast import bank_for, forecast
+from .forecast import forecast
+from .gaps import bank_for
 from .history import present_inputs
 from .horizons import (
     BANK,
@@ -30,35 +31,38 @@ from .linear import add_terms, refit
 from .neighbours import UNBOUNDED, narrow, penalise_age, search, width_for
 from .recording import record_inputs
 from .relation import (
+    count_terms,
     is_sorted,
     measure,
     note_unsettled,
     pull_in,
     stack,
-    weigh_members,
+    variance_of_distance,
 )
 from .remainder import choose, fill_covariance, gather, predict, set_hyperparameters, set_trend
 from .scales import FIRST_LOCAL, LOCAL_ROWS, SCALES, fit_scale, fit_whole, gather_local, gather_wide
 from .state import Scratch, State
-from .surroundings import note_near_changes, note_surroundings
+from .surroundings import note_near_changes, note_surroundings, succession
 from .timing import LONGEST_LAG, lag_of_delay
 from .tuning import add_metric_gradient, recency, share_of_gradient
 from .unknowns import fill
+from .weighing import weigh_members
 
+AT_ITS_DELAY, AT_ANOTHER, UNCLOCKED = range(3)  # The rehearsals of a label
 BLIND_TURNS = 3  # One rehearsal in so many is made without the inputs' history.
 # Where the clock gains less than this on the relation, the networks need only keep watch.
 USEFUL_ERROR, USEFUL_WEIGHT, IDLE_EFFORT = 0.97, 0.8, 0.1
 FIRST_FIT = 4  # Labels
 
 
-@compiled
+@merged
 def examine(
     tree: Tree, state: State, scratch: Scratch, row: Floats, now: float, hidden: int
 ) -> None:
     """Fit the relation at a row: the wide scales, the remainder, and the local scales."""
     fits, process, query, options = scratch.fits, scratch.process, scratch.query, scratch.options[0]
     found, tuning, unit = fits.found, state.tuning, state.running.progress[0].mean_weight
-    rows, terms = tree.header[0].arrivals, len(fits.pull) if options.degree else 1
+    rows, terms = tree.header[0].arrivals, count_terms(scratch)
     overall(tree, now, fits.moments, 0, scratch.spare)
     fits.moments.weight[0] /= unit
     measure(state, scratch)
@@ -96,12 +100,14 @@ def examine(
             add_metric_gradient(
                 fits, scale, n, terms, width, tree.metric, share_of_gradient(tuning, scale)
             )
+    scratch.base[0].remote = variance_of_distance(tree, state, scratch)
+    scratch.base[0].succession = succession(state, scratch)
     weigh_members(state, scratch)
     stack(tree, state, scratch)
     note_surroundings(tree, state, scratch)
 
 
-@compiled
+@merged
 def observe(tree: Tree, state: State, scratch: Scratch, row: Floats, now: float) -> None:
     """Add a row to the history, with the simulation's output for it."""
     work, filled, has_gaps = scratch.workshop, scratch.observed, False
@@ -118,17 +124,17 @@ def observe(tree: Tree, state: State, scratch: Scratch, row: Floats, now: float)
     record_inputs(state, scratch, row, work.design.terms, simulated)
 
 
-@compiled
+@merged
 def rehearse(state: State, scratch: Scratch, target: float, rows: int) -> None:
     """Forecast a label's row, and train on that: at its delay, at another, and with no clock."""
     base, moment, out = scratch.base[0], scratch.moment[0], scratch.rehearsal[0]
     count, turn = state.labels.tally[0].count, state.running.progress[0].scored
     is_timed = not math.isnan(moment.time)
-    for kind in range(0 if is_timed and count else 2, 3):
+    for kind in range(AT_ITS_DELAY if is_timed and count else UNCLOCKED, UNCLOCKED + 1):
         lag, bank, moment.in_step = 0, bank_for(state, scratch), True
-        if kind == 0:
+        if kind == AT_ITS_DELAY:
             lag = lag_of_delay(state, moment.time)
-        elif kind == 1:  # Lags of 1, 1, 3, 7 … fall on the horizons.
+        elif kind == AT_ANOTHER:  # Lags of 1, 1, 3, 7 … fall on the horizons.
             octave = int(math.log2(2 * min(LONGEST_LAG + 1, count + 1)) * spread_evenly(turn))
             lag, moment.in_step = max(2**octave - 1, 1), octave == 0
             bank = bank if turn % BLIND_TURNS else BLIND
@@ -140,20 +146,21 @@ def rehearse(state: State, scratch: Scratch, target: float, rows: int) -> None:
         forecast(state, scratch, lag, bank, False, rows, out)
         z, is_shaped = (target - out.location) / out.scale, scratch.options[0].shape != 0
         # A target on a bound, where much of the forecast was too, says nothing of its quantiles.
-        is_censored = target <= out.low and out.location + out.scale * out.knots[2] <= out.low
-        is_censored |= target >= out.high and out.location + out.scale * out.knots[4] >= out.high
+        lower, upper = out.knots[QUARTILES[0]], out.knots[QUARTILES[1]]
+        is_censored = max(target, out.location + out.scale * lower) <= out.low
+        is_censored |= min(target, out.location + out.scale * upper) >= out.high
         train(state.horizons, target - base.value, z, is_censored, is_shaped, turn, scratch.panel)
-        if kind != 1:
+        if kind != AT_ANOTHER:
             track(
                 state.horizons.sizes[WITH_CLOCK if lag else WITHOUT_CLOCK],
                 target - out.mean,
                 base.floor,
             )
-        if kind == 2:
+        if kind == UNCLOCKED:
             weigh_additions(state, scratch, z, out.scale)
 
 
-@compiled
+@merged
 def learn_relation(state: State, scratch: Scratch, target: float, rows: int) -> float:
     """Tune the scales and the remainder. Returns the relation's error, capped."""
     process, error = scratch.process, retune(state, scratch, target)
@@ -168,7 +175,7 @@ def learn_relation(state: State, scratch: Scratch, target: float, rows: int) -> 
     return error
 
 
-@compiled
+@merged
 def learn_dynamics(state: State, scratch: Scratch, target: float, weight: float) -> None:
     """Teach the linear models and the networks the terms that were just consulted."""
     dynamics, work, horizons = state.dynamics, scratch.workshop, state.horizons

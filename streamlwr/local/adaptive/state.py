@@ -11,7 +11,7 @@ from ...numeric.jit import Floats, Ints, Records
 from ..steps import FORECAST
 from .bounds import Piles, new_piles
 from .drift import RING, Drift, new_drift
-from .dynamics import Dynamics, Workshop, new_dynamics, new_workshop
+from .dynamics import Dynamics, Workshop, new_dynamics, new_workshop, no_dynamics
 from .guard import Guard, new_guard
 from .history import History, new_history
 from .horizons import Horizons, Panel, new_horizons, new_panel
@@ -69,6 +69,7 @@ BASE = np.dtype(
         ("bend", "f8"),  # The variance of a slope, per spread, across the gap to the rows
         ("recent_leverage", "f8"),  # Among the recent inputs
         ("familiarity", "f8"),  # 1 at the recent inputs, 0 far from them
+        ("succession", "f8"),  # 1 if it may well be the next row, 0 if it is far from the last
         ("log_noise", "f8"),
         ("log_model_noise", "f8"),
         ("log_distance", "f8"),
@@ -79,6 +80,7 @@ MOMENT = np.dtype(
     [
         ("time", "f8"),  # On the history's clock. NaN for a query that is not about the present
         ("row", "i8"),  # In the history
+        ("is_first", "i8"),  # Whether it is the first time given, which upkeep must make room for
         ("steady", "i8"),  # Whether the inputs are taken to have always been as they are
         ("free", "f8"),
         ("simulated", "f8"),
@@ -153,7 +155,7 @@ def categories_of(schema: Schema) -> Ints:
     return np.flatnonzero(schema.sources[:, 1] >= 0)
 
 
-def new_state(schema: Schema) -> State:
+def new_state(schema: Schema, is_clocked: bool = False) -> State:
     columns, inputs = 1 + len(schema.columns), len(inputs_of(schema))
     return State(
         Running(np.zeros(1, PROGRESS), np.zeros(columns), np.zeros(columns)),
@@ -163,7 +165,7 @@ def new_state(schema: Schema) -> State:
         new_drift(columns),
         new_history(inputs, len(categories_of(schema))),
         new_labels(),
-        new_dynamics(inputs),
+        new_dynamics(inputs) if is_clocked else no_dynamics(),
         new_horizons(),
         new_persistence(),
         new_piles(),

@@ -3,7 +3,7 @@
 import math
 
 from ...kdtree.tree import Tree, row_distances
-from ...numeric.jit import compiled
+from ...numeric.jit import compiled, merged
 from ...numeric.scalars import clip
 from .calibration import LEVERAGE, MODEL_NOISE, NEAR_NOISE, NOISE
 from .drift import RING, leverage, similarities
@@ -13,11 +13,14 @@ from .state import Scratch, State
 
 STRANGE = 4.0  # At this multiple of the usual leverage, the recent inputs are half familiar.
 NARROWING = 4.0  # Of the squared width, from all the remainder's rows to the nearest few
+# For a normal z, log(1 + z²) has about this mean; and 2.5 of its standard deviations are this.
+USUAL_JUMP, JUMP_SPREAD = 0.55, 1.45
 PHASE_ROWS = 32
+USUAL_PHASE = 0.15  # In spreads: how far the nearest of so many rows may be by chance
 PHASE_FACTOR = 2.0  # Two unrelated targets differ by twice their variance.
 
 
-@compiled
+@merged
 def note_surroundings(tree: Tree, state: State, scratch: Scratch) -> None:
     """Set what depends on the query, and not on the clock."""
     base, fits, covariates = scratch.base[0], scratch.fits, scratch.panel.covariates
@@ -26,7 +29,7 @@ def note_surroundings(tree: Tree, state: State, scratch: Scratch) -> None:
     similarities(state.drift, tree.metric, scratch.similarity)
     base.recent_leverage = leverage(state.drift, scratch.query, scratch.drift_spare.mean[0])
     strange = base.recent_leverage / (STRANGE * state.drift.usual_leverage[0] + 1)
-    base.familiarity = 1 / (1 + min(strange, 1e9) ** 4)
+    base.familiarity = 1 / (1 + min(strange, 1e9) ** 6)
 
     base.remote += variance_of_phase(tree, state, scratch)
     base.log_noise = 0.5 * math.log(fits.noise[FIRST_LOCAL] + least)
@@ -38,6 +41,20 @@ def note_surroundings(tree: Tree, state: State, scratch: Scratch) -> None:
     )
     covariates[NEAR_NOISE] = 0.5 * math.log(fits.noise[FIRST_LOCAL + 1] + least) - base.log_noise
     covariates[LEVERAGE] = 0.5 * math.log1p(base.leverage)
+
+
+@compiled
+def succession(state: State, scratch: Scratch) -> float:
+    """Falls from 1 as the query lies further from the last row than successive rows do."""
+    changes, product, n = state.running.changes, 1.0, 0
+    for c in range(1, len(changes)):
+        jump = (scratch.query[c] - state.running.last_row[c]) ** 2 / changes[c]
+        if jump < math.inf:  # Neither unknown nor constant
+            product, n = min(product * (1 + jump), 1e300), n + 1
+    if not n:
+        return 1.0
+    excess = math.log(product) / n - USUAL_JUMP - JUMP_SPREAD / math.sqrt(n)
+    return math.exp(-2 * max(excess, 0.0))
 
 
 @compiled
@@ -55,7 +72,7 @@ def variance_of_phase(tree: Tree, state: State, scratch: Scratch) -> float:
         for back in range(min(PHASE_ROWS, scored)):
             gap = drift.rows[c, (scored - back) % RING] - scratch.query[c]
             nearest = min(nearest, abs(gap))
-        total += tree.metric[c] * nearest**2
+        total += tree.metric[c] * max(nearest - USUAL_PHASE * scratch.spreads[c], 0.0) ** 2
     return float(PHASE_FACTOR * total / tree.metric[0])
 
 

@@ -22,8 +22,8 @@ ENERGY_RATE = 0.003
 METRIC_DECAY = 0.001  # Draws a setting that the errors do not hold back to where it began
 LOG_STEP = 0.125
 LARGEST_LOG_METRIC, LARGEST_LOG_RECENCY = 6.0, 3.5
-REMAINDER_ROWS = 1500  # Until then, the stack leans to the remainder, which makes most of few rows,
-CAUTION, CAUTIOUS_ROWS = 3.0, 500  # and until these it is slow to be persuaded otherwise.
+REMAINDER_ROWS = 1500  # Until then, the stack leans to the remainder, which makes most of few rows.
+CAUTION = 3.0  # What the stack's prior is worth, in rows
 RECENCY_ROWS = 1000  # A stream much shorter than this cannot spare its old rows.
 
 
@@ -127,9 +127,9 @@ def tune(
     The recency moves `haste` times as fast as the rest.
     """
     columns = len(tuning.log_metric)
-    doubt, caution = min(scored / REMAINDER_ROWS, 1.0) ** 2, CAUTION * (1 + CAUTIOUS_ROWS / scored)
+    doubt = min(scored / REMAINDER_ROWS, 1.0) ** 2
     weights, products = tuning.weights, tuning.error_products
-    update_weights(weights, products, errors, float(scored), 1.0, scored, REMAINDER, doubt, caution)
+    update_weights(weights, products, errors, float(scored), 1.0, scored, REMAINDER, doubt, CAUTION)
 
     pace = max(FIRST_PACE / math.sqrt(1 + scored / PACE_ROWS), SLOWEST_PACE)
     recent = running_rate(float(scored), ENERGY_RATE)
