@@ -37,15 +37,7 @@ CALIBRATION = np.dtype(
 MAE_TO_SD = math.sqrt(math.pi / 2)
 ENDS, QUARTILES = (1, 5), (2, 4)  # The knots of the 90% interval, and of the 50% one
 NORMAL_90, MISSED = KNOTS[ENDS[1]], 2 * LEVELS[ENDS[0]]
-FIRST_KNOTS = (
-    -3.06,
-    -NORMAL_90,
-    -0.62,
-    0.0,
-    0.62,
-    NORMAL_90,
-    3.06,
-)  # Student's t, 6 dof
+FIRST_KNOTS = (-3.06, -NORMAL_90, -0.62, 0.0, 0.62, NORMAL_90, 3.06)  # Student's t, 6 dof
 # The normal density at each knot. The tails' is overstated, or one miss would move them too far.
 DENSITIES = tuple(max(NormalDist().pdf(u), 0.04) for u in KNOTS)
 SMALLEST_GAP, LARGEST_MOVE = 0.03, 0.4  # Between knots; and in one step, as a share of that gap
@@ -53,7 +45,7 @@ TAIL_ROWS = 5.0  # The likelihood is that of Student's t with these.
 PRIOR_ROWS, SLOWEST_PACE = 30.0, 0.008  # Steps shrink as 1 / √(rows + PRIOR_ROWS), down to this,
 # and each part of the distribution takes this multiple of them. Rarer evidence needs longer ones.
 OFFSET_PACE, KNOT_PACE = 0.7, 0.27
-WEIGHT_INFORMATION = 25.0  # That a weight's prior adds
+WEIGHT_INFORMATION = 40.0  # That a weight's prior adds
 SIZES = np.dtype([("fast", "f8"), ("slow", "f8"), ("usual", "f8"), ("seen", "f8")])
 FAST_RATE, SLOW_RATE = 0.2, 0.03  # Of the mean absolute errors in SIZES
 LARGEST_ERROR = 20.0  # That counts, in those

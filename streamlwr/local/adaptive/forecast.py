@@ -26,7 +26,7 @@ BEYOND_TARGET, BEYOND_FIT = 1.3, 0.5  # Of their variances, for each unit of `be
 MOST_BEYOND = 4.0  # In the target's variances: the most of the latter
 MOST_DRAG = 0.25  # Likewise: the most doubt that may move the mean away from a bound
 BACKWARD_STEPS = 2  # Towards the stack's mean. At a bound, matching it would take no end of them.
-MEAN_SLACK = 0.1  # The share of its distance from a bound by which the mean may be off the stack's
+MEAN_SLACK = 0.07  # Of its distance from a bound: how far the mean may be off the stack's
 MODEL_ROWS = 8.0  # The remainder's own noise counts as this many errors.
 
 
