@@ -36,7 +36,7 @@ _FIXED = {"bandwidth", "neighbors", "kernel", "degree", "prior", "half_life", "m
 _FIXED |= {"tolerance", "memory", "bounds", "guard"}
 
 
-class BayesianLWR(base.MiniBatchRegressor):
+class BayesianLWR(base.Regressor):
     """Streaming Bayesian locally weighted regression.
 
     With neither `bandwidth` nor `neighbors`, the model tunes itself, follows drift, learns
