@@ -137,6 +137,15 @@ def test_a_row_that_could_be_a_reading_is_never_dropped(tmp_path, content, messa
         list(reader_of(written(tmp_path, content)))
 
 
+@pytest.mark.parametrize("later", ["y,n,a\n40,3,4\n", "n,a,y,new\n3,4,40,0\n"])
+def test_a_log_whose_header_changes_is_read_once_it_is_split_as_told(tmp_path, later):
+    earlier = COUNTED.removesuffix("3,4,40\n")
+    with pytest.raises(ValueError, match=r"line 4: .*Split the log before that line"):
+        list(reader_of(written(tmp_path, earlier + later)))
+    tables = list(reader_of([written(tmp_path, earlier, "1.csv"), written(tmp_path, later)]))
+    assert column(tables, "y") == [10, 20, 40] and column(tables, "x:a") == [1, 2, 4]
+
+
 @pytest.mark.parametrize("mark", ["// ", "//", "/* ", "% ", "%", ";", "!", "* ", "-- ", "REM "])
 @pytest.mark.parametrize("count", [1, 9])
 def test_a_row_that_is_commented_out_is_no_reading(tmp_path, caplog, mark, count):
@@ -156,6 +165,12 @@ def test_nested_fields_have_dotted_names_and_may_come_late(tmp_path):
     reader = reader_of(written(tmp_path, "".join(lines), "log.jsonl"), "lab.y", "motor.on")
     tables = list(reader)
     assert column(tables, "y")[-1] == 5 and column(tables, "x:motor.on")[0] == 1
+
+
+def test_a_field_of_json_may_change_its_type(tmp_path):
+    values = ["1.5", '"ERR"', "NaN", "true", '""', '"2"']
+    log = written(tmp_path, "".join(f'{{"a": {a}, "z": [1, "x"], "y": 1}}\n' for a in values))
+    assert str(column(reader_of(log, missing="ERR"), "x:a")) == "[1.5, nan, nan, 1.0, nan, 2.0]"
 
 
 def test_a_code_with_a_decimal_comma_is_one_code(tmp_path):

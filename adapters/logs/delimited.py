@@ -17,13 +17,12 @@ import pyarrow.csv
 from . import cells, times
 from .block import MAX_COLUMNS, Block
 from .findings import Findings
-from .heading import COMMENT, Heading, evened, find_heading, names_of, split
+from .heading import COMMENT, Heading, evened, names_of, split
 from .names import fold
 from .options import TextOptions
 from .totals import SUMMARY
 
-HEAD_LINES, LONG_HEAD_LINES = 200, 5000
-FEW_ROWS = 5
+FEW_ROWS = 5  # Python gets through fewer before Arrow has started.
 MAX_CELL_LINES = 1000
 _NO_LABEL = re.compile(r"// |//[^/]*$|/\*|<!--|; ")  # Unlike "# 2 pump" and "% open"
 _RULE = re.compile(r"[-=_+:|,;\s]+")
@@ -31,132 +30,101 @@ _REMARKS = re.compile(r"(?i)((comment|remark|note|event|marker)s?)?")
 
 
 class Delimited:
-    """Takes one file's lines as they come."""
+    """Takes the lines below one file's heading as they come."""
 
-    def __init__(self, file: str, options: TextOptions, wanted: set[str], findings: Findings):
-        self.heading: Heading | None = None
-        self.inherited: Heading | None = None  # For a rotated file, which may have none
-        self.held: list[str] = []  # Lines that cannot be judged until more have come
-        self._done = 0  # Lines before those
-        self._file, self._wanted, self._findings = file, wanted, findings
-        self._delimiter = options.delimiter
-        self._missing = {word.lower() for word in options.missing_words()}
+    def __init__(self, file: str, heading: Heading, options: TextOptions, findings: Findings):
+        if len(heading.names) > MAX_COLUMNS:
+            raise ValueError(f"{file} has more than {MAX_COLUMNS:,} columns, the limit")
+        if units := ", ".join(cell for row in heading.units for cell in row if cell):
+            findings.note("units", f"Skipping the units in {file}: {units:.300}")
+        self._file, self._heading, self._findings = file, heading, findings
+        self._missing = options.missing_words()
+        self._held: list[str] = []  # From a quote that is still open
+        self._done = heading.lines  # Lines before those
         self._gap = 0  # The latest empty line, or the last of a footer that follows it
         self._other_header = 0  # Its line. No reading may follow it.
 
     def take(self, lines: list[str], is_last: bool) -> Iterator[Block]:
-        """Under a header there is a block even without rows, to show the names."""
-        self.held += lines
-        if not (heading := self.heading or self._find_heading(is_last)):
-            return
-        lines, first = evened(self.held, heading.delimiter), self._done + 1
-        is_kept, odd_rows = self._find_readings(lines, heading, is_last)
-        self.held, self._done = self.held[len(is_kept) :], self._done + len(is_kept)
-        numbers: Any = first + np.flatnonzero(is_kept)
+        """There is a block even without rows, to show the names."""
+        self._held += lines
+        readings, numbers = self._readings(is_last)
         self._check_header(numbers.max(initial=0))
-        if len(odd_rows) == len(numbers):
-            yield Block.of(heading.columns, zip(*odd_rows.values()), numbers, heading.delimiter)
-            return
-        for at, row in odd_rows.items():
-            quoted = ('"' + cell.replace('"', '""') + '"' for cell in row)
-            lines[at] = heading.delimiter.join(quoted) + "\n"
-        text = "".join(itertools.compress(lines, is_kept.tolist()))
-        yield Block(_split_by_arrow(text.encode(), heading), numbers, heading.delimiter)
+        yield Block(_cells(readings, self._heading), numbers, self._heading.delimiter)
 
-    def _check_header(self, reading: int) -> None:
-        if 0 < self._other_header < reading:
-            where = f"{self._file}, line {self._other_header}"
-            raise ValueError(f"{where}: other columns start here. Give each table its own file")
-
-    def _find_heading(self, is_last: bool) -> Heading | None:
-        """A live feed cannot wait for a long look, so it takes the first with readings under it."""
-        lines, is_live = self.held[:HEAD_LINES], self._findings.is_live
-        is_all = is_last or len(lines) == HEAD_LINES
-        if not is_all and not is_live:
-            return None
-        heading = find_heading(lines, self._delimiter, self._wanted, self._missing)
-        if heading and self._wanted and not heading.is_wanted and self.held[HEAD_LINES:]:
-            lines = self.held[:LONG_HEAD_LINES]
-            heading = find_heading(lines, self._delimiter, self._wanted, self._missing)
-        if heading is None:
-            if is_live:
-                return None
-            raise ValueError(f"{self._file} has no header row")
-        enough = 1 if heading.is_wanted or not self._wanted else FEW_ROWS
-        if self.inherited and not heading.is_wanted and cells.has_number(heading.names):
-            heading = self.inherited._replace(lines=0)
-        elif not is_all and heading.readings < enough:
-            return None
-        if len(heading.names) > MAX_COLUMNS:
-            raise ValueError(f"{self._file} has more than {MAX_COLUMNS:,} columns, the limit")
-        if units := ", ".join(cell for row in heading.units for cell in row if cell):
-            self._findings.note("units", f"Skipping the units in {self._file}: {units:.300}")
-        self.heading, self._done, self.held = heading, heading.lines, self.held[heading.lines :]
-        return heading
-
-    def _find_readings(
-        self, lines: list[str], heading: Heading, is_last: bool
-    ) -> tuple[Any, dict[int, list[str]]]:
-        """Which lines start one, up to a quote that is still open; and the cells of odd ones."""
-        is_kept, stop, width = _are_usual(lines, heading), 0, len(heading.names)
-        rows: dict[int, list[str]] = {}
+    def _readings(self, is_last: bool) -> tuple[list[str], Any]:
+        """Those that are whole, as regular CSV, and the numbers of their lines."""
+        heading, first, stop = self._heading, self._done + 1, 0
+        lines, width = evened(self._held, heading.delimiter), len(heading.names)
+        is_kept = _are_usual(lines, heading)
         for at in np.flatnonzero(~is_kept).tolist():
             if at < stop:
                 continue
-            line, (row, stop) = self._done + at + 1, _record(lines, at, heading)
+            row, stop = _record(lines, at, heading)
             if row is None or (is_last and stop > len(lines)):
                 cause = f"a stray quote takes in the rows after it: {lines[at].strip()!r:.80}"
-                self._findings.bad_line(f"{self._file}, line {line}", cause)
+                self._findings.bad_line(f"{self._file}, line {first + at}", cause)
                 stop = at + 1
             elif stop > len(lines):
-                return is_kept[:at], rows
+                is_kept = is_kept[:at]
+                break
             else:
                 is_kept[at:stop] = False
-                if self._is_reading(line, row, heading, is_cut=not self.held[at].endswith("\n")):
-                    is_kept[at], rows[at] = True, (row + [""] * width)[:width]
-        return is_kept, rows
+                if self._is_reading(first + at, row, is_cut=not self._held[at].endswith("\n")):
+                    quoted = ['"' + cell.replace('"', '""') + '"' for cell in row] + ['""'] * width
+                    is_kept[at], lines[at] = True, heading.delimiter.join(quoted[:width]) + "\n"
+        self._held, self._done = self._held[len(is_kept) :], self._done + len(is_kept)
+        return [*itertools.compress(lines, is_kept.tolist())], first + np.flatnonzero(is_kept)
 
-    def _is_reading(self, line: int, row: list[str], heading: Heading, is_cut: bool) -> bool:
+    def _is_reading(self, line: int, row: list[str], is_cut: bool) -> bool:
         """Judge a row that is not usual. One that is no reading is reported."""
+        heading, findings = self._heading, self._findings
         if not (filled := [text for cell in row if (text := cell.strip(" \t\0\x1a"))]):
-            self._gap = 0 if self._findings.is_live else line  # A feed has no footer.
+            self._gap = 0 if findings.is_live else line  # A feed has no footer.
             return False
         fits, above = _fits(row, heading.names), (heading.names, *heading.units)
         if fits and row[0][:1].isdigit() and all(row[0] != first for first, *_ in above):
             return True
         where, text = f"{self._file}, line {line}", heading.delimiter.join(row).strip("\0")
-        has_number = cells.has_number(filled)
+        names, has_number = _folded(names_of(filled, " ")), cells.has_number(filled)
         is_word = cells.kind(row[0]) == cells.WORDS and filled[0].lower() not in self._missing
-        is_label = heading.has_labels and fits and has_number
         is_apart = line == self._gap + 1 and not any(map(str.isdigit, row[0]))
+        is_marked = COMMENT.match(row[0]) is not None
+        is_label = heading.has_labels and fits and has_number
+        is_comment = _NO_LABEL.match(row[0]) or (is_marked and is_word and not is_label)
         has_values = has_number or (len(filled) > 1 and len({*filled}) == 1)  # Or ERR throughout
         is_footer = is_apart or SUMMARY.match(row[0]) or not (fits and has_values)
-        names, is_marked = _folded(names_of(filled, " ")), bool(COMMENT.match(row[0]))
-        is_comment = _NO_LABEL.match(row[0]) or (is_marked and is_word and not is_label)
         if names in map(_folded, above):
-            self._findings.note("headers", f"Skipping repeated headers, as at {where}")
+            findings.note("headers", f"Skipping repeated headers, as at {where}")
         elif not has_number and _is_header(names, heading, is_marked, is_apart):
             self._other_header, self._gap = self._other_header or line, line
-            self._findings.no_reading(self._file, line, text)
+            findings.no_reading(self._file, line, text)
         elif is_comment or _RULE.fullmatch(text):
-            self._findings.note("comments", f"Skipping comments and rules, as at {where}")
+            findings.note("comments", f"Skipping comments and rules, as at {where}")
         elif is_cut and not fits and not is_word:
-            self._findings.cut_short(self._file)
+            findings.cut_short(self._file)
         elif (is_word and is_footer and not heading.has_labels) or not (fits or has_number):
             self._gap += is_apart
-            self._findings.no_reading(self._file, line, text)
+            findings.no_reading(self._file, line, text)
         elif not fits:
             self._check_header(line)
             cause = f"{len(row)} values under a header of {len(heading.names)}"
-            self._findings.bad_line(where, f"{cause}, split at {heading.delimiter!r}: {text!r:.80}")
+            findings.bad_line(where, f"{cause}, split at {heading.delimiter!r}: {text!r:.80}")
         else:
             return True
         return False
 
+    def _check_header(self, reading: int) -> None:
+        if 0 < self._other_header < reading:
+            raise ValueError(
+                f"{self._file}, line {self._other_header}: other columns start here. Split the log "
+                "before that line. If both parts are readings, give both files, in order: their "
+                "columns may differ"
+            )
+
 
 def _are_usual(lines: list[str], heading: Heading) -> Any:
     """Which lines are whole rows, plainly quoted, whose readings start as a number or date does."""
-    if len(lines) < FEW_ROWS:  # Judging them takes less time than compiling the patterns.
+    if len(lines) < FEW_ROWS:
         return np.zeros(len(lines), bool)
     mark, text = f"\\x{ord(heading.delimiter):02x}", pa.array(lines, pa.string())
     labels = f'("?[\\pL\\d][^{mark}]*)?{mark}(.*{mark})?' if heading.has_labels else ""
@@ -173,11 +141,15 @@ def _are_usual(lines: list[str], heading: Heading) -> Any:
     return is_usual.to_numpy(zero_copy_only=False) & (marks == len(heading.names) - 1)
 
 
-def _split_by_arrow(text: bytes, heading: Heading) -> pa.RecordBatch:
-    names = heading.columns
+def _cells(lines: list[str], heading: Heading) -> pa.RecordBatch:
+    data, names = "".join(lines).encode(), heading.columns
+    if len(lines) < FEW_ROWS:
+        rows = [*split(lines, heading.delimiter)]
+        columns = ([row[at] or None for row in rows] for at in range(len(names)))
+        return pa.record_batch([pa.array(column, pa.string()) for column in columns], names)
     table = pyarrow.csv.read_csv(
-        pa.BufferReader(text),
-        pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
+        pa.BufferReader(data),
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
         pyarrow.csv.ParseOptions(delimiter=heading.delimiter, newlines_in_values=True),
         pyarrow.csv.ConvertOptions(
             default_column_type=pa.string(), null_values=[""], strings_can_be_null=True

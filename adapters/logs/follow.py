@@ -160,11 +160,11 @@ class Follower:
             if is_new and any(tail.has_rows and tail.is_in(path) for tail in earlier):
                 return  # A copy, which is followed if its original is emptied
             for tail in reversed(earlier):  # Its writer has moved on, so its last line is whole.
-                if tail.parser.has_half_a_line and tail.seen.st_mtime_ns <= stat.st_mtime_ns:
+                if tail.parser.half_line and tail.seen.st_mtime_ns <= stat.st_mtime_ns:
                     yield from tail.rows(b"", is_last=True)
             tail = self._tails[path] = _Tail(path, self._formats)
             if before := self._rotated.pop(path, None) or (earlier[0] if earlier else None):
-                tail.parser.delimited.inherited = before.parser.delimited.heading
+                tail.parser.heading = before.parser.heading
             yield from self._drain(tail)
 
     def _reread(self, path: Path, stat: os.stat_result, whole: _Whole) -> Iterator[Piece]:

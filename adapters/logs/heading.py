@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 from . import cells
 from .cells import DATE, NUMBER, READINGS, WORDS
 from .names import fold
+from .options import TextOptions
 
 DELIMITERS = ",;\t| "
+HEAD_LINES, LONG_HEAD_LINES = 200, 5000
 MAX_UNIT_ROWS = 3
 SAMPLED_ROWS = 5
 COMMENT = re.compile(r"(?i)[#;%!]|//|/\*|<!--|([*']|--|rem) ")
@@ -53,11 +55,17 @@ def names_of(header: list[str], delimiter: str) -> list[str]:
     return others if delimiter == " " and others and header[0] and not first else [first, *others]
 
 
-def find_heading(
-    lines: list[str], delimiter: str | None, wanted: set[str], missing: set[str]
-) -> Heading | None:
+def find_heading(lines: list[str], options: TextOptions, wanted: set[str]) -> Heading | None:
+    """Among the first lines or, if they have no wanted name, among many more."""
+    heading = _heading(lines[:HEAD_LINES], options, wanted)
+    if heading and wanted and not heading.is_wanted and len(lines) > HEAD_LINES:
+        return _heading(lines[:LONG_HEAD_LINES], options, wanted)
+    return heading
+
+
+def _heading(lines: list[str], options: TextOptions, wanted: set[str]) -> Heading | None:
     """The header is the first line with most wanted names or, failing that, of the usual width."""
-    text = "".join(lines)
+    text, delimiter = "".join(lines), options.delimiter
     marks = delimiter or [mark for mark in DELIMITERS if mark == "," or mark in text]
     candidates = (c for mark in marks for c in _candidates(lines, mark, wanted, bool(delimiter)))
     if not (best := max(candidates, key=lambda candidate: candidate[0], default=None)):
@@ -65,7 +73,7 @@ def find_heading(
     (found, *_), mark, line, width, rows = best
     names = names_of(rows[line], mark)
     below = {at: row for at, row in rows.items() if at > line}
-    units = _unit_rows([*below.values()], missing)
+    units = _unit_rows([*below.values()], options.missing_words())
     readings = [*below.values()][len(units) :]
     readings = [row for row in readings if any(cells.kind(c) in READINGS for c in reversed(row))]
     full = [row for row in readings if len(row) == width]
@@ -104,7 +112,7 @@ def _have_row_names(rows: Rows, lines: list[str], delimiter: str) -> bool:
     return any(row[-1] for row in rows) and (is_split_stamp or is_counted or is_quoted)
 
 
-def _unit_rows(rows: Rows, missing: set[str]) -> Rows:
+def _unit_rows(rows: Rows, missing: list[str]) -> Rows:
     """The first rows, if they have words where the others have numbers, and are no readings."""
     rows = rows[: MAX_UNIT_ROWS + SAMPLED_ROWS]
     kinds = [[None if c.lower() in missing else cells.kind(c) for c in row] for row in rows]

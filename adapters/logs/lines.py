@@ -7,9 +7,11 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 
+from . import cells
 from .block import Block
 from .delimited import Delimited
 from .findings import Findings
+from .heading import HEAD_LINES, SAMPLED_ROWS, Heading, find_heading
 from .jsonlines import JsonLines
 from .options import TextOptions
 
@@ -19,30 +21,28 @@ _JSON_ARRAY = re.compile(r"\s*\[\s*\{")
 
 
 class LineParser:
-    """Reads one file or pipe. A line waits until its end has come."""
+    """Reads one file or pipe. A line waits until its end has come, and the format is known."""
 
     def __init__(self, file: str, options: TextOptions, wanted: set[str], findings: Findings):
-        self.delimited = Delimited(file, options, wanted, findings)
-        self._json: JsonLines | None = None
-        self._file, self._findings, self._encoding = file, findings, options.encoding
+        self.heading: Heading | None = None  # A rotated file may lack one, and is given the last.
+        self.half_line = ""
+        self._file, self._options, self._wanted, self._findings = file, options, wanted, findings
+        self._format: Delimited | JsonLines | None = None
+        self._held: list[str] = []
+        self._count, self._is_too_long = 0, False
         decoder = codecs.getincrementaldecoder(options.encoding)
         errors = "backslashreplace" if findings.is_live else "strict"  # A feed has to go on.
         self._decoder = io.IncrementalNewlineDecoder(decoder(errors), translate=True)
-        self._half, self._is_too_long = "", False  # Of the line that has not ended
-        self._lines = 0
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 
-    @property
-    def has_half_a_line(self) -> bool:
-        return bool(self._half)
-
     def feed(self, data: bytes, is_last: bool = False) -> Iterator[Block]:
-        lines = self._whole_lines(data, is_last)
-        if self._json is None and self.delimited.heading is None:
-            self._choose_format(lines)
-        self._lines += len(lines)
-        if lines or is_last:
-            yield from (self._json or self.delimited).take(lines, is_last)
+        if (lines := self._whole_lines(data, is_last)) or is_last:
+            self._held += lines
+            self._count += len(lines)
+            self._format = self._format or self._json_lines() or self._delimited(is_last)
+            if self._format:
+                lines, self._held = self._held, []
+                yield from self._format.take(lines, is_last)
 
     def read(self, chunks: Iterable[bytes], is_cut: Callable[[], bool] = bool) -> Iterator[Block]:
         """All of a source. If it turns out to be cut off, a line that has not ended is dropped."""
@@ -50,7 +50,7 @@ class LineParser:
         for data in chunks:
             yield from self.feed(data)
         if is_cut():
-            self._half = ""
+            self.half_line = ""
         if data is not None:
             yield from self.feed(b"", is_last=True)
 
@@ -59,29 +59,43 @@ class LineParser:
             text = self._decoder.decode(data, is_last).replace("\ufeff", "")
         except UnicodeError:
             raise ValueError(
-                f"{self._file} is not Arrow, Parquet, Excel or {self._encoding} text. If it is "
-                "text in another encoding, name that with --encoding, such as cp1252 or utf-16"
+                f"{self._file} is not Arrow, Parquet, Excel or {self._options.encoding} text. If "
+                "it is in another encoding, name that with --encoding, such as cp1252 or utf-16"
             ) from None
-        if self._is_too_long:
-            text = text[text.find("\n") :] if "\n" in text else ""
-            self._is_too_long = not text
         lines = io.StringIO(text).readlines() or [""]
-        lines[0] = self._half + lines[0]
-        if len(lines[0]) > MAX_LINE:
+        lines[0] = self.half_line + lines[0]
+        if len(lines[0]) > MAX_LINE and not self._is_too_long:
             cause = f"it is longer than {MAX_LINE:,} characters, the limit"
-            self._findings.bad_line(f"{self._file}, line {self._lines + 1}", cause)
+            self._findings.bad_line(f"{self._file}, line {self._count + 1}", cause)
+            self._is_too_long = True
+        if self._is_too_long:
             self._is_too_long = not lines[0].endswith("\n")
             lines[0] = "" if self._is_too_long else "\n"
-        self._half = "" if lines[-1].endswith("\n") or (is_last and lines[-1]) else lines.pop()
+        self.half_line = "" if lines[-1].endswith("\n") or (is_last and lines[-1]) else lines.pop()
         return lines
 
-    def _choose_format(self, lines: list[str]) -> None:
+    def _json_lines(self) -> JsonLines | None:
         """By the first two lines, since a live feed may be joined in the middle of one."""
-        earlier = self.delimited.held
-        first = list(itertools.islice(filter(str.strip, itertools.chain(earlier, lines)), 2))
+        first = list(itertools.islice(filter(str.strip, self._held), 2))
         if _JSON_ARRAY.match("".join(first)):
             raise ValueError(f"{self._file} is one JSON array. Write it with one object a line")
-        if any(map(_JSON_OBJECT.match, first)):
-            self._json = JsonLines(self._file, self._findings)
-            lines[:0] = earlier
-            self._lines -= len(earlier)
+        if not any(map(_JSON_OBJECT.match, first)):
+            return None
+        return JsonLines(self._file, self._findings)
+
+    def _delimited(self, is_last: bool) -> Delimited | None:
+        """A live feed cannot wait for a long look, so it takes the first header with readings."""
+        is_all, is_live = is_last or len(self._held) >= HEAD_LINES, self._findings.is_live
+        if not is_all and not is_live:
+            return None
+        if (heading := find_heading(self._held, self._options, self._wanted)) is None:
+            if is_live:
+                return None
+            raise ValueError(f"{self._file} has no header row")
+        enough = 1 if heading.is_wanted or not self._wanted else SAMPLED_ROWS
+        if self.heading and not heading.is_wanted and cells.has_number(heading.names):
+            heading = self.heading._replace(lines=0)
+        elif not is_all and heading.readings < enough:
+            return None
+        self.heading, self._held = heading, self._held[heading.lines :]
+        return Delimited(self._file, heading, self._options, self._findings)

@@ -55,9 +55,9 @@ class TextOptions:
             raise ValueError(f"there is no encoding {self.encoding!r}") from None
 
     def missing_words(self) -> list[str]:
-        """Those that mean the same under either decimal mark."""
+        """Those that mean the same under either decimal mark, in lower case."""
         lists = [value for value in self.missing if not _COMMA_CODE.fullmatch(value)]
-        return [*self.missing, *listed(lists)]
+        return [word.lower() for word in (*self.missing, *listed(lists))]
 
     def missing_codes(self, mark: str = ".") -> list[float]:
         """Where the decimal mark is a comma, -999,9 is one code and not two."""

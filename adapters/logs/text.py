@@ -4,6 +4,7 @@ import contextlib
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 
 from . import cells, numerals, time_columns, times
 from .block import JSON, TYPED, Block
-from .cells import DATE, NUMBER, TIME_OF_DAY, TIMES, UNKNOWN_TIME, WORDS, Content
+from .cells import DATE, NUMBER, READINGS, TIME_OF_DAY, TIMES, UNKNOWN_TIME, WORDS, Content
 from .findings import Ambiguous, BadCell, Findings
 from .names import Roles, fold, is_unnamed, listed
 from .options import TextOptions
@@ -20,6 +21,14 @@ from .options import TextOptions
 LONG_COUNT = 10**11  # A float would print this with an exponent, and round a longer one.
 STRAY_NUMBERS = 10  # So many running, in a live column of words, show that it never was one.
 _STRING, _TEXT = pa.string(), Content("text")  # Whatever it looks like
+
+
+@dataclass(eq=False)
+class _Column:
+    name: str
+    key: str  # The name, folded
+    values: pa.Array
+    content: Content
 
 
 class TextReader:
@@ -38,9 +47,8 @@ class TextReader:
         self._are_days: dict[str, bool] = {}  # Of dates that a clock could be added to
         self._strays: Counter[str] = Counter()
         self._has_rows = False
-        self._no_text = pa.array(["", *(word.lower() for word in options.missing_words())])
+        self._no_text = pa.array(["", *options.missing_words()])
         self._no_reading = pa.concat_arrays([self._no_text, pa.array(cells.MISSING)])
-        self._names: list[str] = []
         self.begin_file()
 
     @property
@@ -81,54 +89,55 @@ class TextReader:
         yield table
 
     def _table(self, batch: pa.RecordBatch) -> pa.Table:
-        names, columns = batch.schema.names, batch.columns
-        if names != self._names:
-            self._plan(names)
-        held: list[Content] = []
-        for key, column in zip(self._keys, columns):
-            held.append(self._content(key, column, follows_date=held[-1:] == [Content(DATE)]))
-        timing, halves = self._find_time(batch, held)
-        is_timed = bool(timing) or self._has_rows or any(c.kind == DATE for c in held)
+        named = self.roles.named(batch.schema.names)
+        columns = self._columns(batch, named)
+        time, halves = self._find_time(batch.schema, columns)
+        is_timed = self._has_rows or bool(time) or any(c.content.kind == DATE for c in columns)
         numeric = []
-        for at in sorted({*self._in_use, *timing}):
-            name, content = names[at], held[at]
-            if self.delimiter == TYPED and at not in timing and content.kind != UNKNOWN_TIME:
-                is_doubtful = columns[at].type == _STRING and content.kind in cells.READINGS
-                content = Content(None, "stays text" if is_doubtful else content.note)
+        for column in columns:
+            is_time, (kind, note, _) = column in time + halves, column.content
+            is_feature = self.roles.features is None and not is_unnamed(column.name)
+            if column.values.type != _STRING or not (is_time or is_feature or column.key in named):
+                continue
+            if self.delimiter == TYPED and not is_time and kind != UNKNOWN_TIME:
+                note = "stays text" if kind in READINGS else note
+            elif kind != NUMBER:
+                column.values = self._read(column, is_timed)
+            elif is_time and (counts := self._long_counts(column.values)):
+                column.values = counts
             else:
-                columns[at] = self._read(at, columns[at], content, is_timed)
-            if content.note:
-                self.findings.note(f"column {name}", f"The column {name!r} {content.note}")
-            if content.kind == NUMBER and columns[at].type == _STRING:
-                numeric.append(at)
-        for at, numbers in zip(numeric, self._numbers(numeric, columns)):
-            columns[at] = numbers
-        if halves:
-            names, columns = self._joined(columns, *halves)
-        return pa.Table.from_arrays(columns, names, metadata=batch.schema.metadata)
+                numeric.append(column)
+            if note:
+                self.findings.note(f"column {column.name}", f"The column {column.name!r} {note}")
+        if numeric:
+            self._read_numbers(numeric)
+        if halves:  # The time becomes whole. Its other half goes, unless it is named.
+            self.findings.note("halves", f"Joining {halves[0].name!r} and {halves[1].name!r}")
+            time[0].values = time_columns.joined(*(half.values for half in halves))
+            columns = [c for c in columns if c not in halves or c in time or c.key in named]
+        arrays, names = [c.values for c in columns], [c.name for c in columns]
+        return pa.Table.from_arrays(arrays, names, metadata=batch.schema.metadata)
 
-    def _plan(self, names: list[str]) -> None:
-        self._names, self._keys = names, [fold(name) for name in names]
+    def _columns(self, batch: pa.RecordBatch, named: set[str]) -> list[_Column]:
+        names, columns = batch.schema.names, list[_Column]()
         self._contents |= {fold(name): _TEXT for name in listed(self.options.categories, names)}
-        self._named, takes_all = self.roles.named(names), self.roles.features is None
-        self._in_use = [
-            at
-            for at, name in enumerate(names)
-            if fold(name) in self._named or (takes_all and not is_unnamed(name))
-        ]
+        for name, key, values in zip(names, map(fold, names), batch.columns):
+            if values.type == _STRING or (key == self._time and pa.types.is_integer(values.type)):
+                follows_date = bool(columns) and columns[-1].content == Content(DATE)
+                content = self._contents.get(key) or self._settle(key, values, follows_date, named)
+                values = values.cast(_STRING) if content.kind in TIMES else values  # 20230514
+            else:
+                content = Content(time_columns.kind_of_type(values.type))
+            columns.append(_Column(name, key, values, content))
+        return columns
 
-    def _content(self, key: str, column: pa.Array, follows_date: bool) -> Content:
-        """What a column holds, once it has had a value that tells."""
-        could_be_digits = key == self._time and pa.types.is_integer(column.type)  # Of a date
-        if column.type != _STRING and not could_be_digits:
-            return Content(time_columns.kind_of_type(column.type))
-        if key in self._contents:
-            return self._contents[key]
-        column = cells.trimmed(column.cast(_STRING), self._no_reading)
-        found = cells.content_of(column, self._is_live, follows_date)
-        if self._time in (key, None) and column.null_count < len(column):
-            found = self._as_time(cells.samples(column)[0], found, key == self._time)
-        if key != self._time and (key in self._named or key in self._known):
+    def _settle(self, key: str, values: pa.Array, follows_date: bool, named: set[str]) -> Content:
+        """What a column holds, for good once it has had a value that tells."""
+        text = cells.trimmed(values.cast(_STRING), self._no_reading)
+        found = cells.content_of(text, self._is_live, follows_date)
+        if self._time in (key, None) and text.null_count < len(text):
+            found = self._as_time(cells.samples(text)[0], found, key == self._time)
+        if key != self._time and (key in named or key in self._known):
             if found.kind == UNKNOWN_TIME or (self.delimiter == TYPED and found.kind in TIMES):
                 found = _TEXT
             if self._is_live and key == fold(self.roles.target or "") and found.kind != NUMBER:
@@ -148,36 +157,32 @@ class TextReader:
         is_count = found.kind == NUMBER and not all(map(times.PACKED.match, values))
         return found if is_count else Content(DATE)
 
-    def _find_time(self, batch: pa.RecordBatch, held: list[Content]) -> tuple[set[int], list[int]]:
-        """The places of all that make up the time, and those of its day and clock, if apart."""
+    def _find_time(self, schema: pa.Schema, columns: list[_Column]) -> tuple[list[_Column], ...]:
+        """The time, if there is one, and its day and clock, if they are apart."""
         if self._is_live and self.delimiter == JSON and self._time not in (None, *self._contents):
             raise BadCell(0, "it has no time", str(self.roles.time))  # The first row settles roles.
-        time, halves = time_columns.find(batch.schema, [c.kind for c in held], self._time)
-        for day in halves[:1]:
-            if (key := self._keys[day]) not in self._are_days:
-                self._are_days[key] = time_columns.are_days(self._read(day, batch[day], held[day]))
-            halves = halves if self._are_days[key] else []
-        return {*time, *halves}, halves
+        places = time_columns.find(schema, [c.content.kind for c in columns], self._time)
+        time, halves = ([columns[at] for at in part] for part in places)
+        if halves and (day := halves[0]).key not in self._are_days:
+            dates = self._read(day) if day.values.type == _STRING else day.values
+            self._are_days[day.key] = time_columns.are_days(dates)
+        return time, halves if halves and self._are_days[halves[0].key] else []
 
-    def _read(self, at: int, column: pa.Array, content: Content, is_timed: bool = True) -> pa.Array:
-        """Times and words. Numbers are left, to be read together."""
-        name, key, kind = self._names[at], self._keys[at], content.kind
-        is_text = column.type == _STRING or (kind in TIMES and pa.types.is_integer(column.type))
-        if not is_text or (kind == NUMBER and key != self._time):
-            return column
-        text = cells.trimmed(column.cast(_STRING), self._no_reading)
+    def _read(self, column: _Column, is_timed: bool = True) -> pa.Array:
+        """Times and words."""
+        kind, text = column.content.kind, cells.trimmed(column.values, self._no_reading)
         try:
-            if kind in cells.READINGS:
-                return _long_counts(text) if kind == NUMBER else self._moments(key, text, content)
+            if kind in TIMES:
+                return self._moments(column.key, text, column.content)
             if kind == UNKNOWN_TIME and not is_timed:
                 cause = "looks like a time, in a spelling that is not known. Give --time-format"
                 Ambiguous.at_first(text.is_valid(), text, f"{cause}; or, for text, --categories")
             if kind == WORDS:
-                self._check_words(name, text)
+                self._check_words(column.name, text)
         except BadCell as bad:
-            bad.column = name
+            bad.column = column.name
             raise
-        return cells.trimmed(column, self._no_text) if kind else pa.nulls(len(column))
+        return cells.trimmed(column.values, self._no_text) if kind else pa.nulls(len(text))
 
     def _moments(self, key: str, column: pa.Array, content: Content) -> pa.Array:
         if content.format:
@@ -199,9 +204,9 @@ class TextReader:
         dates, self._orders[key] = times.to_dates(column, order), order
         return dates
 
-    def _numbers(self, places: list[int], columns: list[pa.Array]) -> Iterator[pa.Array]:
+    def _read_numbers(self, columns: list[_Column]) -> None:
         """The columns are read as one array, since a call costs more than a row."""
-        n, text = len(columns[0]), pa.concat_arrays([columns[at] for at in places])
+        n, text = len(columns[0].values), pa.concat_arrays([c.values for c in columns])
         try:
             mark = None if self.options.missing else self._mark
             if not mark or (numbers := numerals.plain(text, mark)) is None:
@@ -214,8 +219,9 @@ class TextReader:
             if self._is_live:
                 BadCell.at_first(pc.is_inf(numbers), text, "is infinite")
         except BadCell as bad:
-            raise BadCell(bad.row % n, str(bad), self._names[places[bad.row // n]]) from None
-        yield from (numbers.slice(start, n) for start in range(0, len(numbers), n))
+            raise BadCell(bad.row % n, str(bad), columns[bad.row // n].name) from None
+        for at, column in enumerate(columns):
+            column.values = numbers.slice(at * n, n)
 
     def _check_words(self, name: str, column: pa.Array) -> None:
         """Numbers would each become a category."""
@@ -227,18 +233,8 @@ class TextReader:
             BadCell.at_first(is_number, column, f"{cause}. {remedy}")
         self._strays[name] = 0
 
-    def _joined(self, columns: list[Any], day: int, clock: int) -> tuple[list[str], list[Any]]:
-        """The time takes the place of the half that was named. The other goes, unless in use."""
-        self.findings.note("halves", f"Joining {self._names[day]!r} and {self._names[clock]!r}")
-        whole, other = (clock, day) if self._keys[clock] == self._time else (day, clock)
-        names, columns[whole] = [*self._names], time_columns.joined(columns[day], columns[clock])
-        if self._keys[other] not in self._named:
-            del names[other], columns[other]
-        return names, columns
-
-
-def _long_counts(column: pa.Array) -> pa.Array:
-    with contextlib.suppress(pa.ArrowInvalid):
-        if (pc.max(whole := column.cast(pa.int64())).as_py() or 0) >= LONG_COUNT:
-            return whole
-    return column
+    def _long_counts(self, values: pa.Array) -> pa.Array | None:
+        with contextlib.suppress(pa.ArrowInvalid):
+            whole = cells.trimmed(values, self._no_reading).cast(pa.int64())
+            return whole if (pc.max(whole).as_py() or 0) >= LONG_COUNT else None
+        return None

@@ -11,8 +11,8 @@ from typing import Any
 
 from streamlwr.extras import require
 
-from .delimited import HEAD_LINES
 from .findings import Findings
+from .heading import HEAD_LINES
 from .names import fold
 
 MAX_UNPACKED = 2**30  # Bytes. A sheet is read whole.
