@@ -30,6 +30,19 @@ def test_what_is_more_than_a_number_is_a_category_only_if_asked(tmp_path, cells)
     assert column(reader_of(log, categories="a"), "x:a") == cells
 
 
+@pytest.mark.parametrize(
+    ("cell", "remedy"),
+    [
+        *((cell, "with any unit in the header") for cell in ("1.5 bar", "45%", "$3", "7 knots")),
+        *((cell, "as the decimal mark. If it means no reading") for cell in ("ERR", "E7", "1,5")),
+    ],
+)
+def test_the_remedy_suits_what_is_wrong_with_a_number(tmp_path, cell, remedy):
+    log = written(tmp_path, f"y\ta\n1\t0.5\n2\t1.5\n3\t{cell}\n")
+    with pytest.raises(ValueError, match=f"row 3, column 'a'.*{remedy}"):
+        list(reader_of(log))
+
+
 def test_other_spellings_of_a_number(tmp_path):
     log = written(tmp_path, "y;a\n1;−3\n1;TRUE\n1;1.007,25\n1;2E3\n")
     assert column(reader_of(log), "x:a") == [-3, 1, 1007.25, 2000]

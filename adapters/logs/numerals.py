@@ -61,8 +61,18 @@ def read(column: pa.Array, mark: str) -> pa.Array:
     text = pc.utf8_lower(column)
     for old, new in _RESPELT.items():
         text = pc.replace_substring_regex(text, old, new)
-    is_sound = pc.match_substring_regex(text, f"^({_UNDER[mark]}|[-+]?inf(inity)?)$")
-    cause = f"is not a number, with {mark!r} as the decimal mark and no unit. If it means no"
-    remedy = "reading, name it with --missing; if the column is text, with --categories"
-    BadCell.at_first(pc.invert(is_sound), column, f"{cause} {remedy}")
+    is_bad = pc.invert(pc.match_substring_regex(text, f"^({_UNDER[mark]}|[-+]?inf(inity)?)$"))
+    if is_bad.true_count:
+        BadCell.at_first(is_bad, column, _why_not(column.filter(is_bad)[0].as_py(), mark))
     return plain(pc.replace_substring_regex(text, _GROUPING[mark], ""), mark)
+
+
+def _why_not(cell: str, mark: str) -> str:
+    cause = f"is not a number, with {mark!r} as the decimal mark"
+    if re.match(r"\W*\d", cell) and not re.fullmatch(rf"[-+−]?[\d.,{_SPACES}]+", cell):
+        cause = (
+            "is not a number alone. Write the column's cells as bare numbers, with any unit in "
+            "the header, or leave the column out with --features"
+        )
+    remedy = "If it means no reading, name it with --missing; if the column is text, with"
+    return f"{cause}. {remedy} --categories"
