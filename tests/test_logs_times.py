@@ -78,6 +78,15 @@ def test_packed_stamps_in_text_and_as_integers(tmp_path, format):
         ("2023-05", "2023-05-01"),
         ("2023-05-14T20", "2023-05-14 20:00"),
         ("5/14/2023 8 PM", "2023-05-14 20:00"),
+        ("5/14/2023 0:30 AM", "2023-05-14 00:30"),
+        ("5/14/2023 13:30 PM", "2023-05-14 13:30"),
+        ("5/14/2023 11:00 AM - 1:00 PM", "2023-05-14 11:00"),
+        ("5/14/2023 8:00 - 9:00 PM", "2023-05-14 20:00"),
+        ("5/14/2023 8:00-9:00 am", "2023-05-14 08:00"),
+        ("5/14/2023 11:00 - 12:00 PM", "2023-05-14 11:00"),
+        ("5/14/2023 11:00 - 12:00 AM", "2023-05-14 23:00"),
+        ("14.05.68", "2068-05-14"),
+        ("14.05.69", "1969-05-14"),
     ],
 )
 def test_the_edges_of_days_and_zones(tmp_path, text, expected):
@@ -97,7 +106,13 @@ def test_spellings_may_change_within_a_column(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("text", ["2023-02-30 10:00", "2023-05-14 25:30", "x"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("2023-02-30 10:00", "2023-05-14 25:30", "x", "31 Apr 2023", "2023-05-14 13:30 AM"),
+        "2023-05-14 24:00 PM",
+    ],
+)
 def test_what_is_no_time_is_named(tmp_path, text):
     with pytest.raises(ValueError, match=rf"row 2, column 'when': '{text}' is not a date"):
         list(reader_of(log_of(tmp_path, ["2023-05-14 10:00", text]), time="when"))
@@ -156,6 +171,7 @@ def test_an_uptime_with_the_size_of_a_date_is_not_one(tmp_path):
         (["8:00 AM", "5:00 PM", "8:00 AM"], [8, 17, 32]),
         (["23:30:00", "0:00:00", "23:30:00", "0:30:00"], [23.5, 24, 23.5, 24.5]),
         (["08:00-09:00", "14:00-15:00", "23:00 - 24:00"], [8, 14, 23]),
+        (["11:00-12:00 PM", "12:00-1:00 PM", "1:00-2:00 PM"], [11, 12, 13]),
         (["02:30", "02:00", "02:30"], [2.5, 2, 2.5]),
         (["23:00:00", "26:00:00", "126:00:00"], [23, 26, 126]),
     ],
@@ -253,6 +269,13 @@ def test_an_unknown_spelling_becomes_no_category_unless_asked(tmp_path, text, is
     with pytest.raises(ValueError, match="--time-format"):
         list(reader_of(log, time="when"))
     assert column(reader_of(log, categories="when"), "x:when") == [text]
+
+
+@pytest.mark.parametrize(("format", "is_noted"), [("%b %d %H:%M", True), ("%y %b %d", False)])
+def test_a_format_without_a_year_gets_a_note(tmp_path, caplog, format, is_noted):
+    with caplog.at_level("INFO"):
+        list(reader_of(log_of(tmp_path, [START.strftime(format)]), time_format=format))
+    assert ("has no year" in caplog.text) == is_noted
 
 
 def test_a_format_reads_weeks(tmp_path):

@@ -45,7 +45,8 @@ class JsonLines:
                 rows = {}
 
     def _row(self, line: str) -> dict[str, Any]:
-        if type(row := _DECODER.decode(line)) is not dict:
+        row, end = _DECODER.raw_decode(line)
+        if end < len(line) or type(row) is not dict:
             raise ValueError("it is not an object")
         if not _CELLS.issuperset(map(type, row.values())):
             row = dict(self._flat(row, ""))

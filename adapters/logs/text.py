@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -149,7 +150,10 @@ class TextReader:
         if format := self.options.time_format:
             read = times.by_format(pa.array(values), format)
             if is_named or 2 * read.null_count < len(read):
-                return Content(time_columns.kind_of_type(read.type), format=format)
+                kind = time_columns.kind_of_type(read.type)
+                lacks_year = kind == DATE and not re.search("%[YyGFcx]", format)
+                note = "has no year, so it is put in 1900, and goes back at New Year"
+                return Content(kind, note if lacks_year else "", format)
         if not is_named or found.kind in TIMES or self.options.time_unit:
             return found
         if all(map(times.is_clock, values)):  # Shifts

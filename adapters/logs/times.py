@@ -1,7 +1,7 @@
 """Dates, times of day and durations in text.
 
 Arrow's strptime reads a day by a table of formats. The clock and the zone are added to it here,
-since strptime knows neither parts of a second, nor 24:00, nor a zone's name.
+since strptime refuses parts of a second, 24:00 and 0:30 AM, and passes over a zone's name.
 """
 
 import contextlib
@@ -39,7 +39,8 @@ _MINUTE, _SECOND = r"(?P<minute>[0-5]\d)", r"(?P<second>[0-5]\d|60)"
 _FRACTION = r"(?P<fraction>\d{1,6})\d*"
 _REST = f"{_MINUTE}(?:[:.]{_SECOND}(?:[.,:]{_FRACTION})?)?{_HALF}"
 _ZONE = f" ?(?P<zone>(?:{'|'.join(ZONES)})(?:[-+](?:0?[0-9]|1[0-4]):?(?:00|30|45)?)?)(?: utc)?"
-_UNTIL = r"(?:(?:/| ?[-–]+ ?| to )(?:p[\dt]|\d+[-/.]\w+[-/.]\d|\d\d?[:.]\d\d).*)?"  # Of a period
+_END = r"(?P<end_hour>\d\d?)[:.]\d\d(?:[:\d]*\W?(?P<end_half>[ap])\.?m)?"
+_UNTIL = rf"(?:(?:/| ?[-–]+ ?| to )(?:p[\dt]|\d+[-/.]\w+[-/.]\d|{_END}).*)?"  # Of a period
 
 # Each cuts a value into its parts, in Python and in Arrow. A column takes the first that fits.
 *DATES, PACKED, CLOCK = (
@@ -169,10 +170,14 @@ def _clocks(parts: dict[str, pa.Array]) -> pa.Array:
         return np.array(values, np.int64)[coded.indices.to_numpy()]
 
     hours, half = each("hour"), each("half", " ap".find)
+    if np.any(end_half := each("end_half", " ap".find)):  # 8:00-9:00 PM, but 11:00-1:00 PM
+        implied = np.where(hours % 12 > each("end_hour") % 12, 3 - end_half, end_half)
+        half = np.where((half == 0) & (end_half > 0) & (hours <= 12), implied, half)
+    is_absurd = np.choose(half, [False, hours > 12, hours > 23])  # 13:30 AM
     hours = np.where(half, hours % 12 + 12 * (half - 1), hours) + 24 * each("days")
     seconds = 60 * (60 * hours + each("minute") - each("zone", _minutes_east)) + each("second")
     micros = 10**6 * seconds + each("fraction", lambda digits: int(digits.ljust(6, "0")))
-    return pa.array(micros, pa.duration("us"), mask=np.asarray(parts["hour"].is_null()))
+    return pa.array(micros, pa.duration("us"), is_absurd | np.asarray(parts["hour"].is_null()))
 
 
 def _minutes_east(zone: str) -> int:
