@@ -17,7 +17,7 @@ from streamlwr.inputs.frames import batch_of
 ROOT = Path(__file__).parent.parent
 WEATHER = ROOT / "replay_data"
 COMMAND = str(Path(sys.executable).with_name("streamlwr"))
-NAMES = "abcdefghijklmnopqrstuvwxyz"
+NAMES = [*"abcdefghijklmnopqrstuvwxyz", *(f"z{number}" for number in range(10, 90))]
 
 
 def row(values):

@@ -52,6 +52,15 @@ def test_irregular_times_gaps_and_missing_values(rng):
     assert ours < 0.4 * static
 
 
+def test_the_networks_idle_where_the_past_tells_nothing(rng):
+    x, noise = rng.normal(size=4000), rng.normal(0, 0.1, 4000)
+    idle, busy = (
+        fitted(x, y + noise, t=np.arange(4000))._engine.state.dynamics.progress["steps"][0]
+        for y in (np.sin(x), lagged(x, 3, 5))
+    )
+    assert idle < 0.3 * busy
+
+
 def test_history_costs_nothing_where_rows_are_independent(rng):
     X = rng.random((4000, 3))
     y = ripple(X) + rng.normal(0, 0.1, 4000)

@@ -9,12 +9,13 @@ from scipy import optimize, special, stats
 
 from streamlwr import Predictive
 from streamlwr.bayes.predictive import KNOT_MEANS, KNOTS, LEVELS
-from streamlwr.kdtree.moments import summarise
+from streamlwr.kdtree.moments import new_moments, summarise
 from streamlwr.local.adaptive import (
     bounds,
     calibration,
     history,
     hyperparameters,
+    leading,
     linear,
     network,
     persistence,
@@ -23,6 +24,7 @@ from streamlwr.local.adaptive import (
     stacking,
     tuning,
 )
+from streamlwr.numeric.linalg import factorise, invert
 from streamlwr.numeric.scalars import exp_minus, select
 
 
@@ -125,6 +127,45 @@ def test_each_scale_is_the_prior_of_the_next(rng):
         assert fits.coefficients[scale, 1:] == pytest.approx(
             np.linalg.solve(scatter[1:, 1:] + np.diag(prior), pulled)
         )
+
+
+def test_with_many_features_a_local_scale_holds_the_slopes_that_do_not_lead(rng):
+    X, query = rng.random((1100, 45)), np.full(45, 0.5)
+    y = ripple(X[:, -2:]) + X @ rng.normal(0, 0.1, 45) + rng.normal(0, 0.05, 1100)
+    (model := fitted(X, y)).predict_one(row(query))
+    fits, scale = model._engine.scratch.fits, scales.SCALES - 1
+    own, held, coarser = fits.leading.terms, fits.leading.held, fits.coefficients[scale - 1]
+    assert {44, 45} < set(own) and sorted([*own, *held]) == list(range(46))
+
+    offsets = fits.block[1:, :5].T + fits.moments.mean[scale, 1:]  # The block is left centred.
+    rows = np.abs(X[:, None] - query - offsets).sum(axis=-1).argmin(axis=0)
+    targets = y[rows] - offsets[:, held - 1] @ coarser[held]
+    assert fits.block[0, :5] + fits.moments.mean[scale, 0] == pytest.approx(targets)
+
+    scatter = fits.moments.weight[scale] * np.tril(fits.moments.cov[scale][np.ix_(own, own)])
+    scatter, prior = scatter + np.tril(scatter, -1).T, fits.precision[scale, own[1:]]
+    pulled = scatter[1:, 0] + prior * coarser[own[1:]]
+    slopes = np.linalg.solve(scatter[1:, 1:] + np.diag(prior), pulled)
+    assert fits.coefficients[scale, own[1:]] == pytest.approx(slopes)
+    assert np.array_equal(fits.coefficients[scale, held], fits.coefficients[0, held])
+
+
+def test_slopes_are_held_alike_in_rows_and_in_their_statistics(rng):
+    block, weights, (slopes, query) = rng.normal(size=(6, 30)), rng.random(30), rng.random((2, 6))
+    moments, held = new_moments(2, 6, np.zeros((0, 2), int)), np.array([2, 3, 5])
+    summarise(moments, 0, block.copy(), weights, 30)
+    leading.hold_in_moments(held, slopes, query, moments, 0)
+    leading.hold_in_rows(held, slopes, query, block, 30)
+    assert moments.mean[0] == pytest.approx(np.average(block, 1, weights))
+    assert moments.cov[0] == pytest.approx(np.tril(np.cov(block, aweights=weights, ddof=0)))
+
+
+def test_the_most_relevant_features_lead(rng):
+    relevance, chosen = rng.integers(0, 4, 60).astype(float), leading.new_leading(60, [])
+    leading.choose_leading(relevance, chosen)
+    order = 1 + np.argsort(-relevance[1:], kind="stable")
+    assert list(chosen.terms[1:]) == sorted(order[: leading.MOST_LEADING])
+    assert list(chosen.held) == sorted(order[leading.MOST_LEADING :])
 
 
 def test_the_metrics_gradient_is_that_of_a_local_fit(rng):
@@ -273,6 +314,14 @@ def test_the_simulation_follows_a_long_ring_without_labels(rng):
         errors.append(model.predict_one({"a": x[t]}, t=t) - y[t])
         model.observe({"a": x[t]}, t)
     assert np.abs(errors).max() < 0.1 * y.std()
+
+
+@pytest.mark.parametrize("n", [1, 2, 7, 12])
+def test_a_factor_is_inverted(rng, n):
+    cov, inverse = np.cov(rng.normal(size=(n, 30))).reshape(n, n), np.ones((n, n))
+    factorise(factor := cov.copy(), 0, n)
+    invert(factor, n, inverse)
+    assert inverse == pytest.approx(np.linalg.inv(np.linalg.cholesky(cov)))
 
 
 def test_small_numerical_helpers(rng):

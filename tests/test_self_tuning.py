@@ -31,6 +31,16 @@ def test_sharp_features():
     assert np.median(errors) <= 0.04
 
 
+@pytest.mark.parametrize("max_points", [None, 500])
+def test_the_last_few_of_many_features_can_matter_most(rng, max_points):
+    X = rng.random((3400, 60))
+    y = np.sin(5 * X[:, -1]) * X[:, -2] + 0.1 * X[:, :-2].sum(axis=1)
+    model = fitted(X[:3000], y[:3000] + rng.normal(0, 0.1, 3000), max_points=max_points)
+    terms = np.column_stack([np.ones(3400), X])
+    line = terms[3000:] @ np.linalg.lstsq(terms[:3000], y[:3000])[0]
+    assert np.std(predicted(model, X[3000:]) - y[3000:]) < 0.5 * np.std(line - y[3000:])
+
+
 def test_irrelevant_features_are_learned_away(rng):
     X = rng.random((6000, 10))
     model = fitted(X[:5000], ripple(X[:5000]) + rng.normal(0, 0.1, 5000))

@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..numeric.jit import Floats, Ints, compiled, vectorised
+from ..numeric.jit import Floats, Ints, compiled, inlined, vectorised
+
+Four = tuple[int, int, int, int]
 
 
 class Moments(NamedTuple):
@@ -110,10 +112,10 @@ def dot(a: Floats, b: Floats, n: int) -> float:
     return total
 
 
-@vectorised
-def summarise(into: Moments, slot: int, block: Floats, weights: Floats, n: int) -> None:
-    """Set a slot from the first n rows of `block[term, row]`, and leave the block centred."""
-    mean, cov, pairs = into.mean[slot], into.cov[slot], into.pairs
+@inlined
+def centre(into: Moments, slot: int, block: Floats, weights: Floats, n: int) -> float:
+    """Set a slot's weight and means, and centre the block. Returns 1 over the weight."""
+    mean, pairs = into.mean[slot], into.pairs
     first = len(mean) - len(pairs)
     total = 0.0
     for i in range(n):
@@ -126,23 +128,58 @@ def summarise(into: Moments, slot: int, block: Floats, weights: Floats, n: int) 
             left, right = block[pairs[a - first, 0]], block[pairs[a - first, 1]]
             for i in range(n):
                 line[i] = left[i] * right[i]
-        pivot = line[0] if n else 0.0  # Keeps a constant column's variance exactly zero.
+        pivot, shift = line[0] if n else 0.0, 0.0  # Keeps a constant's variance exactly zero.
         for i in range(n):
             line[i] -= pivot
-        shift = dot(line, weights, n) * share
+            shift += line[i] * weights[i]
+        shift *= share
         for i in range(n):
             line[i] -= shift
         mean[a] = pivot + shift
-        # Four sums at a time share their loads; the last group may repeat a column.
+    return share
+
+
+@inlined
+def cross(
+    block: Floats, weights: Floats, n: int, share: float, a: int, four: Four, cov: Floats
+) -> None:
+    """Set a centred term's covariances with four others, whose sums share their loads."""
+    b0, b1, b2, b3 = four
+    line, line0, line1, line2, line3 = block[a], block[b0], block[b1], block[b2], block[b3]
+    sum0 = sum1 = sum2 = sum3 = 0.0
+    for i in range(n):
+        weighted = weights[i] * line[i]
+        sum0 += weighted * line0[i]
+        sum1 += weighted * line1[i]
+        sum2 += weighted * line2[i]
+        sum3 += weighted * line3[i]
+    cov[a, b0], cov[a, b1] = sum0 * share, sum1 * share
+    cov[a, b2], cov[a, b3] = sum2 * share, sum3 * share
+
+
+@vectorised
+def summarise(into: Moments, slot: int, block: Floats, weights: Floats, n: int) -> None:
+    """Set a slot from the first n rows of `block[term, row]`, and leave the block centred."""
+    share, cov = centre(into, slot, block, weights, n), into.cov[slot]
+    for a in range(len(cov)):
         for b in range(0, a + 1, 4):
-            b1, b2, b3 = min(b + 1, a), min(b + 2, a), min(b + 3, a)
-            line0, line1, line2, line3 = block[b], block[b1], block[b2], block[b3]
-            sum0 = sum1 = sum2 = sum3 = 0.0
-            for i in range(n):
-                weighted = weights[i] * line[i]
-                sum0 += weighted * line0[i]
-                sum1 += weighted * line1[i]
-                sum2 += weighted * line2[i]
-                sum3 += weighted * line3[i]
-            cov[a, b], cov[a, b1] = sum0 * share, sum1 * share
-            cov[a, b2], cov[a, b3] = sum2 * share, sum3 * share
+            cross(
+                block, weights, n, share, a, (b, min(b + 1, a), min(b + 2, a), min(b + 3, a)), cov
+            )
+
+
+@vectorised
+def summarise_some(
+    into: Moments, slot: int, block: Floats, weights: Floats, n: int, some: Ints, rest: Ints
+) -> None:
+    """As `summarise`, with covariances only among `some` terms, and variances for the `rest`."""
+    share, cov = centre(into, slot, block, weights, n), into.cov[slot]
+    for k in range(len(some)):
+        for j in range(0, k + 1, 4):
+            four = some[j], some[min(j + 1, k)], some[min(j + 2, k)], some[min(j + 3, k)]
+            cross(block, weights, n, share, some[k], four, cov)
+    for a in rest:
+        line, total = block[a], 0.0
+        for i in range(n):
+            total += weights[i] * line[i] * line[i]
+        cov[a, a] = total * share

@@ -67,9 +67,9 @@ def inlined(function: Function) -> Function:
 
 
 def merged(function: Function) -> Function:
-    """As `compiled`, for a stage that is called from one place, and is merged into its caller.
+    """As `compiled`, but merged into its caller: for a stage that is called from one place.
 
-    That saves compiling all that it calls once more.
+    That saves compiling all that it calls once more. Only such a function can return a view.
     """
     vars(function).update(targetoptions={"inline": "always"}, py_func=function)
     return _inner(function, inline="always")

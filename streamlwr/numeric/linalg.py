@@ -67,6 +67,32 @@ def backward(factor: Floats, vector: Floats, first: int, n: int) -> None:
             v[k] -= row[k] * solved
 
 
+@vectorised
+def add_rows(lower: Floats, weights: Floats, start: int, stop: int, n: int, out: Floats) -> None:
+    """Add to the first n of `out` some rows of a matrix that is 0 above its diagonal, weighted."""
+    last = stop - 1
+    for k in range(start, stop, 4):  # Four at a time share a load and a store.
+        k1, k2, k3 = min(k + 1, last), min(k + 2, last), min(k + 3, last)
+        r0, r1, r2, r3 = lower[k], lower[k1], lower[k2], lower[k3]
+        w0, w1 = weights[k], weights[k1] * (k1 > k)
+        w2, w3 = weights[k2] * (k2 > k1), weights[k3] * (k3 > k2)
+        for b in range(min(k + 4, n)):
+            out[b] += w0 * r0[b] + w1 * r1[b] + w2 * r2[b] + w3 * r3[b]
+
+
+@compiled
+def invert(factor: Floats, n: int, inverse: Floats) -> None:
+    """Set `inverse` to L⁻¹."""
+    for a in range(n):
+        row, scale = inverse[a], factor[a, a]
+        for b in range(n):
+            row[b] = 0.0
+        add_rows(inverse, factor[a], 0, a, n, row)
+        for b in range(a):
+            row[b] *= -scale
+        row[a] = scale
+
+
 @compiled
 def rotate_in(root: Floats, row: Floats) -> None:
     """Update an upper triangle R so that RᵀR gains row·rowᵀ. Overwrites the row.

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from .jit import Floats, compiled, inlined, vectorised
 
 GOLDEN = 0.6180339887498949
@@ -51,21 +53,20 @@ def exp_minus(x: float) -> float:
 
 @compiled
 def select(values: Floats, n: int, k: int) -> float:
-    """The k-th smallest of the first n values, from 0, which are reordered (Hoare's FIND)."""
-    start, stop = 0, n
+    """The k-th smallest of the first n values, from 0, which are overwritten (Hoare's FIND)."""
     while True:
-        pivot, below = values[(start + stop) // 2], start
-        for i in range(start, stop):  # Swapping always, so that there is no branch to mispredict
-            value = values[i]
-            values[i], values[below] = values[below], value
-            below += value < pivot
-        if k < below:
-            stop = below
-            continue
-        start = below
-        for i in range(below, stop):
-            value = values[i]
-            values[i], values[start] = values[start], value
-            start += not value > pivot
-        if k < start:
+        # The least of three suits a small k, and the greatest a large one.
+        a, b, c = values[0], values[n // 2], values[n - 1]
+        low, high = min(a, b), max(a, b)
+        pivot = min(low, c) if 4 * k < n else max(high, c) if 4 * k > 3 * n else clip(c, low, high)
+        below = above = 0
+        for i in range(n):
+            below += values[i] < pivot
+            above += values[i] > pivot
+        if below <= k < n - above:
             return float(pivot)
+        kept, sign = np.uint64(0), 1.0 if k < below else -1.0
+        for i in range(n):  # Writing always, so that there is no branch to mispredict
+            value = values[kept] = values[i]
+            kept += np.uint64(sign * value < sign * pivot)
+        n, k = (below, k) if k < below else (above, k - (n - above))

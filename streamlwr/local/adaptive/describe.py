@@ -9,7 +9,7 @@ from ...numeric.scalars import clip
 from .horizons import BY_RELATION, EXPERTS, FREE_MEMBERS
 from .relation import CONSTANT_SPREAD, SPREAD_SHARE, UNSEEN_BEND, error_correlation
 from .remainder import evenness_weight
-from .scales import FIRST_LOCAL, SCALES
+from .scales import FIRST_LOCAL, SCALES, fitted_terms
 from .state import Scratch, State
 from .tuning import MEMBERS, REMAINDER
 
@@ -39,14 +39,20 @@ def add_scale(
     """
     fits, joint, columns = scratch.fits, scratch.joint, len(scratch.spreads)
     inverse, cov, offset = joint.work, joint.cov, fits.moments.mean[scale]
-    for a in range(1, terms):
+    fitted, column = fitted_terms(fits, scale, terms), fits.solved[0]
+    for a in fitted[1:]:
+        for j in range(len(fitted)):
+            column[j] = fitted[j] == a
+        forward(fits.factor[scale], column, 1, len(fitted))
+        backward(fits.factor[scale], column, 1, len(fitted))
         for b in range(terms):
-            inverse[a, b] = a == b
-        forward(fits.factor[scale], inverse[a], 1, terms)
-        backward(fits.factor[scale], inverse[a], 1, terms)
+            inverse[a, b] = 0.0
+        for j in range(len(fitted)):
+            inverse[a, fitted[j]] = column[j]
     matters = joint.inflation
     cov[0, 0] += variance * fits.leverage[scale]
-    for a in range(1, terms):
+    for i in range(1, len(fitted)):
+        a = fitted[i]
         change = fits.coefficients[scale, a] - joint.shrunk[a]
         is_curve = a >= columns and fits.moments.weight[FIRST_LOCAL - 1] > 0
         noise = fits.noise[scale] * inverse[a, a] * (scale >= FIRST_LOCAL or is_curve)
@@ -60,7 +66,7 @@ def add_scale(
         is_varying = a >= columns or scratch.spreads[a] > 0
         matters[a] = math.sqrt(kept) * is_varying
         cov[a, 0] -= variance * dot(inverse[a], offset, terms) * matters[a]
-        for b in range(1, a + 1):
+        for b in fitted[1 : i + 1]:
             cov[a, b] += (
                 (variance + curved * (b >= columns)) * inverse[a, b] * matters[a] * matters[b]
             )

@@ -13,7 +13,7 @@ import numpy as np
 from ...bayes.predictive import KNOTS
 from ...numeric.jit import Floats, Records, compiled
 from .calibration import COVARIATES, DISAGREEMENT, SIZES, calibrate, new_calibrations
-from .stacking import forgetting_rate, update_weights
+from .stacking import forgetting_rate, loss_of, update_weights
 
 BANK = 13
 BLIND, OBSERVED = range(2)
@@ -40,6 +40,7 @@ LARGEST_SCALES = 16.0  # No error counts for more in a horizon's usual size.
 DRIFT_ROWS = (
     1500.0  # Without a clock, drift is believed only slowly in a stream much shorter than this.
 )
+USEFUL_ERROR = 0.97  # As a share of the relation's
 MIX = np.dtype(
     [
         ("lower", "i8"),
@@ -108,6 +109,15 @@ def new_panel() -> Panel:
         gains=np.zeros(len(KNOTS)),
         mix=np.zeros(1, MIX),
     )
+
+
+@compiled
+def is_clock_useful(horizons: Horizons) -> bool:
+    """Whether it lessens the relation's error, with the latest labels or without."""
+    sizes, products = horizons.sizes, horizons.free_products
+    free, alone = loss_of(horizons.free_weights, products), products[BY_RELATION, BY_RELATION]
+    is_useful = sizes[WITH_CLOCK].usual < USEFUL_ERROR * sizes[OF_RELATION].usual
+    return bool(is_useful or free < USEFUL_ERROR**2 * alone)
 
 
 @compiled

@@ -16,7 +16,7 @@ import numpy as np
 
 from ...kdtree.moments import dot
 from ...numeric.jit import Floats, compiled, vectorised
-from ...numeric.linalg import backward, factorise, forward
+from ...numeric.linalg import add_rows, backward, factorise, forward, invert
 from ...numeric.scalars import clip, exp_minus, running_rate, square
 from .options import Beliefs
 from .remainder import FIRST_LOGS, MOST_ROWS, NUGGET, PASSING, SIGNAL, Process, Remainder
@@ -34,7 +34,7 @@ PLAIN_MISFIT = 1.0  # Past this mean log misfit, θ is plainly wrong, and gets t
 
 
 class Scoring(NamedTuple):
-    inverse_root: Floats  # [row, row]: L⁻ᵀ
+    inverse_root: Floats  # [row, row]: L⁻¹
     alpha: Floats  # [row]
     directions: Floats  # [hyperparameter, row]: v
     gradient: Floats  # [hyperparameter]
@@ -76,19 +76,17 @@ def score_neighbourhood(process: Process, work: Scoring) -> None:
     inverse, slopes, squared = work.traces, work.slopes, process.line
     for i in range(k):
         alpha[i] = process.residuals[i] / process.result[0].inflation ** (ANCHORED / 2)
-        for j in range(k):
-            roots[i, j] = i == j
-        forward(factor, roots[i], i, k)
+    invert(factor, k, roots)
     forward(factor, alpha, 0, k)
     backward(factor, alpha, 0, k)
     for a in range(len(gradient)):
         gradient[a] = 0.0
     for i in range(k):
-        for j in range(
-            k
-        ):  # A row of K⁻¹, with the entries off the diagonal counted for both halves
-            inverse[j] = dot(roots[i, i:], roots[j, i:], k - i) * (1 + (j < i)) if j <= i else 0.0
-            squared[j] = 0.0
+        for j in range(k):
+            inverse[j], squared[j], slopes[j] = 0.0, 0.0, 2 * roots[j, i]
+        # A row of K⁻¹ up to the diagonal, before which each entry counts for both halves
+        add_rows(roots, slopes, i, k, i + 1, inverse)
+        inverse[i] /= 2
         for c in range(1, len(points)):
             for j in range(k):
                 squared[j] += square(points[c, i] - points[c, j])

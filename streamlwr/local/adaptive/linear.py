@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...numeric.jit import Floats, Ints, Records, compiled, merged, vectorised
-from ...numeric.linalg import backward, factorise, forward
+from ...numeric.linalg import backward, factorise, forward, invert
 
 # LEVEL and RESPONSE need no labels, and only RESPONSE allows for errors that persist.
 # ONE_STEP has the latest labels, and SIMULATION is made to run on its own outputs.
@@ -57,6 +57,7 @@ class Design(NamedTuple):
     members: Ints
     scales: Floats  # [member]
     factor: Floats  # [member, member]
+    inverse: Floats  # [member, member]: of the factor
     solved: Floats  # [member]
     column: Floats  # [member]
     determined: Floats  # [member]: MacKay's γ
@@ -89,6 +90,7 @@ def new_design(used: Ints, groups: Ints, spare: int) -> Design:
         terms=np.zeros(n + spare),
         members=np.zeros(n, np.int64),
         factor=np.zeros((n, n)),
+        inverse=np.zeros((n, n)),
         by_group=np.zeros((2, groups.max() + 1)),
         inputs=np.array([spare]),
         **vectors,
@@ -177,11 +179,15 @@ def solve(linear: Linear, model: int, design: Design) -> None:
     for group in range(len(counts)):
         counts[group] = sizes[group] = 0.0
     all_counts = all_sizes = 0.0
+    invert(factor, n, design.inverse)
+    variances = design.column
+    for i in range(n):
+        row, variances[i] = design.inverse[i], 0.0
+        for j in range(i + 1):
+            variances[j] += row[j] * row[j]
     for i in range(n):
         a = members[i]
-        for j in range(i, n):
-            design.column[j] = i == j
-        design.determined[i] = max(1 - precisions[a] * forward(factor, design.column, i, n), 0.0)
+        design.determined[i] = max(1 - precisions[a] * variances[i], 0.0)
         linear.coefficients[model, a] = solved[i] * scales[i]
         squares -= precisions[a] * solved[i] ** 2
         counts[design.groups[a]] += design.determined[i]
@@ -197,7 +203,7 @@ def solve(linear: Linear, model: int, design: Design) -> None:
         group = design.groups[a]
         shared = (sizes[group] + GROUP_SHARING * overall) / (counts[group] + GROUP_SHARING)
         size, count = INPUT_SHARING * shared, INPUT_SHARING
-        for j in range(n):
+        for j in range(max(i - design.inputs[0], 0), min(i + design.inputs[0] + 1, n)):
             if design.groups[members[j]] == group and abs(members[j] - a) <= design.inputs[0]:
                 size, count = size + solved[j] ** 2, count + design.determined[j]
         variance = (solved[i] ** 2 + SHARING * size / count) / (design.determined[i] + SHARING)
@@ -206,9 +212,12 @@ def solve(linear: Linear, model: int, design: Design) -> None:
 
 
 @merged
-def refit(linear: Linear, design: Design) -> None:
+def refit(linear: Linear, design: Design, effort: float) -> None:
+    """With `effort` from 0 to 1, which sets how soon the next is due."""
     summary = linear.summary[0]
-    summary.due = summary.labels + min(2 + summary.labels // REFITS_PER_FOLD, LONGEST_WAIT)
+    wait = 2 + summary.labels // REFITS_PER_FOLD
+    wait = wait if summary.labels < EAGER_LABELS else int(wait / math.sqrt(effort))
+    summary.due = summary.labels + min(wait, LONGEST_WAIT)
     summary.persistence = persistence_of_errors(linear)
     for model in range(MODELS):
         for _ in range(3 if summary.labels < EAGER_LABELS else 1):

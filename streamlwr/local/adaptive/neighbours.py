@@ -140,14 +140,14 @@ def penalise_age(found: Neighbours, n: int, arrivals: int, hidden: int, recency:
 
 @compiled
 def narrow(found: Neighbours, n: int, width: float) -> int:
-    """Keep the neighbours within `width`."""
+    """Keep the neighbours within `width`, but for their ages."""
     distance, weight, count = found.distance, found.weight, found.copies
-    age, penalty, address = found.age, found.penalty, found.address
+    penalty, address = found.penalty, found.address
     kept = np.uint64(0)
     for i in range(n):
         excess = distance[i]
         distance[kept], weight[kept], count[kept] = excess, weight[i], count[i]
-        age[kept], penalty[kept], address[kept] = age[i], penalty[i], address[i]
+        penalty[kept], address[kept] = penalty[i], address[i]
         kept += np.uint64(excess < (1 - 1e-7) * width)
     return int(np.int64(kept))
 

@@ -5,11 +5,12 @@ import math
 from ...inputs.limits import LARGEST
 from ...kdtree.moments import squared_radius
 from ...kdtree.tree import Tree
-from ...numeric.jit import Floats, compiled
+from ...numeric.jit import Floats, compiled, inlined
 from ...numeric.scalars import clip, is_same
+from .leading import choose_leading
 from .scales import FIRST_LOCAL, SCALES
 from .state import Scratch, State
-from .tuning import MEMBERS, REMAINDER, stepped_exp
+from .tuning import MEMBERS, REMAINDER, stepped, stepped_exp
 from .unknowns import variance_of_filling
 
 REACH = 0.5  # How many ranges beyond the data a fit is followed before it levels off
@@ -81,14 +82,26 @@ def measure(state: State, scratch: Scratch) -> None:
     scratch.spreads[0] = scratch.spreads[0] or abs(guard.low[0]) or 1.0
 
 
+@inlined
+def log_relevance(state: State, c: int) -> float:
+    """Both fits have their say."""
+    return float(state.tuning.log_metric[c] + state.remainder.offsets[2 + c])
+
+
+@compiled
+def rank_features(state: State, scratch: Scratch) -> None:
+    leading, relevance = scratch.fits.leading, scratch.relevance
+    for c in range(1, len(relevance) if len(leading.held) else 0):
+        relevance[c] = stepped(log_relevance(state, c)) if scratch.spreads[c] else -math.inf
+    choose_leading(relevance, leading)
+
+
 @compiled
 def set_metric(tree: Tree, state: State, scratch: Scratch) -> None:
-    """Measure each column against its spread, times the relevance that both fits give it."""
+    """Measure each column against its spread, times its relevance."""
     total = 0.0
     for c in range(len(tree.metric) - 1, -1, -1):
-        relevance = (
-            stepped_exp(state.tuning.log_metric[c] + state.remainder.offsets[2 + c]) if c else total
-        )
+        relevance = stepped_exp(log_relevance(state, c)) if c else total
         tree.metric[c] = relevance / scratch.spreads[c] ** 2 if scratch.spreads[c] else 0.0
         total += relevance
 

@@ -80,7 +80,6 @@ def blank(state: State, column: int, value: float) -> None:
     state.guard.low[column] = state.guard.high[column] = value
     drift.rows[column] = drift.moments.mean[0, term] = value
     drift.trends[:, term] = drift.moments.cov[0, term] = drift.moments.cov[0, :, term] = 0.0
-    drift.factor[column] = drift.factor[:, column] = 0.0
 
 
 def check(state: State) -> None:

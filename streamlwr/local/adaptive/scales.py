@@ -11,21 +11,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kdtree.moments import Moments, absorb, new_moments, recentre, summarise
+from ...kdtree.moments import Moments, absorb, new_moments, recentre, summarise_some
 from ...kdtree.tree import FOLDED, LEAF_ROWS, LIVE, NONE, Tree, decay, mean_distance
 from ...numeric.jit import Floats, Ints, compiled, merged
 from ...numeric.linalg import backward, factorise, forward
-from .neighbours import (
-    CAPACITY,
-    Neighbours,
-    new_neighbours,
-)
+from .leading import Leading, hold_in_moments, hold_in_rows, new_leading
+from .neighbours import CAPACITY, Neighbours, new_neighbours
 from .options import Beliefs
 
 WIDE_ROWS = (24000.0, 6000.0, 1500.0, 400.0)
 LOCAL_ROWS = (64.3, 16.3, 5.1)  # Not whole, so that no set of rows has exactly this mass.
 FIRST_LOCAL = 1 + len(WIDE_ROWS)
 SCALES = FIRST_LOCAL + len(LOCAL_ROWS)
+CELLS = SCALES  # The slot of the moments in which a local scale's cells are added up
+WHOLE_STEP = 8  # Loops over a multiple of this many rows have no slow end.
 NOISE_PRIOR_ROWS = 4.0
 CONFLICT = 5.0  # In standard deviations of a scale's targets
 LEVEL_PRIOR_SHARE = 0.1  # The prior on a scale's level, as a share of that on its slopes
@@ -44,7 +43,10 @@ class Fits(NamedTuple):
     metric_gradient: Floats  # [column]: of the prediction, by log metric; by log recency at 0
     ridge_gradient: Floats  # [scale]: of the scale's value, by log ridge
     centre: Floats  # [term]: the prior mean of scale 0
-    factor: Floats  # [scale, term, term]: of S + P, for the slopes
+    every: Ints  # [term]: its number
+    leading: Leading
+    factor: Floats  # [scale, fitted term, fitted term]: of S + P, for the slopes
+    solved: Floats  # [2, fitted term]
     pull: Floats  # [term]: the factored matrix's inverse, times the scale's mean
     block: Floats  # [term, neighbour]
     kernel: Floats  # [neighbour]
@@ -55,7 +57,7 @@ class Fits(NamedTuple):
 def new_fits(columns: int, pairs: Ints) -> Fits:
     terms = columns + len(pairs)
     return Fits(
-        moments=new_moments(SCALES, columns, pairs),
+        moments=new_moments(CELLS + 1, columns, pairs),
         coefficients=np.zeros((SCALES, terms)),
         precision=np.zeros((SCALES, terms)),
         noise=np.zeros(SCALES),
@@ -64,7 +66,10 @@ def new_fits(columns: int, pairs: Ints) -> Fits:
         metric_gradient=np.zeros(columns),
         ridge_gradient=np.zeros(SCALES),
         centre=np.zeros(terms),
+        every=np.arange(terms),
+        leading=new_leading(columns, pairs),
         factor=np.zeros((SCALES, terms, terms)),
+        solved=np.zeros((2, terms)),
         pull=np.zeros(terms),
         block=np.zeros((terms, CAPACITY)),
         kernel=np.zeros(CAPACITY),
@@ -104,27 +109,41 @@ def gather_wide(
 
 
 @merged
-def gather_local(tree: Tree, fits: Fits, scale: int, n: int, width: float, spare: Moments) -> None:
-    found, weights, block = fits.found, fits.kernel, fits.block
+def gather_local(
+    tree: Tree, fits: Fits, scale: int, query: Floats, n: int, width: float, spare: Moments
+) -> None:
+    found, weights, block, moments = fits.found, fits.kernel, fits.block, fits.moments
+    held, slopes = fits.leading.held, fits.coefficients[FIRST_LOCAL - 1]
     address, flat = found.address, tree.rows.reshape(-1)
     cells = 0
     for i in range(n):
         weights[i] = found.weight[i] * (1 - found.distance[i] / width)
         cells += address[i] < 0
+    padded = (n + WHOLE_STEP - 1) // WHOLE_STEP * WHOLE_STEP
+    for i in range(n, padded):
+        weights[i], address[i] = 0.0, address[0]
     for c in range(len(tree.metric)):
         line, column = block[c], flat[c * LEAF_ROWS :]
-        for i in range(0 if cells else n):
+        for i in range(0 if cells else padded):
             line[i] = column[np.uint64(address[i])]
-        for i in range(n if cells else 0):
+        for i in range(padded if cells else 0):
             at = address[i]
             line[i] = column[at] if at >= 0 else tree.moments.mean[-1 - at, c]
-    for i in range(n if cells else 0):
-        fits.influence[i] = weights[i]
-        weights[i] *= address[i] >= 0
-    summarise(fits.moments, scale, block, weights, n)
+    moments.weight[CELLS] = 0.0
     for i in range(n if cells else 0):
         if address[i] < 0:
-            absorb(fits.moments, scale, tree.moments, -1 - address[i], fits.influence[i], spare)
+            absorb(moments, CELLS, tree.moments, -1 - address[i], weights[i], spare)
+            weights[i] = 0.0
+    hold_in_rows(held, slopes, query, block, padded)
+    summarise_some(moments, scale, block, weights, padded, fits.leading.terms, held)
+    if moments.weight[CELLS] > 0.0:
+        hold_in_moments(held, slopes, query, moments, CELLS)
+        absorb(moments, scale, moments, CELLS, moments.weight[CELLS], spare)
+
+
+@merged
+def fitted_terms(fits: Fits, scale: int, terms: int) -> Ints:
+    return (fits.every if scale < FIRST_LOCAL else fits.leading.terms)[:terms]
 
 
 @compiled
@@ -134,12 +153,13 @@ def condition(fits: Fits, scale: int, query: Floats, terms: int) -> None:
     mean, cov, weight = moments.mean[scale], moments.cov[scale], moments.weight[scale]
     coarser = max(scale - 1, 0)
     fit, prior = fits.coefficients[scale], fits.coefficients[coarser]
-    precision = fits.precision[scale]
+    precision, fitted = fits.precision[scale], fitted_terms(fits, scale, terms)
+    slopes, levers, n = fits.solved[0], fits.solved[1], len(fitted)
     recentre(moments, scale, mean, query)
     for c in range(1, len(query)):
         mean[c] -= query[c]
     squares, expected = weight * cov[0, 0], prior[0]
-    for a in range(1, terms):
+    for a in fitted[1:]:
         expected += prior[a] * mean[a]
     # The prior has heavy tails: it gives way to many rows that plainly contradict it.
     if 0 < scale <= FIRST_LOCAL:
@@ -148,21 +168,26 @@ def condition(fits: Fits, scale: int, query: Floats, terms: int) -> None:
         )
         for a in range(terms):
             precision[a] *= max(kept, 1e-9)
-    for a in range(1, terms):
-        for b in range(1, a + 1):
-            factor[a, b] = weight * cov[a, b]
-        factor[a, a] += precision[a]
+    for i in range(1, n):
+        a = fitted[i]
+        for j in range(1, i + 1):
+            factor[i, j] = weight * cov[a, np.uint64(fitted[j])]
+        factor[i, i] += precision[a]
         squares += precision[a] * prior[a] ** 2
-        fit[a], pull[a] = weight * cov[a, 0] + precision[a] * prior[a], mean[a]
-    factorise(factor, 1, terms)
-    squares -= forward(factor, fit, 1, terms)
-    backward(factor, fit, 1, terms)
-    fits.leverage[scale] = forward(factor, pull, 1, terms) + 1 / (weight + precision[0])
-    backward(factor, pull, 1, terms)
+        slopes[i], levers[i] = weight * cov[a, 0] + precision[a] * prior[a], mean[a]
+    factorise(factor, 1, n)
+    squares -= forward(factor, slopes, 1, n)
+    backward(factor, slopes, 1, n)
+    fits.leverage[scale] = forward(factor, levers, 1, n) + 1 / (weight + precision[0])
+    backward(factor, levers, 1, n)
+    for a in range(1, terms if n < terms else 0):
+        fit[a], pull[a] = prior[a], 0.0
 
     trust, surprise = weight / (weight + precision[0]), mean[0] - expected
     value, gradient = expected + trust * surprise, -surprise * trust * (1 - trust)
-    for a in range(1, terms):
+    for i in range(1, n):
+        a = fitted[i]
+        fit[a], pull[a] = slopes[i], levers[i]
         value -= fit[a] * mean[a]
         gradient += pull[a] * precision[a] * (fit[a] - prior[a])
     fit[0], fits.ridge_gradient[scale] = value, gradient

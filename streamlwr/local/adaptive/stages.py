@@ -14,10 +14,10 @@ from .history import present_inputs
 from .horizons import (
     BANK,
     BLIND,
-    BY_RELATION,
     OF_RELATION,
     WITH_CLOCK,
     WITHOUT_CLOCK,
+    is_clock_useful,
     position,
     train,
 )
@@ -36,6 +36,7 @@ from .relation import (
     measure,
     note_unsettled,
     pull_in,
+    rank_features,
     stack,
     variance_of_distance,
 )
@@ -50,8 +51,7 @@ from .weighing import weigh_members
 
 AT_ITS_DELAY, AT_ANOTHER, UNCLOCKED = range(3)  # The rehearsals of a label
 BLIND_TURNS = 3  # One rehearsal in so many is made without the inputs' history.
-# Where the clock gains less than this on the relation, the networks need only keep watch.
-USEFUL_ERROR, USEFUL_WEIGHT, IDLE_EFFORT = 0.97, 0.8, 0.1
+IDLE_EFFORT = 0.1  # Where the clock is of no use, the dynamics need only keep watch.
 FIRST_FIT = 4  # Labels
 
 
@@ -66,6 +66,7 @@ def examine(
     overall(tree, now, fits.moments, 0, scratch.spare)
     fits.moments.weight[0] /= unit
     measure(state, scratch)
+    rank_features(state, scratch)
     fill(row, fits.moments, scratch.markers, rows, scratch.filling, scratch.row)
     pull_in(state, scratch)
     fit_whole(fits, query, tree.metric, tuning.ridge[0], terms, rows, scratch.beliefs)
@@ -94,7 +95,7 @@ def examine(
                 found.distance, found.copies, n, LOCAL_ROWS[scale - FIRST_LOCAL], width
             )
             n = narrow(found, n, width)
-            gather_local(tree, fits, scale, n, width, scratch.spare)
+            gather_local(tree, fits, scale, query, n, width, scratch.spare)
         fit_scale(fits, scale, query, tree.metric, tuning.ridge[scale], terms)
         if scale > FIRST_LOCAL and width < UNBOUNDED and fits.moments.weight[scale] > 0:
             add_metric_gradient(
@@ -178,20 +179,15 @@ def learn_relation(state: State, scratch: Scratch, target: float, rows: int) -> 
 @merged
 def learn_dynamics(state: State, scratch: Scratch, target: float, weight: float) -> None:
     """Teach the linear models and the networks the terms that were just consulted."""
-    dynamics, work, horizons = state.dynamics, scratch.workshop, state.horizons
+    dynamics, work = state.dynamics, scratch.workshop
     work.design.terms[len(dynamics.linear.mean) - 1] = target
     add_terms(dynamics.linear, work.design, weight)
     fill_signals(dynamics, len(work.inputs), work.design.terms, work.signals)
     note_signals(dynamics, work)
     dynamics.progress[0].rows = state.history.clock[0].rows  # Only a label changes the fit.
     set_scales(dynamics, state.history, work)
+    effort = 1.0 if is_clock_useful(state.horizons) else IDLE_EFFORT
     if dynamics.linear.summary[0].labels >= max(dynamics.linear.summary[0].due, FIRST_FIT):
-        refit(dynamics.linear, work.design)
+        refit(dynamics.linear, work.design, effort)
     if scratch.options[0].network:
-        is_useful = (
-            horizons.sizes[WITH_CLOCK].usual < USEFUL_ERROR * horizons.sizes[OF_RELATION].usual
-        )
-        is_useful |= horizons.free_weights[BY_RELATION] < USEFUL_WEIGHT
-        train_networks(
-            dynamics, state.history, state.labels, 1.0 if is_useful else IDLE_EFFORT, work
-        )
+        train_networks(dynamics, state.history, state.labels, effort, work)

@@ -127,6 +127,7 @@ class Scratch(NamedTuple):
     query: Floats  # [column]: that, pulled in towards the data, with the relation's value first
     variance: Floats  # [column]
     spreads: Floats  # [column]: standard deviations; 0 for a constant feature
+    relevance: Floats  # [column]: its log
     similarity: Floats  # [ring]
     weights: Floats  # [member]: of the stack, at this query
     values: Floats  # [member]
@@ -174,7 +175,7 @@ def new_state(schema: Schema, is_clocked: bool = False) -> State:
 
 def new_scratch(schema: Schema, options: Records, beliefs: Beliefs) -> Scratch:
     columns, pairs = 1 + len(schema.columns), schema.pairs
-    rows = ("given", "asked", "row", "query", "variance", "spreads", "observed")
+    rows = ("given", "asked", "row", "query", "variance", "spreads", "relevance", "observed")
     return Scratch(
         options,
         beliefs,

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...numeric.jit import Floats, compiled, vectorised
 from ...numeric.scalars import clip, running_rate
-from .scales import SCALES, Fits
+from .scales import SCALES, Fits, fitted_terms
 from .stacking import update_weights
 
 REMAINDER = SCALES  # Its place among the members of the stack, after the scales
@@ -52,9 +52,14 @@ def new_tuning(columns: int) -> Tuning:
 
 
 @compiled
-def stepped_exp(value: float) -> float:
+def stepped(value: float) -> float:
     """Settings move in steps, which stops rounding errors from feeding back and growing."""
-    return math.exp(LOG_STEP * np.floor(value / LOG_STEP + 0.4321))  # No round value is on an edge.
+    return float(LOG_STEP * np.floor(value / LOG_STEP + 0.4321))  # No round value is on an edge.
+
+
+@compiled
+def stepped_exp(value: float) -> float:
+    return math.exp(stepped(value))
 
 
 @compiled
@@ -87,11 +92,22 @@ def add_metric_gradient(
     level = 1 / (fits.moments.weight[scale] + fits.precision[scale, 0])
     for i in range(n):
         influence[i], residual[i] = level, block[0, i]
-    for a in range(1, terms):
+    for a in fitted_terms(fits, scale, terms)[1:]:
         pull, slope = fits.pull[a], fit[a]
         for i in range(n):
             influence[i] -= pull * block[a, i]
             residual[i] -= slope * block[a, i]
+    for c in fits.leading.held[
+        : terms - 1
+    ]:  # As if it alone were let go, so that it can come to lead
+        line, along = block[c], 0.0
+        for i in range(n):
+            along += found.weight[i] * (1 - excess[i] / width) * residual[i] * line[i]
+        prior = fits.precision[scale, c]
+        posterior = prior + fits.moments.weight[scale] * fits.moments.cov[scale, c, c]
+        fits.metric_gradient[c] -= (
+            share * fits.moments.mean[scale, c] * along * prior / posterior**2
+        )
     # The width and the nearest row's distance move too, so as to keep the kernel's mass.
     total = moved = spread = nearest = 0.0
     for i in range(n):
