@@ -169,6 +169,13 @@ def busy_key():
         print(f"  {way}: {busy / even:.2f} times the memory")
 
 
+def targets():
+    """The rate of a replay with four targets on two cores, over that on one"""
+    with a_log(DIRECT_ROWS, 7) as log:
+        one, two = (replay(log, "--target", "x0,x1,x2", cores=cores).seconds for cores in (1, 2))
+    print(f"  {one / two:.2f}, with start-up")
+
+
 def saving():
     """Milliseconds to save and to load, and the same over a pickle's that is synced to disk"""
 
@@ -206,8 +213,8 @@ def saving():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("names", nargs="*", help="model, logs, fleet, busy_key or saving")
+    parser.add_argument("names", nargs="*", help="model, logs, fleet, busy_key, targets or saving")
     parser.add_argument("--keys", type=int, default=2000, help="of the fleet")
     parser.add_argument("--rows", type=int, default=5_000_000, help="of the fleet's log")
     SIZE = parser.parse_args()
-    run_chosen([model, logs, fleet, busy_key, saving], SIZE.names)
+    run_chosen([model, logs, fleet, busy_key, targets, saving], SIZE.names)

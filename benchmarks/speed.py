@@ -1,5 +1,6 @@
 """Speed, as ratios within one run. Name benchmarks to run only those."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import time
 from collections import Counter
 
 import numpy as np
+import scipy
 from common import frame, run_chosen, seconds, surface, test_then_train, trained
 from river import forest, linear_model, neighbors, preprocessing
 from scipy.spatial import cKDTree
@@ -37,6 +39,58 @@ def rivals():
         ours = costs.pop("streamlwr")
         ratios = [f"{cost / ours:.0f}x {name}" for name, cost in costs.items()]
         print(f"  {features} features: {ours:.1f} µs,", ", ".join(ratios), flush=True)
+
+
+def interfaces():
+    """CPU time a row, with 7 features and 20,000 rows, against ARF's predict_one + learn_one"""
+    X, y = surface(20_000, 7)
+    xs, ys = frame(X).to_pylist(), y.tolist()
+    mixed = [x | {"mode": "abc"[i % 3], "x6": x["x6"] if i % 4 else None} for i, x in enumerate(xs)]
+    lagging = (y + scipy.signal.lfilter([0, 0, 0, 0.5], [1, -0.9], X[:, 5])).tolist()
+    peer = preprocessing.StandardScaler() | forest.ARFRegressor(seed=0)
+    plain, banded, gappy, timed, dynamic = (BayesianLWR() for _ in range(5))
+
+    def row(model, x, y, **asked):
+        model.predict_one(x, **asked)
+        model.learn_one(x, y)
+
+    def clocked(model, x, y, t):
+        model.predict_one(x, t)
+        model.observe(x, t)
+        model.learn_one(x, y, t=t)
+
+    ways = {
+        "ARF": lambda i: row(peer, xs[i], ys[i]),
+        "predict and learn": lambda i: row(plain, xs[i], ys[i]),
+        "with an interval": lambda i: row(banded, xs[i], ys[i], with_interval=True),
+        "with a category and gaps": lambda i: row(gappy, mixed[i], ys[i]),
+        "with t, rows independent": lambda i: clocked(timed, xs[i], ys[i], i),
+        "with t and a lag": lambda i: clocked(dynamic, xs[i], lagging[i], i),
+        "posterior": lambda i: plain.posterior(xs[-i]),
+    }
+    totals = Counter()
+    for start, (name, way) in itertools.product(range(0, len(y), 500), ways.items()):
+        totals[name] += seconds(list, map(way, range(start, start + 500)), clock=time.process_time)
+    for name, total in totals.items():
+        print(f"  {name}: {1e6 * total / len(y):.1f} µs, {totals['ARF'] / total:.1f}x", flush=True)
+
+
+def batches():
+    """learn_many and predict_many in CPU time, over the same rows one by one; and suggest"""
+    for rows in (100, 100_000):
+        X, y = surface(rows, 4)
+        table, single, batched = frame(X), BayesianLWR(), BayesianLWR()
+        xs, ys = table.to_pylist(), y.tolist()
+        trained(X[:9], y[:9]).predict_many(table[:9])
+        for name, one, many in (
+            ("learn", map(single.learn_one, xs, ys), (batched.learn_many, table, y)),
+            ("predict", map(single.predict_one, xs), (batched.predict_many, table)),
+        ):
+            each, whole = (seconds(*work, clock=time.process_time) for work in ((list, one), many))
+            print(f"  {name}_many, {rows:,} rows: {1e6 * whole / rows:.1f} µs, {whole / each:.2f}")
+        region = dict.fromkeys(batched.features, (0, 1))
+        took = min(seconds(batched.suggest, region, "min") for _ in range(3))
+        print(f"  suggest: {1e3 * took:.0f} ms", flush=True)
 
 
 def cached():
@@ -130,7 +184,7 @@ def wide():
             "ARF": preprocessing.StandardScaler() | forest.ARFRegressor(seed=0),
         }
         ours, theirs = in_turns(models, *surface(3000, features)).values()
-        print(f"  {features} features: {ours:.0f} µs, {theirs / ours:.0f}x ARF", flush=True)
+        print(f"  {features} features: {ours:.0f} µs, {theirs / ours:.1f}x ARF", flush=True)
 
 
 def questions():
@@ -160,6 +214,5 @@ def startup():
 
 if __name__ == "__main__":
     BayesianLWR().predict_one({})
-    run_chosen(
-        [rivals, cached, basis, scaling, stalls, cores, wide, questions, startup], sys.argv[1:]
-    )
+    per_row = [rivals, interfaces, batches, cached, basis, wide, questions]
+    run_chosen([*per_row, scaling, stalls, cores, startup], sys.argv[1:])

@@ -8,10 +8,9 @@ from typing import Any
 from ..inputs.limits import LARGEST, MAX_WEIGHT, check_weight
 from ..inputs.schema import Features, to_number, values_of
 from .engine import Engine
-from .steps import FORECAST, LEARN, OBSERVE, PREDICT, STEPS, new_steps
+from .steps import LEARN, OBSERVE, PREDICT, STEPS, new_steps
 
 _pack_request = struct.Struct("qdd").pack_into
-_unpack_forecast = struct.Struct(f"{FORECAST.itemsize // 8}d").unpack_from
 
 
 class RowPort:
@@ -25,7 +24,8 @@ class RowPort:
         schema = self.schema = self.engine.schema
         names = list(schema.is_text)
         self.steps = STEPS.pin(new_steps(1, 1 + len(names)))
-        self._row, self._request, self._forecast = (a.view("B").data for a in self.steps.value)
+        self._row, self._request, forecast = (a.view("B").data for a in self.steps.value)
+        self._forecast: memoryview[float] = forecast.cast("d")
         self._pack_row = struct.Struct(f"{1 + len(names)}d").pack_into
         self._size = len(names) if names and not schema.flags else -1
         self._values = operator.itemgetter(*names) if len(names) > 1 else lambda x: (x[names[0]],)
@@ -66,17 +66,17 @@ class RowPort:
         numbers = [number_for(name, values.get(name)) for name in self.schema.is_text]
         self._pack_row(self._row, 0, y, *numbers)
 
-    def ask(self, x: Features, t: Any) -> None:
+    def ask(self, x: Features, t: Any, y: float = math.nan) -> None:
         """Make the step a query."""
-        if not self._pack_familiar(x, math.nan):
-            self._pack(x, math.nan, False)
-        _pack_request(self._request, 0, PREDICT, 0.0, _seconds(t))
+        if not self._pack_familiar(x, y):
+            self._pack(x, y, False)
+        _pack_request(self._request, 0, PREDICT, 0.0, math.nan if t is None else _seconds(t))
 
-    def forecast(self, x: Features, t: Any) -> tuple[float, ...]:
-        """The numbers of a FORECAST."""
-        self.ask(x, t)
+    def forecast(self, x: Features, t: Any, y: float = math.nan) -> "memoryview[float]":
+        """The numbers of a FORECAST, until the next. Given `y`, they say if that is suspect."""
+        self.ask(x, t, y)
         self.engine.run(self.steps, 0, 1)
-        return _unpack_forecast(self._forecast)
+        return self._forecast
 
     def observe(self, x: Features, t: Any) -> None:
         if math.isnan(time := _seconds(t)):
@@ -88,7 +88,7 @@ class RowPort:
             self.engine.run(self.steps, 0, 1)
 
     def learn(self, x: Features, y: Any, w: Any, t: Any) -> None:
-        engine, time = self.engine, _seconds(t)
+        engine, time = self.engine, math.nan if t is None else _seconds(t)
         if not (type(y) is type(w) is float and abs(y) < LARGEST and 0 < w < MAX_WEIGHT):
             y, w = to_number(y, "the target y"), to_number(w, "the weight w")
             check_label(engine, y, w)
@@ -102,8 +102,6 @@ class RowPort:
 
 
 def _seconds(t: Any) -> float:
-    if t is None:
-        return math.nan
     return float(t) if type(t) is int and abs(t) < LARGEST else to_number(t, "t")
 
 

@@ -201,7 +201,7 @@ class BayesianLWR(base.Regressor):
         if not self._engine.forecasts_are_exact:
             return self.posterior(x, t).future
         with self._lock:
-            return self._engine.future(self._port.forecast(x, t))
+            return self._engine.future(tuple(self._port.forecast(x, t)))
 
     def posterior(self, x: Features, t: Any = None) -> Posterior:
         """Everything that is known at `x`, with `t` as in `predict_one`.

@@ -132,11 +132,5 @@ def steps_before_news(model: BayesianLWR, batch: Batch, rows: Ints, actions: Int
 
 
 def _forecast(model: BayesianLWR, x: Features, y: float, moment: float) -> list[float]:
-    """The numbers of a FORECAST, which given the target says whether that is suspect."""
     with model._lock:
-        port = model._port
-        port.ask(x, moment)
-        port.steps.value.rows[0, 0] = y
-        port.engine.run(port.steps, 0, 1)
-        found: list[float] = np.frombuffer(port.steps.value.forecasts).tolist()
-    return found
+        return list(model._port.forecast(x, moment, y))
