@@ -245,3 +245,25 @@ def test_bad_input_is_refused_and_changes_nothing(monitor):
 def test_it_is_a_river_detector():
     assert isinstance(Monitor(), base.SupervisedAnomalyDetector)
     checks.check_estimator(Monitor(BayesianLWR(degree=2), 100))
+
+
+@pytest.mark.parametrize("wrong", [1, 3])
+def test_a_wrong_date_does_not_end_the_normal_period(rng, wrong):
+    (X, y), t = plant(rng, 800), 60.0 * np.arange(800)
+    t[100 : 100 + wrong] += 1e9
+    monitor = Monitor(normal_until=dt.datetime(1970, 1, 1, 10))
+    monitor.learn_many(frame(X), y, t)
+    assert (monitor.watching_from, monitor.n_overrun) == (600, 0)
+
+
+def test_the_watch_begins_after_a_long_shutdown(rng):
+    (X, y), t = plant(rng, 800), 60.0 * np.arange(800)
+    t[500:] += 1e7
+    monitor = Monitor(normal_until=dt.datetime(1970, 1, 1, 10))
+    monitor.learn_many(frame(X), y + (t > 1e7), t)
+    assert monitor.n_learned == 500 and monitor.watching_from <= 505 and monitor.alarm
+
+
+def test_a_reference_that_time_would_age_away_is_refused():
+    with pytest.raises(ValueError, match="holds its reference fixed"):
+        Monitor(BayesianLWR(half_life=dt.timedelta(hours=2)))

@@ -127,3 +127,24 @@ def test_what_cannot_be_watched_is_said(log):
     found = scores(*flags, "--normal-until", 5000, "--save", "m", "--events", "e.parquet")
     assert found["events"] == [] and "nothing has been watched" in found["problems"][0]
     assert "leave out --normal-until" in refusal(*flags, "--model", "m", "--normal-until", 9)
+
+
+def test_a_normal_period_that_had_to_go_on_is_told(log):
+    flags = "monitor", log, "--target", "y", "--normal-until"
+    [problem] = scores(*flags, "2023-01-01")["problems"]
+    assert "so up to 50 later ones were taken as normal" in problem
+    assert scores(*flags, 600)["problems"] == []
+
+
+@pytest.mark.parametrize("keys", [None, ["east", "west"]])
+def test_a_target_that_stopped_coming_is_not_all_normal(log, keys):
+    table = sensor_log(1200, keys=keys)
+    is_dead = np.arange(1200) >= 700
+    is_dead &= table["station"].to_numpy() == "west" if keys else True
+    y = pa.array(table["y"].to_numpy(), mask=is_dead)
+    dead = write_arrow("dead", table.set_column(3, "y", [y]), chunk=100)
+    flags = "--target", "y", "--normal-until", 200, *(("--key", "station") if keys else ())
+    found, first = scores("monitor", dead, *flags, "--report", "r.html"), int(is_dead.argmax())
+    assert found["silent"] == [{"key": keys and "west", "start_row": first, "rows": is_dead.sum()}]
+    assert f"y has had no value since row {first + 1}" in found["problems"][0]
+    assert "All normal" not in (log.parent / "r.html").read_text()

@@ -15,6 +15,7 @@ from .fleet import Fleet, Key
 from .formats import WRITERS
 from .models import Model
 from .paths import replacing
+from .silences import Silences, in_words
 
 Listed = list[dict[str, Any]]
 TOGETHER_ROWS = 16  # Events begin together within this many rows, and twice their delays.
@@ -28,6 +29,7 @@ class Findings(NamedTuple):
     spells: list[Spell]
     features: tuple[Any, ...]
     is_watching: bool
+    overrun: int
 
 
 class EventLog:
@@ -35,6 +37,7 @@ class EventLog:
 
     def __init__(self, targets: Sequence[str | None], time_kind: pa.DataType | None) -> None:
         self.found: dict[str | None, dict[Key, Findings]] = {target: {} for target in targets}
+        self.silences = {target: Silences() for target in targets}
         self.time_kind = time_kind  # A timestamp or a float; None without a time
 
     def update(self, held: Sequence[Model | Fleet], keys: Iterable[Key] | None = None) -> None:
@@ -44,9 +47,8 @@ class EventLog:
                 monitor = own[key] if isinstance(own, Fleet) else own
                 assert isinstance(monitor, Monitor)
                 is_watching = monitor.watching_from is not None
-                found[key] = Findings(
-                    monitor.events, monitor.unfamiliar, monitor.features, is_watching
-                )
+                listed = monitor.events, monitor.unfamiliar, monitor.features
+                found[key] = Findings(*listed, is_watching, monitor.n_overrun)
 
     def events(self) -> Listed:
         """In the order in which they were raised."""
@@ -73,19 +75,31 @@ class EventLog:
             "events": [event for event in self.events() if event["target"] == target],
             "unfamiliar": [spell for spell in self.unfamiliar() if spell["target"] == target],
             "watching": sum(found.is_watching for found in self.found[target].values()),
+            "silent": self.silences[target].listed(),
         }
 
     def problems(self) -> list[str]:
-        watching = [f.is_watching for by_key in self.found.values() for f in by_key.values()]
-        if all(watching):
-            return []
-        which = f" for {watching.count(False):,} of {len(watching):,} monitors" * (
-            len(watching) > 1
-        )
-        return [
-            f"nothing has been watched yet{which}: the normal period lasts to --normal-until, "
-            f"and for at least {LEAST_LABELS} labels"
+        every = [found for by_key in self.found.values() for found in by_key.values()]
+
+        def among(count: int) -> str:
+            return f" for {count:,} of {len(every):,} monitors" if len(every) > 1 else ""
+
+        problems = [
+            f"{target} {in_words(silent)}"
+            for target, own in self.silences.items()
+            if (silent := own.listed())
         ]
+        if waiting := sum(not found.is_watching for found in every):
+            problems.append(
+                f"nothing has been watched yet{among(waiting)}: the normal period lasts to "
+                f"--normal-until, and for at least {LEAST_LABELS} labels"
+            )
+        if overruns := [found.overrun for found in every if found.overrun]:
+            problems.append(
+                f"too few labels came before --normal-until{among(len(overruns))}, so up to "
+                f"{max(overruns):,} later ones were taken as normal too"
+            )
+        return problems
 
     def write(self, path: StrPath, failures: list[str]) -> None:
         """Replace the file with all the events, in the format of its suffix."""

@@ -56,6 +56,8 @@ class Summary:
         scores.
     events, unfamiliar, watching
         What monitors found in all runs so far, and how many of them are past their normal period.
+    silent
+        For monitors: each key whose target had stopped coming by the end of this run.
 
     Examples
     --------
@@ -90,6 +92,7 @@ class Summary:
     events: list[dict[str, Any]] | None = None
     unfamiliar: list[dict[str, Any]] | None = None
     watching: int | None = None
+    silent: list[dict[str, Any]] | None = None
 
     @property
     def fleet(self) -> Fleet | None:
@@ -105,7 +108,7 @@ class Summary:
         3
         """
         own = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "model"}
-        for name in ("events", "unfamiliar", "watching") if self.events is None else ():
+        for name in ("events", "unfamiliar", "watching", "silent") if self.events is None else ():
             del own[name]
         return own | {"targets": {name: one.to_dict() for name, one in self.targets.items()}}
 
@@ -121,7 +124,8 @@ def summary_of_all(targets: dict[str, Summary]) -> Summary:
     counts |= dict.fromkeys(("rmse", "mae", "coverage", "model"))
     if all(one.events is not None for one in targets.values()):
         counts["watching"] = sum(one.watching or 0 for one in targets.values())
-        for name, order in (("events", "raised_row"), ("unfamiliar", "start_row")):
+        for name in ("events", "unfamiliar", "silent"):
+            order = "raised_row" if name == "events" else "start_row"
             listed = (each for one in targets.values() for each in getattr(one, name))
             counts[name] = sorted(listed, key=operator.itemgetter(order))
     return replace(next(iter(targets.values())), **counts, baselines={}, targets=targets)

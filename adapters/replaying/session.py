@@ -212,6 +212,8 @@ class Session:
             self._publish(self._events, self._options.events, results[0])
         for totals, own in zip(self._totals, results):
             totals.add(own)
+        for silences, own in zip(self._events.silences.values() if self._events else (), results):
+            silences.add(own)
         self._rows = self._totals[0].rows
         for page, own in zip(self._pages, results if len(results[0]["row"]) else ()):
             page.add_results(pa.table(own))

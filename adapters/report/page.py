@@ -116,7 +116,7 @@ class Report(Statistics):
     def _judge_monitor(self, summary: Summary, model: Model, batch: Batch | None) -> list[Verdict]:
         unfamiliar = sum(spell["rows"] for spell in summary.unfamiliar or ())
         share = min(unfamiliar / max(self.labelled, 1), 1.0)
-        judged = [verdicts.on_events(summary)]
+        judged = [verdicts.on_events(summary), *verdicts.on_silence(summary)]
         judged += verdicts.on_inputs(share, "which learned them and could see no fault there")
         if isinstance(model, Monitor) and model.usual_error and batch and batch.numbers is not None:
             is_normal = (batch.numbers < (model.watching_from or 0)) & ~np.isnan(batch.targets)

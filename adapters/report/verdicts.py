@@ -12,6 +12,7 @@ from streamlwr.numeric.jit import Floats
 from ..replaying.fleet import Key
 from ..replaying.prequential import BASELINES
 from ..replaying.scores import SCORED, Summary, coverage_of, errors_of
+from ..replaying.silences import in_words
 from .changes import Changes
 
 GOOD, DOUBTFUL, BAD = "good", "doubtful", "bad"
@@ -142,7 +143,8 @@ def on_changes(changes: Mapping[Key, Changes], summary: Summary, scores: pa.Tabl
     changed = {key: found for key, found in changes.items() if found.is_changed}
     among = f"the {len(changes)} keys checked" if keys != len(changes) else f"the {keys} keys"
     if not changed:
-        text = "No lasting change was found" + (f" in {among}" if keys else "")
+        text = "No lasting change in the course of this log was found"
+        text += f" in {among}" if keys else ""
         blur = min(found.usual_error for found in changes.values())
         if blur > BLIND_RATIO * _latest_error(scores) > 0:
             text += f", but one of less than about {rough(blur)} would not have shown."
@@ -180,6 +182,11 @@ def on_events(summary: Summary) -> Verdict:
     if event["cause"] not in (None, event["target"]):
         text += f" The reading of {event['cause']} explains that best."
     return Verdict(BAD if still else DOUBTFUL, "Events", text)
+
+
+def on_silence(summary: Summary) -> Iterator[Verdict]:
+    if summary.silent:
+        yield Verdict(DOUBTFUL, "Target", f"It {in_words(summary.silent)}.")
 
 
 def on_inputs(share: float, consequence: str) -> Iterator[Verdict]:

@@ -6,6 +6,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 SPACINGS = 9  # The usual time between labels is the median of this many.
+LEAP = 1000  # A time this many of those ahead may be a wrong date.
 
 
 @dataclass
@@ -24,9 +25,17 @@ class Clock:
         """How many labels are missing before one at this time."""
         if not (spacing := time - self.times[-1]) > 0:
             return 0.0
-        spacings = [b - a if b > a else 0.0 for a, b in itertools.pairwise(self.times)]
-        usual = sorted(spacings)[SPACINGS // 2]
+        usual = self._usual_spacing()
         return max(round(spacing / usual, 0) - 1, 0.0) if usual else 0.0
+
+    def has_leapt(self, time: float) -> bool:
+        """Whether a time is far ahead of most of the latest labels'."""
+        far = LEAP * (self._usual_spacing() or math.inf)
+        return 2 * sum(time - earlier > far for earlier in self.times) > len(self.times)
+
+    def _usual_spacing(self) -> float:
+        spacings = [b - a if b > a else 0.0 for a, b in itertools.pairwise(self.times)]
+        return sorted(spacings)[SPACINGS // 2]
 
     def note_row(self, time: float) -> None:
         self.is_timed |= time == time

@@ -71,6 +71,11 @@ class Monitor(base.SupervisedAnomalyDetector):
         self.normal_until, self.rows_per_false_event = normal_until, rows_per_false_event
         if not isinstance(self.model, BayesianLWR):
             raise TypeError(f"model must be a BayesianLWR, not {type(model).__name__}")
+        if isinstance(self.model.half_life, dt.timedelta):
+            raise ValueError(
+                "a monitor holds its reference fixed, and a half_life that is a duration would age "
+                "it away. Leave that out, or give it in rows"
+            )
         is_count = isinstance(normal_until, numbers.Integral) and int(normal_until) > 0
         if not (is_count or normal_until is None or isinstance(normal_until, dt.date)):
             raise ValueError(
@@ -109,6 +114,11 @@ class Monitor(base.SupervisedAnomalyDetector):
     def watching_from(self) -> int | None:
         """The first row after the normal period, or None while that lasts."""
         return self._watch.bearings.first_row if self._watch else None
+
+    @property
+    def n_overrun(self) -> int:
+        """How many labels past `normal_until` were taken as normal, for want of enough before."""
+        return self._watch.bearings.overrun if self._watch else 0
 
     @property
     def usual_error(self) -> float | None:

@@ -28,6 +28,7 @@ class Progress:
     labels: int = 0
     renewed: int = 0  # How many labels there were when the copy was last renewed,
     renewal: int = 1  # and will be at the next time
+    overrun: int = 0  # Labels running that were past the end, but too few had come before
 
 
 @dataclass
@@ -58,8 +59,11 @@ class NormalPeriod:
         own = self.progress
         if not (own.rows or own.labels) and math.isnan(label.time):
             raise ValueError("normal_until is a time, so the rows need their times")
-        is_due = 0 < own.rows <= own.labels or label.time >= own.end
-        return is_due and own.labels >= LEAST_LABELS and len(self.typical_answers()) >= LEAST_ERRORS
+        is_enough = self._is_due(label) and own.labels >= LEAST_LABELS
+        return is_enough and len(self.typical_answers()) >= LEAST_ERRORS
+
+    def _is_due(self, label: Label) -> bool:
+        return 0 < self.progress.rows <= self.progress.labels or label.time >= self.progress.end
 
     def observe(self, model: BayesianLWR, earlier: BayesianLWR, x: Features, moment: float) -> None:
         own = self.progress
@@ -76,6 +80,7 @@ class NormalPeriod:
             self.answers.extend(
                 answer._replace(gap=math.inf) if own.labels == own.renewed else answer
             )
+        own.overrun = (own.overrun + 1) * self._is_due(label)
         own.labels += 1
         if own.labels >= own.renewal:
             own.renewed, self.earlier = own.labels, ignore_labels(copy.deepcopy(model))

@@ -99,7 +99,7 @@ def _record(numbers: Progress | Bearings | Novelty | Marks) -> Records:
 
 
 def _numbers(kind: type[Numbers], record: Records) -> Numbers:
-    return kind(*(record[field.name].item() for field in dataclasses.fields(kind)))
+    return kind(**{name: record[name].item() for name in record.dtype.names})
 
 
 def _detector(parts: Parts) -> Detector:

@@ -53,8 +53,11 @@ class Stream:
         """Events call the row by its `number`, or else by the count of labels before it."""
         label, earlier = self._label(x, y, time, number), self.reference()
         if isinstance(self.phase, NormalPeriod) and self.phase.is_over(label):
-            answers = self.phase.typical_answers()
+            if isinstance(self.normal_until, dt.date) and self.clock.has_leapt(time):
+                return self.clock.note_label(time)  # It is neither surely normal nor surely later.
+            answers, overrun = self.phase.typical_answers(), self.phase.progress.overrun
             self.phase = Watch.of(answers, int(label.row), self.rows_per_false_event)
+            self.phase.bearings.overrun = overrun
             ignore_labels(self.model)
         if isinstance(self.phase, Watch):
             self.phase.take(self.model, label)

@@ -26,6 +26,7 @@ class Bearings:
     first_row: int  # That came after the normal period
     usual_error: float
     skipped: float = math.inf  # Labels since the last that was watched
+    overrun: int = 0  # As in the normal period's progress
 
 
 @dataclass
