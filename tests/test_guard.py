@@ -231,3 +231,11 @@ def test_a_child_forked_while_a_thread_learns_can_use_the_model(rng):
         os._exit(int(abs(model.predict_one({"a": 0.0, "b": 0.5}) - 21) > 0.2))
     thread.join()
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_one_far_value_that_recurs_for_no_cause_is_a_code(rng):
+    X, is_bad = rng.random((3000, 2)), (rng.random(3000) < 0.01) & (np.arange(3000) > 50)
+    y = 50 + X.sum(axis=1)
+    model = fitted(X, np.where(is_bad, 9999, y + rng.normal(0, 0.1, 3000)))
+    assert model.n_distrusted == is_bad.sum()
+    assert np.abs(predicted(model, X) - y).max() < 0.2

@@ -111,9 +111,13 @@ class BasisRegression(base.Regressor):
             raise TypeError(f"basis must be a function of x, not {basis!r}")
         if not isinstance(prior, Prior):
             raise TypeError(f"prior must be a prior, such as NormalGamma, not {prior!r}")
-        check_level(confidence_level, "confidence_level")
         self._learned: _Learned | None = None
         self._fitted: tuple[_Learned, Fit] | None = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "confidence_level":
+            check_level(value, name)
+        super().__setattr__(name, value)
 
     @property
     def coefficients(self) -> Coefficients:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from river import base
 
-from ..bayes.distributions import Distribution, Seed
+from ..bayes.distributions import Distribution, Seed, check_level
 from ..bayes.posterior import Posterior
 from ..bayes.priors import Prior
 from ..inputs.batch import Action, Batch
@@ -392,6 +392,8 @@ class BayesianLWR(base.Regressor):
         self._engine, self._port, self._lock = engine, RowPort(engine), new_lock()
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name == "confidence_level":
+            check_level(value, name)
         if name not in _FIXED or "_engine" not in vars(self):
             super().__setattr__(name, value)
         elif self.features or self.n_learned or self.n_distrusted:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from ..bayes.distributions import check_level
 from ..bayes.priors import KnownNoise, LogNormalNoise, NormalGamma, Prior
 from ..local.adaptive.history import MOST_ROWS
 from ..local.fixed.kernels import KERNELS
@@ -20,10 +19,12 @@ def check_parameters(model: Any) -> None:
     """Raise an error that names the first of a `BayesianLWR`'s parameters that is wrong."""
 
     def check(name: str, value: Any, kind: Any, low: float, high: float = 1e100) -> None:
+        if isinstance(value, np.timedelta64):
+            raise TypeError(f"{name} must be a number or a datetime.timedelta, not {value!r}")
         if not isinstance(value, kind) or isinstance(value, bool):
             noun = "a whole number" if kind is numbers.Integral else "a number"
             raise TypeError(f"{name} must be {noun}, not {value!r}")
-        if not low <= value <= high:
+        if not low <= (float(value) if isinstance(value, np.floating) else value) <= high:
             least = "above 0" if 0 < low < 1 else f"at least {low:g}"
             raise ValueError(f"{name} must be {least} and at most {high:g}, not {value!r}")
 
@@ -42,7 +43,6 @@ def check_parameters(model: Any) -> None:
         check("half_life", model.half_life, numbers.Real, 1e-9)
     check("degree", model.degree, numbers.Integral, 0, 2)
     check("tolerance", model.tolerance, numbers.Real, 0)
-    check_level(model.confidence_level, "confidence_level")
     if model.kernel not in KERNELS:
         raise ValueError(f"kernel must be one of {', '.join(KERNELS)}, not {model.kernel!r}")
     if model.prior is not None and not isinstance(model.prior, Prior):

@@ -92,7 +92,8 @@ def hear_witnesses(guard: Guard, c: int, value: float, far: float) -> tuple[int,
     is_near = abs(far) < LEVEL_REACH * (guard.high[c] - guard.low[c])
     if is_code(value) or (c and not (varied or is_near)):
         return DOUBTED, occasions
-    if recent >= RECURRENCES:
+    # One far value, again and again for no cause, is a code of the logger's own.
+    if recent >= RECURRENCES and (varied or is_near or guard.high[c] == guard.low[c]):
         return REAL, occasions
     return (LASTS if running >= LASTING_ROWS else DOUBTED), occasions
 
