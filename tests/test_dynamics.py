@@ -203,3 +203,77 @@ def test_a_long_dead_time_is_found_among_many_inputs(rng):
     model.learn_many(pa.table({f"x{c}": X[:, c] for c in range(16)}), y, t=np.arange(6000))
     response = model.response("x0")
     assert response.gain == pytest.approx(2, abs=0.4) and 50 < response.dead_time < 160
+
+
+def soft_sensor(model, xs, y, every=5, late=10, own=None):
+    """The errors, with lab results that have the features `own`."""
+    errors = []
+    for t, x in enumerate(xs):
+        errors.append(model.predict_one(x, t) - y[t])
+        model.observe(x, t)
+        if t >= late and t % every == 0:
+            model.learn_one(own or {}, y[t - late], t=t - late)
+    return np.array(errors)
+
+
+def delayed(rng, n):
+    a = rng.normal(size=n)
+    return [{"a": value} for value in a], 2 * np.roll(a, 3) + rng.normal(0, 0.1, n)
+
+
+def test_a_grade_has_its_offset_and_leaves_the_response_sharp(rng):
+    (xs, y), grades, model = delayed(rng, 4000), rng.integers(6, size=100).repeat(40), BayesianLWR()
+    errors = soft_sensor(model, [x | {"grade": f"g{g}"} for x, g in zip(xs, grades)], y + grades)
+    response = model.response("a")
+    assert errors[3000:].std() < 0.13
+    soft_sensor(plain := BayesianLWR(), xs, y)
+    assert response.lower[-1] < 2 < response.upper[-1]
+    assert (
+        np.diff(response.band, axis=0).max() < 1.5 * np.diff(plain.response("a").band, axis=0).max()
+    )
+    with pytest.raises(ValueError, match="'grde', which is not among"):
+        model.response("a", {"grde": "g1"})
+
+
+@pytest.mark.parametrize(("others", "new"), [(0, "number"), (10, "number"), (0, "category")])
+def test_a_new_feature_does_not_wipe_the_dynamics(rng, others, new):
+    xs, y = delayed(rng, 3200)
+    for t, x in enumerate(xs):
+        x |= dict(enumerate(rng.normal(size=others)))
+        x |= {"z": 500 + rng.normal() if new == "number" else "on"} if t >= 3000 else {}
+    errors = soft_sensor(BayesianLWR(memory=6), xs, y)
+    assert errors[3000:].std() < 2 * errors[2800:3000].std() < 0.4
+
+
+def test_a_lab_result_may_have_features_of_its_own(rng):
+    errors = soft_sensor(BayesianLWR(), *delayed(rng, 3000), own={"analyst": "first", "ph": 7.0})
+    assert errors[2000:].std() < 0.13
+
+
+def test_intervals_hold_while_a_young_soft_sensor_improves():
+    shares, t = [], np.arange(3000)
+    for rng in map(np.random.default_rng, range(6)):
+        x = rng.normal(size=3000)
+        y = 2 * np.roll(x, 5) + rng.normal(0, 0.1, 3000)
+        run = prequential(BayesianLWR(), x, y, t, 30, observe=True, labelled=t % 10 == 0)
+        shares.append(covered(run, y, slice(2000, None)))
+    assert np.mean(shares) == pytest.approx(0.9, abs=0.04)
+
+
+@pytest.mark.parametrize("half_life", [None, 200])
+def test_a_dead_time_that_begins_late_is_learned(rng, half_life):
+    X, t = rng.normal(size=(13_000, 2)), np.arange(13_000)
+    y = X[:, 1] + 2 * np.roll(X[:, 0], 5) * (t >= 10_000) + rng.normal(0, 0.1, len(t))
+    assert fitted(X, y, t=t, half_life=half_life).response("a").gain == pytest.approx(2, abs=0.3)
+
+
+def test_idle_networks_wake_when_nonlinear_dynamics_begin(rng):
+    X, t = rng.normal(size=(5000, 2)), np.arange(5000)
+    y = X[:, 1] + (2 * abs(np.roll(X[:, 0], 2)) - 1.6) * (t >= 3000) + rng.normal(0, 0.1, len(t))
+    assert rmse(prequential(BayesianLWR(), X, y, t).mu[4500:], y[4500:]) < 0.6 * y[4500:].std()
+
+
+def test_memory_reaches_back_however_many_inputs_there_are(rng):
+    X = rng.normal(size=(1500, 65))
+    y = np.convolve(X[:, 0], [0, 0.5, 0.5, 0.5, 0.5])[:1500] + rng.normal(0, 0.1, 1500)
+    assert fitted(X, y, t=np.arange(1500), memory=4).response("a").gain == pytest.approx(2, abs=0.2)

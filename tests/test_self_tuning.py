@@ -178,3 +178,16 @@ def test_other_degrees(rng, degree):
     model = fitted(X, ripple(X) + rng.normal(0, 0.1, 4000), degree=degree)
     assert rmse(predicted(model, queries), ripple(queries)) < 0.05
     assert len(model.posterior(row([0.5, 0.5])).coefficients.names) == (6 if degree else 1)
+
+
+def test_all_of_many_slopes_are_followed_as_they_drift(rng):
+    X, slopes = rng.normal(size=(3000, 48)), np.cumsum(rng.normal(0, 0.003, (3000, 48)), axis=0)
+    y = (X * (slopes + rng.normal(0, 0.3, 48))).sum(axis=1) + rng.normal(0, 0.1, 3000)
+    assert rmse(prequential(BayesianLWR(), X, y).mu[2000:], y[2000:]) < 0.33
+
+
+def test_a_setting_that_a_file_could_not_hold_is_refused():
+    with pytest.raises(ValueError, match="confidence_level"):
+        BayesianLWR().mutate({"confidence_level": 90})
+    with pytest.raises(TypeError, match=r"half_life must be a number or a datetime\.timedelta"):
+        BayesianLWR(half_life=np.timedelta64(1, "h"))

@@ -1,6 +1,7 @@
 """A feature's step response, from the linear model on the inputs' history."""
 
 from collections.abc import Hashable
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -75,11 +76,15 @@ def step_response(port: RowPort, feature: Hashable, at: Features, level: float) 
     inputs = [column.feature for column in engine.schema.columns if column.numeric]
     if feature not in inputs:
         raise ValueError(f"there is no response to {feature!r}, only to {inputs}")
-    means = engine.state.dynamics.linear.mean[: len(inputs)].tolist()
-    port.ask(dict(zip(inputs, means)) | dict(at), None)
+    if strangers := [name for name in at if name not in engine.schema.is_text]:
+        raise ValueError(f"at names {strangers[0]!r}, which is not among the model's features")
+    history, means = engine.state.history, engine.state.dynamics.linear.mean.tolist()
+    categories = [column for column in engine.schema.columns if column.kind == "category"]
+    by_share = sorted(zip(means[len(inputs) * len(history.edges) :], categories), key=itemgetter(0))
+    commonest = {column.feature: column.category for _, column in by_share}
+    port.ask(dict(zip(inputs, means)) | commonest | dict(at), None)
     gain = engine.posterior(port.steps).gradient[feature]
 
-    history = engine.state.history
     coefficients, cov = window_posterior(engine.state, inputs.index(feature), len(inputs))
     steps, starts, lengths = (
         np.arange(history.edges[-1] + 1),

@@ -1,8 +1,8 @@
 """Short-memory corrections to the relation, which all fade away from the recent inputs.
 
 The smoother averages the relation's recent errors at similar inputs. The trend is a linear fit of
-those errors on the leading features and on the relation's own value. Either can be had as it stood
-some rows ago, which is how the model learns what late labels are worth.
+those errors on the features and on the relation's own value. Either can be had as it stood some
+rows ago, which is how the model learns what late labels are worth.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...kdtree.moments import Moments, absorb, covariance, new_moments
-from ...numeric.jit import Floats, Ints, compiled, vectorised
+from ...numeric.jit import Floats, compiled, vectorised
 from ...numeric.linalg import backward, factorise, forward
 
 RING = 128
@@ -30,7 +30,7 @@ class Drift(NamedTuple):
     weights: Floats  # [ring]
     trends: Floats  # [ring, term]: the trend's value at that row just after it, then its slopes
     moments: Moments  # [1]
-    factor: Floats  # [term, term]: for the leading features, and then the relation's value
+    factor: Floats  # [term, term]
     usual_leverage: Floats  # [1]
 
 
@@ -92,20 +92,19 @@ def trend(drift: Drift, point: Floats, arrival: int) -> float:
 
 
 @compiled
-def leverage(drift: Drift, point: Floats, leading: Ints, work: Floats) -> float:
+def leverage(drift: Drift, point: Floats, work: Floats) -> float:
     """The squared Mahalanobis distance from the recent inputs."""
     if drift.moments.weight[0] <= 0.0:
         return 0.0
-    for a in range(1, len(leading)):
-        work[a] = point[leading[a]] - drift.moments.mean[0, leading[a] + 1]
-    return float(drift.moments.weight[0] * forward(drift.factor, work, 1, len(leading)))
+    for c in range(1, len(point)):
+        work[c] = point[c] - drift.moments.mean[0, c + 1]
+    return float(drift.moments.weight[0] * forward(drift.factor, work, 1, len(point)))
 
 
 @compiled
 def remember(
     drift: Drift,
     point: Floats,
-    leading: Ints,
     error: float,
     weight: float,
     arrival: int,
@@ -126,11 +125,11 @@ def remember(
 
     total, mean, cov, fit = moments.weight[0], moments.mean[0], moments.cov[0], drift.trends[slot]
     # The relation's value goes last, so that the factor's leading block is that of the features.
-    last, solved = len(leading), row.mean[0]
+    last, solved = len(point), row.mean[0]
     for a in range(1, last + 1):
-        column = leading[a] if a < last else 0
+        column = a % last
         for b in range(1, a + 1):
-            factor[a, b] = total * covariance(cov, column + 1, leading[b] + 1 if b < last else 1)
+            factor[a, b] = total * covariance(cov, column + 1, b + 1 if b < last else 1)
         ridge = SLOPE_ROWS if column else GAIN_ROWS
         factor[a, a] += ridge * variance[column] if variance[column] > 0 else 1e200
         solved[a] = total * cov[column + 1, 0]
@@ -138,9 +137,6 @@ def remember(
     forward(factor, solved, 1, last + 1)
     backward(factor, solved, 1, last + 1)
     fit[0] = mean[0] * total / (total + PRIOR_ROWS)
-    for c in range(len(point)):
-        fit[c + 1] = 0.0
-    for a in range(last):
-        c = leading[a]
-        fit[c + 1] = solved[a or last]
+    for c in range(last):
+        fit[c + 1] = solved[c or last]
         fit[0] += fit[c + 1] * (point[c] - mean[c + 1])

@@ -1,6 +1,6 @@
 """Predicting from the history: the terms that the linear models and the networks share.
 
-The terms are the present inputs and their window means, then those named below, then the target.
+The terms are the present inputs, their window means, the present categories, and those named below.
 """
 
 import math
@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...numeric.jit import Floats, Ints, Records, Singles, compiled, inlined, merged, vectorised
-from ...numeric.scalars import clip, running_rate, spread_evenly
-from .history import History, count_windows, fill_windows, oldest_row
+from ...numeric.jit import Floats, Ints, Records, Singles, compiled, inlined, vectorised
+from ...numeric.scalars import clip, running_rate
+from .history import History, count_windows, oldest_row
 from .labels import Labels, label_at
 from .linear import (
     LEVEL,
@@ -25,13 +25,10 @@ from .linear import (
 from .network import (
     AVERAGE,
     BATCH,
-    CURRENT,
     UNITS,
-    descend,
     new_network,
     output,
     padded,
-    set_gradient,
 )
 
 LAGS = 6
@@ -48,25 +45,24 @@ SPANS = 8.0  # So has one that fits into the history only this many times.
 LARGEST_INPUT = 12.0  # To a network, in standard deviations
 LARGEST_POWER = 8.0  # Of a label that is squared or cubed, likewise
 FREE, LED = range(2)  # The network that needs no labels, and the one that has the latest
-AVERAGING = (0.01, 0.05)  # Of their weights. FREE's is slow, or it would lean on the latest labels.
 FIRST_LABELS = 16  # The networks wait for these.
-REPLAYS, EARLY_LABELS = 5.0, 10000.0  # For each label, and the count at which that is still doubled
-MOST_EAGER = 50.0  # The factor on that at the start
 SCALING_RATE = 1 / 4096
 PROGRESS = np.dtype(
     [
         ("steps", "i8"),
         ("credit", "f8"),
         ("first", "i8"),
+        ("behind", "i8"),
         ("rows", "i8"),
         ("origin", "f8"),
         ("unit", "f8"),
+        ("calmest", "f8"),  # The least that the usual error has lately been
     ]
 )
 
 
 class Dynamics(NamedTuple):
-    progress: Records  # [1]. `first` is the first label that came with these inputs.
+    progress: Records  # [1]: the `first` label that is used, and how many it is `behind`
     linear: Linear
     free: Singles  # The networks
     led: Singles
@@ -75,11 +71,12 @@ class Dynamics(NamedTuple):
     scales: Floats  # What standardises each
 
 
-Dynamics.VERSION = 2  # type: ignore[attr-defined]
+Dynamics.VERSION = 3  # type: ignore[attr-defined]
 
 
 class Workshop(NamedTuple):
     inputs: Ints  # The columns that have a history
+    categories: Ints  # The columns of which only the present value counts
     design: Design
     signals: Floats  # [network input], then the two networks' targets
     asked: Floats  # [network input]: a query's signals, standardised
@@ -90,9 +87,9 @@ class Workshop(NamedTuple):
     gradient: Singles
 
 
-def _windowed(inputs: int) -> int:
-    """How many terms come from the inputs."""
-    return inputs * (1 + count_windows(inputs))
+def _given(inputs: int, categories: int) -> int:
+    """How many terms come from the features."""
+    return inputs * (1 + count_windows(inputs)) + categories
 
 
 def no_dynamics() -> Dynamics:
@@ -101,26 +98,28 @@ def no_dynamics() -> Dynamics:
     return Dynamics(np.zeros(1, PROGRESS), new_linear(0), free, led, *np.zeros((3, 0)))
 
 
-def new_dynamics(inputs: int) -> Dynamics:
-    free = new_network(_windowed(inputs) + 2)
+def new_dynamics(inputs: int, categories: int) -> Dynamics:
+    free = new_network(_given(inputs, categories) + 2)
     led = new_network(free.shape[-1] + LABEL_SIGNALS)
-    linear, signals = new_linear(_windowed(inputs) + TARGET + 1), led.shape[-1] + 2
+    linear, signals = new_linear(_given(inputs, categories) + TARGET + 1), led.shape[-1] + 2
     return Dynamics(
         np.zeros(1, PROGRESS), linear, free, led, *(np.zeros(signals) for _ in range(3))
     )
 
 
-def new_workshop(inputs: Ints) -> Workshop:
-    n, windowed = len(inputs), _windowed(len(inputs))
-    led = padded(padded(windowed + 2) + LABEL_SIGNALS)
-    used = np.ones((MODELS, windowed + TARGET + 1), np.int64)
-    used[LEVEL, windowed + LAST_LABELS :] = used[RESPONSE, windowed:] = 0
-    used[SIMULATION, windowed + RELATION] = used[SIMULATION, windowed + LAST_RELATIONS :] = 0
+def new_workshop(inputs: Ints, categories: Ints) -> Workshop:
+    n, given = len(inputs), _given(len(inputs), len(categories))
+    led = padded(padded(given + 2) + LABEL_SIGNALS)
+    used = np.ones((MODELS, given + TARGET + 1), np.int64)
+    used[LEVEL, given + LAST_LABELS :] = used[RESPONSE, given:] = 0
+    used[SIMULATION, given + RELATION] = used[SIMULATION, given + LAST_RELATIONS :] = 0
     starts = LAST_LABELS, POWERS, LAST_RELATIONS, PRODUCTS, NEAR_CHANGES
     others = n + np.searchsorted(starts, np.arange(TARGET + 1), "right")
-    groups = np.append(np.arange(windowed) % max(n, 1), others)
+    groups = np.append(np.arange(given) % max(n, 1), others)
+    groups[given - len(categories) : given] = others[-1] + 1
     return Workshop(
         inputs,
+        categories,
         new_design(used, groups, n),
         signals=np.zeros(led + 2),
         asked=np.zeros(led),
@@ -133,7 +132,7 @@ def new_workshop(inputs: Ints) -> Workshop:
 
 
 @compiled
-def count_windowed(dynamics: Dynamics) -> int:
+def count_given(dynamics: Dynamics) -> int:
     return len(dynamics.linear.mean) - TARGET - 1
 
 
@@ -150,7 +149,7 @@ def fill_label_terms(
     dynamics: Dynamics, labels: Labels, known: int, relation: float, near: Floats, terms: Floats
 ) -> None:
     """For a row that comes after `known` labels."""
-    own = terms[count_windowed(dynamics) :]
+    own = terms[count_given(dynamics) :]
     own[RELATION] = relation
     for lag in range(LAGS):
         own[LAST_LABELS + lag] = label_at(labels, known - 1 - lag).target if known else relation
@@ -170,7 +169,7 @@ def fill_simulated_terms(
     dynamics: Dynamics, history: History, row: int, low: float, high: float, terms: Floats
 ) -> None:
     """Put the simulation's own outputs, from before a row, in the place of the latest labels."""
-    own, mask = terms[count_windowed(dynamics) :], len(history.times) - 1
+    own, mask = terms[count_given(dynamics) :], len(history.times) - 1
     for lag in range(LAGS):
         value = history.simulated[max(row - 1 - lag, oldest_row(history)) & mask]
         own[LAST_LABELS + lag] = clip(value, low, high)
@@ -179,18 +178,21 @@ def fill_simulated_terms(
 
 
 @vectorised
-def fill_signals(dynamics: Dynamics, inputs: int, terms: Floats, out: Floats) -> None:
+def fill_signals(dynamics: Dynamics, work: Workshop) -> None:
     """The networks' inputs and targets. Differences stand in for terms that are nearly the same."""
-    windowed = count_windowed(dynamics)
+    terms, out, inputs = work.design.terms, work.signals, len(work.inputs)
+    given = count_given(dynamics)
     for a in range(inputs):
         out[1 + a] = terms[a]
-    for start in range(inputs, windowed, max(inputs, 1)):
+    for a in range(given - len(work.categories), given):
+        out[1 + a] = terms[a]
+    for start in range(inputs, given - len(work.categories), max(inputs, 1)):
         into, window = out[1 + start :], terms[start:]
         for a in range(inputs):
             into[a] = window[a] - terms[a]
-    own, rest = terms[windowed:], out[dynamics.free.shape[-1] :]
+    own, rest = terms[given:], out[dynamics.free.shape[-1] :]
     relation, last = own[RELATION], own[LAST_LABELS]
-    out[1 + windowed], rest[0] = relation, last
+    out[1 + given], rest[0] = relation, last
     for lag in range(1, LAGS):
         rest[lag] = own[LAST_LABELS + lag - 1] - own[LAST_LABELS + lag]
     rest[LAGS], rest[LAGS + 1] = relation - last, relation - own[LAST_RELATIONS]
@@ -207,10 +209,10 @@ def fade_of(steps_back: float, rows: int) -> float:
 
 @compiled
 def set_scales(dynamics: Dynamics, history: History, work: Workshop) -> None:
-    n, windowed, fades = len(work.inputs), count_windowed(dynamics), work.design.fades
+    n, given, fades = len(work.inputs), count_given(dynamics), work.design.fades
     scales, centres, variances = dynamics.scales, dynamics.centres, dynamics.variances
     for a in range(len(scales)):
-        scales[a] = centres[1 + windowed]  # For now, the size of what each is a difference of
+        scales[a] = centres[1 + given]  # For now, the size of what each is a difference of
     for k in range(len(history.edges)):
         fade = fade_of(history.edges[k - 1], dynamics.progress[0].rows) if k else 1.0
         for a in range(n):
@@ -218,7 +220,7 @@ def set_scales(dynamics: Dynamics, history: History, work: Workshop) -> None:
     for a in range(len(scales)):  # What varies only by rounding is constant.
         is_varying = variances[a] > max(1e-20 * scales[a] ** 2, 1e-200)
         scales[a] = is_varying / math.sqrt(variances[a] + 1e-300)
-    for a in range(windowed):
+    for a in range(given):
         scales[1 + a] *= fades[a]
 
 
@@ -258,46 +260,3 @@ def note_signals(dynamics: Dynamics, work: Workshop) -> None:
         labels > FIRST_LABELS and moved > LARGEST_POWER / 3 * progress.unit
     ):
         progress.origin, progress.unit = linear.mean[last], spread
-
-
-@merged
-def train_networks(
-    dynamics: Dynamics, history: History, labels: Labels, effort: float, work: Workshop
-) -> None:
-    """Replay past labels, the newer ones more often, with `effort` from 0 to 1."""
-    progress, terms, n = dynamics.progress[0], work.design.terms, len(work.signals) - 2
-    count, inputs, mask = labels.tally[0].count, len(work.inputs), len(history.times) - 1
-    kept = min(
-        count - progress.first, len(labels.ring) - LAGS if count > len(labels.ring) else count
-    )
-    if kept < FIRST_LABELS:
-        return
-    progress.credit += (
-        effort * REPLAYS * (1 + EARLY_LABELS / (kept + EARLY_LABELS / MOST_EAGER)) / BATCH
-    )
-    while progress.credit >= 1:
-        progress.credit -= 1
-        progress.steps += 1
-        for i in range(BATCH):
-            back = int(kept * spread_evenly(BATCH * progress.steps + i) ** 2)
-            while back and label_at(labels, count - 1 - back).row < oldest_row(history):
-                back //= 2
-            label = label_at(labels, count - 1 - back)
-            for a in range(inputs):
-                terms[a] = history.values[label.row & mask, a]
-            fill_windows(history, label.time, label.row, terms)
-            fill_label_terms(
-                dynamics, labels, count - 1 - back, label.relation, label.near_changes, terms
-            )
-            terms[len(dynamics.linear.mean) - 1] = label.target
-            fill_signals(dynamics, inputs, terms, work.signals)
-            standardise(dynamics, work, work.batch[i])
-            for which in range(2):
-                gap = work.signals[n + which] - dynamics.centres[n + which]
-                work.targets[which, i] = gap * dynamics.scales[n + which]
-        for which in range(2):
-            network = dynamics.led if which else dynamics.free
-            set_gradient(
-                network[CURRENT], work.batch, work.targets[which], work.pulls, work.gradient
-            )
-            descend(network, work.gradient, progress.steps, kept, AVERAGING[which])

@@ -72,6 +72,8 @@ def simulate(state: State, scratch: Scratch, row: Floats, filled: Floats) -> flo
         )
         for k in range(len(history.edges)):
             terms[k * n + i] = clip(terms[k * n + i], low, high)
+    for k, c in enumerate(work.categories):
+        terms[len(history.edges) * n + k] = filled[c]
     low, high = state.guard.low[0], state.guard.high[0]
     low, high = low - SIMULATED_REACH * (high - low), high + SIMULATED_REACH * (high - low)
     fill_simulated_terms(state.dynamics, history, moment.row, low, high, terms)
@@ -103,7 +105,7 @@ def consult_history(state: State, scratch: Scratch) -> None:
                 state, 0, evaluate(dynamics.linear, ONE_STEP, terms)
             )
         if options.network and dynamics.progress[0].steps:
-            fill_signals(dynamics, len(work.inputs), terms, work.signals)
+            fill_signals(dynamics, work)
             standardise(dynamics, work, work.asked)
             free[BY_NETWORK] = within_reach(
                 state, 0, value + ask_network(dynamics, terms_of.FREE, work)

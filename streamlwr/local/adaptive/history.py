@@ -73,6 +73,11 @@ def new_history(inputs: int, categories: int) -> History:
     )
 
 
+def features_of(history: History) -> tuple[int, int]:
+    """How many inputs it has, and how many categories."""
+    return len(history.origins), history.categories.shape[1]
+
+
 @compiled
 def latest_time(history: History) -> float:
     rows = history.clock[0].rows
@@ -121,6 +126,8 @@ def set_edges(history: History, span: float) -> None:
         for k in range(1, long + 1):
             edges[n + k] = np.floor(DENSE_STEPS * (LONG_STEPS / DENSE_STEPS) ** (k / long) + 0.5)
     span = min(span, LONGEST_MEMORY)
+    if n == 1 and span > 1:
+        edges[1] = np.floor(span + 0.5)
     for k in range(2, n + 1):
         grown = edges[k - 1] * (span / edges[k - 1]) ** (1 / (n + 1 - k))
         edges[k] = min(max(np.floor(grown + 0.5), edges[k - 1] + 1), max(span, 1.0))

@@ -13,7 +13,7 @@ import numpy as np
 from ...bayes.predictive import KNOTS
 from ...numeric.jit import Floats, Records, compiled
 from .calibration import COVARIATES, DISAGREEMENT, SIZES, calibrate, new_calibrations
-from .stacking import forgetting_rate, loss_of, update_weights
+from .stacking import forgetting_rate, update_weights
 
 BANK = 13
 BLIND, OBSERVED = range(2)
@@ -34,13 +34,11 @@ OF_RELATION, WITHOUT_CLOCK, WITH_CLOCK = range(3)
 ENOUGH_ROWS = 16.0  # A horizon is trusted after these, or after a sixteenth of the labels.
 OVERLAP = 0.84  # The factor on what an error teaches of the scale, each time that the gap doubles
 GAP_CAUTION = 2.0  # The rows' worth that the stack's prior gains, likewise
-SIZE_PACE = 0.5  # The covariates follow what is quick, so a horizon's usual size can be slower.
 ROBUST_SCALES = 3.0  # Beyond these, an error counts in the stack by its size and not its square.
 LARGEST_SCALES = 16.0  # No error counts for more in a horizon's usual size.
 DRIFT_ROWS = (
     1500.0  # Without a clock, drift is believed only slowly in a stream much shorter than this.
 )
-USEFUL_ERROR = 0.97  # As a share of the relation's
 MIX = np.dtype(
     [
         ("lower", "i8"),
@@ -112,15 +110,6 @@ def new_panel() -> Panel:
 
 
 @compiled
-def is_clock_useful(horizons: Horizons) -> bool:
-    """Whether it lessens the relation's error, with the latest labels or without."""
-    sizes, products = horizons.sizes, horizons.free_products
-    free, alone = loss_of(horizons.free_weights, products), products[BY_RELATION, BY_RELATION]
-    is_useful = sizes[WITH_CLOCK].usual < USEFUL_ERROR * sizes[OF_RELATION].usual
-    return bool(is_useful or free < USEFUL_ERROR**2 * alone)
-
-
-@compiled
 def position(gap: float, unit: float) -> float:
     """Where a gap falls in a bank. It may lie past the last horizon."""
     return math.log2(1 + gap / unit) if unit > 0 else 1.0 * (gap > 0)
@@ -185,9 +174,13 @@ def train(
     is_censored: bool,
     shaped: bool,
     turn: int,
+    sparseness: float,
     panel: Panel,
 ) -> None:
-    """Teach the horizons just combined that the relation was short by `residual`: z scales off."""
+    """Teach the horizons just combined that the relation was short by `residual`: z scales off.
+
+    `sparseness` is the log₂ of the steps from one label to the next.
+    """
     mix = panel.mix[0]
     robust = math.sqrt(min(ROBUST_SCALES / (abs(z) + 1e-300), 1.0))
     for k in range(EXPERTS):
@@ -197,15 +190,15 @@ def train(
             continue
         own = horizons.calibrations[horizon]
         own.seen += share
-        # Forecasts over a long gap overlap, so their errors say less for their number.
-        octave = (horizon - 1) % BANK if 0 < horizon < IN_STEP else 0
+        # Forecasts over a gap of many labels overlap, so their errors say less for their number.
+        octave = max((horizon - 1) % BANK - sparseness, 0.0) if 0 < horizon < IN_STEP else 0.0
         news = share * OVERLAP**octave
         if not is_censored:
             calibrate(own, panel.covariates, panel.knots, z, news, shaped, panel.gains)
         # Less what was put down to the place, and never more than the error, or it feeds on itself.
         size = abs(residual - mix.correction) * min(LARGEST_SCALES / (abs(z) + 1e-300), 1.0)
         size = min(size, mix.scale * abs(z))
-        rate = max(news * SIZE_PACE * forgetting_rate(own.seen), share / own.seen)
+        rate = max(news * forgetting_rate(own.seen), share / own.seen)
         own.size += rate * (size - own.size)
         members = (
             EXPERTS

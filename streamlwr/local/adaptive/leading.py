@@ -1,6 +1,6 @@
 """The leading features: the few that get slopes of their own where there are only a few rows.
 
-The local scales and the drift's trend rest on some dozens of rows. With many features they fit the
+The local scales rest on some dozens of rows. With many features they fit the
 most relevant ones, and hold the other slopes at the coarser fit's b. That is a fit to the target
 
     y - Σ_held b_c (x_c - q_c)

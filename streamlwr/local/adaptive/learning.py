@@ -10,7 +10,7 @@ from .drift import remember
 from .horizons import OF_RELATION, WITHOUT_CLOCK
 from .labels import label_at
 from .neighbours import OLD_SHARE
-from .relation import USUAL_RATE, error_correlation, is_sorted, rank_features
+from .relation import USUAL_RATE, error_correlation, is_sorted
 from .state import Scratch, State
 from .tuning import MEMBERS, tune
 
@@ -96,10 +96,10 @@ def follow_drift(state: State, scratch: Scratch, error: float, weight: float) ->
     progress.scored += 1
     # After a burst of errors, the trend forgets faster.
     haste = clip((0.7 * sizes.fast / (sizes.slow + scratch.base[0].floor)) ** 3, 1.0, 12.0)
-    rank_features(state, scratch)  # As the next query will, now that the row has tuned them
-    point, variance, spare = scratch.query, scratch.variance, scratch.drift_spare
-    leading = scratch.fits.leading.terms[: len(point)]
-    remember(state.drift, point, leading, error, weight, progress.scored, haste, variance, spare)
+    point, variance = scratch.query, scratch.variance
+    remember(
+        state.drift, point, error, weight, progress.scored, haste, variance, scratch.drift_spare
+    )
 
 
 @compiled

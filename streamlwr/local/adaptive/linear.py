@@ -29,6 +29,7 @@ FIRMEST = 100.0  # A prior never outweighs the rows by more than this, so a term
 MOST_PERSISTENCE = 0.999
 FEWEST_SHARE, FEWEST_ROWS = 0.1, 20.0  # Persistent errors never discount the labels below these.
 REFITS_PER_FOLD, LONGEST_WAIT = 16, 1024  # As the labels grow
+REFITS_PER_MEMORY, SHORTEST_WAIT = 8, 16  # When they are forgotten sooner
 EAGER_LABELS = 200  # Until then each refit takes three evidence steps.
 SUMMARY = np.dtype([("labels", "i8"), ("weight", "f8"), ("due", "i8"), ("persistence", "f8")])
 
@@ -125,6 +126,28 @@ def add_terms(linear: Linear, design: Design, weight: float) -> None:
             lower[b] = kept * lower[b] + gap * gaps[b]
         for b in range(n - a):
             upper[b] = kept * upper[b] + change * later[b]
+
+
+@compiled
+def remembered(linear: Linear) -> int:
+    """How many labels back the covariances reach: all, unless `forget` has aged them."""
+    summary = linear.summary[0]
+    return int(min(summary.labels, (1 + FORGETTING) * summary.weight))
+
+
+@compiled
+def share_remembered(linear: Linear) -> float:
+    return float((remembered(linear) + FEWEST_ROWS) / (linear.summary[0].labels + FEWEST_ROWS))
+
+
+@compiled
+def forget(linear: Linear, kept: float) -> None:
+    """Count the labels so far for less, which brings the next refit nearer."""
+    summary = linear.summary[0]
+    if kept < 1.0:
+        summary.weight *= kept
+        wait = max(remembered(linear) // REFITS_PER_MEMORY, SHORTEST_WAIT)
+        summary.due = min(summary.due, summary.labels + wait)
 
 
 @compiled

@@ -11,6 +11,7 @@ from .guard import margin
 from .history import STEP_SAMPLES, add_row, follow_step, latest_time
 from .horizons import BY_RELATION, BY_RESPONSE, FREE_MEMBERS, WITH_CLOCK
 from .labels import label_at
+from .linear import share_remembered
 from .persistence import note_errors
 from .relation import USUAL_RATE, error_correlation
 from .scales import FIRST_LOCAL
@@ -77,10 +78,10 @@ def add_label(tree: Tree, state: State, scratch: Scratch, target: float) -> None
 
     for member in range(FREE_MEMBERS):
         errors[member] = free[member] - target
+    # What the linear models have forgotten no longer says how good they are.
+    seen = tally.count * share_remembered(state.dynamics.linear)
     weights, products = horizons.free_weights, horizons.free_products
-    update_weights(
-        weights, products, errors, float(tally.count), 1.0, tally.count, BY_RELATION, 0.0, 1.0
-    )
+    update_weights(weights, products, errors, seen, 1.0, tally.count, BY_RELATION, 0.0, 1.0)
     # Gains are judged by the errors' changes, in which a passing disturbance cancels.
     kept = min(error_correlation(state), STEADY_PERSISTENCE)
     for member in range(FREE_MEMBERS):
@@ -89,13 +90,23 @@ def add_label(tree: Tree, state: State, scratch: Scratch, target: float) -> None
             errors[member],
         )
     weights, products = horizons.steady_weights, horizons.steady_products
-    update_weights(
-        weights, products, errors, float(tally.count), 1.0, tally.count, BY_RELATION, 0.0, 1.0
-    )
+    update_weights(weights, products, errors, seen, 1.0, tally.count, BY_RELATION, 0.0, 1.0)
     wide = target - scratch.values[FIRST_LOCAL - 1]
     response = wide if free[BY_RESPONSE] == base.value else target - free[BY_RESPONSE]
     unit = state.history.clock[0].unit
     note_errors(state.persistence, moment.time, unit, (target - moment.free, wide, response))
+
+
+@compiled
+def backdate(state: State, k: int, value: float) -> None:
+    """Have input k always held its first reading, or that would look like a step from 0."""
+    history, dynamics = state.history, state.dynamics
+    history.origins[k] = dynamics.centres[1 + k] = value
+    for slot in range(len(history.times)):
+        history.values[slot, k], history.integrals[slot, k] = value, 0.0
+    for window in range(len(history.edges)):
+        term = window * len(history.origins) + k
+        dynamics.linear.mean[term] = dynamics.linear.previous[term] = value
 
 
 @compiled
@@ -110,9 +121,11 @@ def record_inputs(
             clip(values[k], guard.low[c] - room, guard.high[c] + room), -LARGEST, LARGEST
         )
         if not math.isnan(row[c]):
+            if history.read_at[k] == -math.inf and history.clock[0].rows:
+                backdate(state, k, values[k])
             history.read_at[k] = time
     slot = history.clock[0].rows & (len(history.times) - 1)
-    for k, c in enumerate(scratch.categories):
+    for k, c in enumerate(scratch.workshop.categories):
         history.categories[slot, k] = -1 if math.isnan(row[c]) else int(row[c])
     history.intervals[slot, 0] = history.intervals[slot, 1] = 0.0
     add_row(history, time, values, simulated)

@@ -8,14 +8,16 @@ from ...inputs.schema import Schema
 from ...numeric.checks import require
 from ...numeric.jit import Floats, Records
 from ...numeric.pinning import arrays
+from .carrying import carry_over
 from .dynamics import new_dynamics
 from .guard import WITNESSES
-from .history import MOST_ROWS, RINGS, History, set_edges
+from .history import MOST_ROWS, RINGS, History, features_of, set_edges
 from .horizons import HORIZONS
 from .labels import MOST_LABELS
 from .state import State, new_state
 
 FIRST_RING = 128
+RELEARNED_LABELS = 2000
 
 
 def widened(old: State, schema: Schema, fills: Floats, options: Records, rows: int) -> State:
@@ -23,12 +25,16 @@ def widened(old: State, schema: Schema, fills: Floats, options: Records, rows: i
     state = new_state(schema, len(old.dynamics.scales) > 0)
     history = _with_rings(state.history, len(old.history.times))
     state = state._replace(history=history, labels=old.labels, horizons=old.horizons)
-    has_new_inputs = len(history.origins) > len(old.history.origins)
     for (path, new), (_, kept) in zip(arrays(state), arrays(old)):
-        if not (has_new_inputs and path.startswith((".dynamics", ".history.edges"))):
+        if not path.startswith((".dynamics", ".history.edges")):
             new[tuple(map(slice, kept.shape))] = kept
-    if has_new_inputs:  # The terms are laid out anew, so their fits start again.
-        state.dynamics.progress["first"] = old.labels.tally["count"]
+    if len(history.edges) == len(old.history.edges):
+        history.edges[:] = old.history.edges
+        carry_over(old.dynamics, old.history, state.dynamics, history)
+    else:  # More inputs get fewer windows, so the fits start again, on the latest labels.
+        count, progress = old.labels.tally["count"][0], state.dynamics.progress
+        progress["behind"] = min(count, RELEARNED_LABELS) * (options["memory"] != 0)
+        progress["first"] = count - progress["behind"]
         step = history.clock["step"][0] if options["memory_in_seconds"] else 1.0
         set_edges(history, options["memory"] / (step or 1.0))
     for column, fill in enumerate(fills, len(old.guard.low)):
@@ -43,7 +49,7 @@ def widened(old: State, schema: Schema, fills: Floats, options: Records, rows: i
 def with_dynamics(state: State) -> State:
     if len(state.dynamics.scales):
         return state
-    return state._replace(dynamics=new_dynamics(len(state.history.origins)))
+    return state._replace(dynamics=new_dynamics(*features_of(state.history)))
 
 
 def with_room(state: State) -> State | None:
@@ -80,6 +86,7 @@ def blank(state: State, column: int, value: float) -> None:
     state.guard.low[column] = state.guard.high[column] = value
     drift.rows[column] = drift.moments.mean[0, term] = value
     drift.trends[:, term] = drift.moments.cov[0, term] = drift.moments.cov[0, :, term] = 0.0
+    drift.factor[column] = drift.factor[:, column] = 0.0
 
 
 def check(state: State) -> None:
@@ -111,4 +118,5 @@ def check(state: State) -> None:
         "counts",
     )
     require(np.isfinite(history.times).all() and np.isfinite(labels.ring["time"]).all(), "times")
+    require(0 <= progress["behind"] <= min(labels.tally["count"][0], RELEARNED_LABELS), "counts")
     require(0 <= progress["credit"] < 1 and np.isfinite(history.edges).all(), "counts")

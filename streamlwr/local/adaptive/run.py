@@ -7,7 +7,7 @@ import numpy as np
 from ...inputs.schema import Schema
 from ...kdtree.capacity import EMPTY_TREE
 from ...kdtree.insert import insert
-from ...kdtree.tree import overall, stamp_of_query
+from ...kdtree.tree import decay, overall, stamp_of_query
 from ...numeric.jit import Ints, entry_point
 from ...numeric.pinning import Layout
 from ..steps import LEARN, OBSERVE, PREDICT, Model, unpin_steps
@@ -25,6 +25,7 @@ from .learning import (
     is_repeat,
     note_order,
 )
+from .linear import forget
 from .options import OPTIONS, no_beliefs
 from .recording import add_label, note_interval, note_lateness
 from .relation import (
@@ -33,8 +34,9 @@ from .relation import (
     set_metric,
     was_examined,
 )
-from .stages import examine, learn_dynamics, learn_relation, observe, rehearse
+from .stages import examine, learn_relation, observe, rehearse
 from .state import new_scratch, new_state
+from .teaching import catch_up, teach
 from .timing import clock_query, follow_clock
 from .witnesses import DOUBTED
 
@@ -68,6 +70,8 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
             action, row, time = request.action, scratch.given, request.time
         if action != PREDICT and needs_upkeep(tree, state, scratch, row, time, is_released):
             return step
+        if action != PREDICT:
+            catch_up(state, scratch)
         if not is_released:
             read_step(state, scratch, model.sources, steps.rows[step], action, time)
             step += 1
@@ -124,9 +128,11 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
                 note_lateness(state, scratch, target)
                 add_label(tree, state, scratch, target)
             if is_timed and is_informative and scratch.options[0].memory != 0:
-                learn_dynamics(state, scratch, target, relative)
+                teach(state, scratch, target, relative)
         finish_row(state, scratch, row, weight, time, rows)
+        before = header.now
         insert(tree, scratch.row, weight, time, True, scratch.fits.block, scratch.spare)
+        forget(state.dynamics.linear, decay(before, header.now))
         overall(tree, header.now, scratch.fits.moments, 0, scratch.spare)
         measure(state, scratch)
         set_metric(tree, state, scratch)

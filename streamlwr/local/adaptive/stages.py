@@ -6,7 +6,6 @@ from ...kdtree.tree import Tree, overall
 from ...numeric.jit import Floats, merged
 from ...numeric.scalars import spread_evenly
 from .calibration import QUARTILES, track
-from .dynamics import fill_signals, note_signals, set_scales, train_networks
 from .experts import simulate
 from .forecast import forecast
 from .gaps import bank_for
@@ -17,7 +16,6 @@ from .horizons import (
     OF_RELATION,
     WITH_CLOCK,
     WITHOUT_CLOCK,
-    is_clock_useful,
     position,
     train,
 )
@@ -27,7 +25,6 @@ from .learning import (
     retune,
     weigh_additions,
 )
-from .linear import add_terms, refit
 from .neighbours import UNBOUNDED, narrow, penalise_age, search, width_for
 from .recording import record_inputs
 from .relation import (
@@ -51,8 +48,6 @@ from .weighing import weigh_members
 
 AT_ITS_DELAY, AT_ANOTHER, UNCLOCKED = range(3)  # The rehearsals of a label
 BLIND_TURNS = 3  # One rehearsal in so many is made without the inputs' history.
-IDLE_EFFORT = 0.1  # Where the clock is of no use, the dynamics need only keep watch.
-FIRST_FIT = 4  # Labels
 
 
 @merged
@@ -131,6 +126,8 @@ def rehearse(state: State, scratch: Scratch, target: float, rows: int) -> None:
     base, moment, out = scratch.base[0], scratch.moment[0], scratch.rehearsal[0]
     count, turn = state.labels.tally[0].count, state.running.progress[0].scored
     is_timed = not math.isnan(moment.time)
+    spacing, unit = math.exp(state.labels.tally[0].log_spacing), state.history.clock[0].unit
+    sparseness = max(position(spacing, unit) - 1, 0.0)
     for kind in range(AT_ITS_DELAY if is_timed and count else UNCLOCKED, UNCLOCKED + 1):
         lag, bank, moment.in_step = 0, bank_for(state, scratch), True
         if kind == AT_ITS_DELAY:
@@ -150,7 +147,8 @@ def rehearse(state: State, scratch: Scratch, target: float, rows: int) -> None:
         lower, upper = out.knots[QUARTILES[0]], out.knots[QUARTILES[1]]
         is_censored = max(target, out.location + out.scale * lower) <= out.low
         is_censored |= min(target, out.location + out.scale * upper) >= out.high
-        train(state.horizons, target - base.value, z, is_censored, is_shaped, turn, scratch.panel)
+        residual, panel = target - base.value, scratch.panel
+        train(state.horizons, residual, z, is_censored, is_shaped, turn, sparseness, panel)
         if kind != AT_ANOTHER:
             track(
                 state.horizons.sizes[WITH_CLOCK if lag else WITHOUT_CLOCK],
@@ -174,20 +172,3 @@ def learn_relation(state: State, scratch: Scratch, target: float, rows: int) -> 
             state.remainder, k, remembered, scratch.spreads[0], scratch.beliefs, scratch.scoring
         )
     return error
-
-
-@merged
-def learn_dynamics(state: State, scratch: Scratch, target: float, weight: float) -> None:
-    """Teach the linear models and the networks the terms that were just consulted."""
-    dynamics, work = state.dynamics, scratch.workshop
-    work.design.terms[len(dynamics.linear.mean) - 1] = target
-    add_terms(dynamics.linear, work.design, weight)
-    fill_signals(dynamics, len(work.inputs), work.design.terms, work.signals)
-    note_signals(dynamics, work)
-    dynamics.progress[0].rows = state.history.clock[0].rows  # Only a label changes the fit.
-    set_scales(dynamics, state.history, work)
-    effort = 1.0 if is_clock_useful(state.horizons) else IDLE_EFFORT
-    if dynamics.linear.summary[0].labels >= max(dynamics.linear.summary[0].due, FIRST_FIT):
-        refit(dynamics.linear, work.design, effort)
-    if scratch.options[0].network:
-        train_networks(dynamics, state.history, state.labels, effort, work)

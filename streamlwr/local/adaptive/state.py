@@ -118,7 +118,6 @@ class Scratch(NamedTuple):
     options: Records  # [1]
     beliefs: Beliefs
     markers: Ints  # [column]: the column that marks its gaps; 0 for none, and -1 for a marker
-    categories: Ints  # Their columns
     base: Records  # [1]
     moment: Records  # [1]
     given: Floats  # [column]: the step's row
@@ -158,15 +157,16 @@ def categories_of(schema: Schema) -> Ints:
 
 def new_state(schema: Schema, is_clocked: bool = False) -> State:
     columns, inputs = 1 + len(schema.columns), len(inputs_of(schema))
+    categories = len(categories_of(schema))
     return State(
         Running(np.zeros(1, PROGRESS), np.zeros(columns), np.zeros(columns)),
         new_guard(columns),
         new_tuning(columns),
         new_remainder(columns),
         new_drift(columns),
-        new_history(inputs, len(categories_of(schema))),
+        new_history(inputs, categories),
         new_labels(),
-        new_dynamics(inputs) if is_clocked else no_dynamics(),
+        new_dynamics(inputs, categories) if is_clocked else no_dynamics(),
         new_horizons(),
         new_persistence(),
         new_piles(),
@@ -180,7 +180,6 @@ def new_scratch(schema: Schema, options: Records, beliefs: Beliefs) -> Scratch:
         options,
         beliefs,
         markers=schema.markers,
-        categories=categories_of(schema),
         base=np.zeros(1, BASE),
         moment=np.zeros(1, MOMENT),
         **{name: np.zeros(columns) for name in rows},
@@ -194,7 +193,7 @@ def new_scratch(schema: Schema, options: Records, beliefs: Beliefs) -> Scratch:
         filling=new_filling(columns),
         observed_filling=new_filling(columns),
         rehearsal=np.zeros(1, FORECAST),
-        workshop=new_workshop(inputs_of(schema)),
+        workshop=new_workshop(inputs_of(schema), categories_of(schema)),
         panel=new_panel(),
         joint=new_joint(columns + len(pairs)),
         whole=new_moments(1, columns, pairs),

@@ -27,10 +27,7 @@ def note_surroundings(tree: Tree, state: State, scratch: Scratch) -> None:
     progress, result, least = state.running.progress[0], scratch.process.result[0], base.floor**2
     row_distances(state.drift.rows, RING, scratch.query, tree.metric, scratch.similarity)
     similarities(state.drift, tree.metric, scratch.similarity)
-    leading = fits.leading.terms[: len(scratch.query)]
-    base.recent_leverage = leverage(
-        state.drift, scratch.query, leading, scratch.drift_spare.mean[0]
-    )
+    base.recent_leverage = leverage(state.drift, scratch.query, scratch.drift_spare.mean[0])
     strange = base.recent_leverage / (STRANGE * state.drift.usual_leverage[0] + 1)
     base.familiarity = 1 / (1 + min(strange, 1e9) ** 6)
 

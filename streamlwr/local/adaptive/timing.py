@@ -2,7 +2,7 @@
 
 import math
 
-from ...inputs.schema import FLAG, MARKER
+from ...inputs.schema import FLAG
 from ...numeric.jit import Floats, Ints, compiled
 from .history import (
     HELD_STEPS,
@@ -21,29 +21,35 @@ LONGEST_LAG = 63  # Labels back, that a rehearsal goes
 
 @compiled
 def recall_inputs(state: State, scratch: Scratch, sources: Ints, row: Floats, time: float) -> None:
-    """Give a row that has no features of its own the inputs as they stood at its time."""
-    history, clock, is_empty = state.history, state.history.clock[0], False
-    for c in range(1, len(row)):
-        if math.isnan(row[c]):
-            is_empty = True
-        elif sources[c, 1] != MARKER and not (sources[c, 1] == FLAG and row[c] == 0.0):
-            return
-    if not (is_empty and clock.rows) or math.isnan(time):
+    """Give a row that has none of the observed inputs those that stood at its time.
+
+    It may have features of its own, as a lab result has its analyst.
+    """
+    history, clock, work = state.history, state.history.clock[0], scratch.workshop
+    lacks_input, lacks_categories = False, len(work.categories) > 0
+    for k, c in enumerate(work.inputs):
+        if history.read_at[k] > -math.inf:
+            lacks_input |= math.isnan(row[c])
+            if not (math.isnan(row[c]) or (sources[c, 1] == FLAG and row[c] == 0.0)):
+                return
+    for c in work.categories:
+        lacks_categories &= math.isnan(row[c])
+    if not ((lacks_input or lacks_categories) and clock.rows) or math.isnan(time):
         return
     time, mask = time + clock.shift, len(history.times) - 1
     at = locate(history, time, 0)
     at -= at == clock.rows or history.times[at & mask] > time
     if at < oldest_row(history):
         return
-    for k, c in enumerate(scratch.workshop.inputs):
+    for k, c in enumerate(work.inputs):
         if (
             time - history.read_at[k] <= (HELD_STEPS * clock.step or math.inf)
             and history.read_at[k] > -math.inf
         ):
             row[c] = history.values[at & mask, k]
-    for k, c in enumerate(scratch.categories):
+    for k, c in enumerate(work.categories):
         held = history.categories[at & mask, k]
-        row[c] = held if held >= 0 else math.nan
+        row[c] = held if held >= 0 and math.isnan(row[c]) else row[c]
 
 
 @compiled

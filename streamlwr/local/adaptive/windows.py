@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...numeric.jit import Floats
-from .dynamics import fade_of
+from .dynamics import count_given, fade_of
 from .linear import RESPONSE
 from .state import State
 
@@ -12,12 +12,14 @@ def window_posterior(state: State, which: int, inputs: int) -> tuple[Floats, Flo
     """The mean and covariance of the coefficients of its present value, and of each window."""
     linear, edges = state.dynamics.linear, state.history.edges
     rows = state.dynamics.progress["rows"][0]
-    summary, n = linear.summary[0], inputs * len(edges)
+    summary, windowed = linear.summary[0], inputs * len(edges)
+    n = count_given(state.dynamics)
     levels, changes = np.tril(linear.moments[:, :-1]), np.triu(linear.moments[:, 1:]).T
     lower = (1 - summary["persistence"]) ** 2 * levels + summary["persistence"] * changes
     scatter = summary["weight"] * (lower + np.tril(lower, -1).T)
     spreads = np.sqrt(np.diag(levels)[:n])
     fades = np.repeat([fade_of(back, rows) for back in (0, *edges[:-1])], inputs)
+    fades = np.append(fades, np.ones(n - windowed))
     scales = np.divide(fades, spreads, np.zeros(n), where=spreads > 1e-12 * np.abs(linear.mean[:n]))
     precision = scatter[:n, :n] * np.outer(scales, scales) + np.diag(
         linear.precisions[RESPONSE, :n]
@@ -25,5 +27,5 @@ def window_posterior(state: State, which: int, inputs: int) -> tuple[Floats, Flo
     errors = linear.coefficients[RESPONSE] - np.eye(len(scatter))[-1]
     noise = max(errors @ scatter @ errors, 0.0) / summary["weight"]
     cov = noise * np.linalg.inv(precision) * np.outer(scales, scales)
-    own = slice(which, n, inputs)
+    own = slice(which, windowed, inputs)
     return linear.coefficients[RESPONSE, own], cov[own, own]
