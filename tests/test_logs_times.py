@@ -327,3 +327,16 @@ def test_a_lone_clock_goes_on_in_a_later_run(tmp_path, is_growing):
     assert parts == whole
     again = written(tmp_path, header + "".join(rows[20:]))
     assert scores("replay", again, "--model", tmp_path / "model")["skipped"] == 40
+
+
+@pytest.mark.parametrize(
+    ("clocks", "hours"),
+    [
+        (["08:00 - 09:00", "09:00-10:00", "14:00-15:00"], [8, 9, 14]),
+        (["08:00-09:00", "09:00 - 10:00", "10:00 to 11:00"], [8, 9, 10]),
+        (["08:00+00:00", "08:00-01:00"], [8, 9]),
+    ],
+)
+def test_periods_may_be_spaced_in_several_ways(tmp_path, clocks, hours):
+    log = log_of(tmp_path, [f"2023-05-14 {clock}" for clock in clocks])
+    assert [time.hour for time in column(reader_of(log), "time")] == hours

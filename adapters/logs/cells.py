@@ -99,7 +99,7 @@ def content_of(column: pa.Array, is_live: bool = False, follows_date: bool = Fal
     if found == DATE and all(map(times.is_clock, values)):
         is_date = not follows_date and {*map(kind, values)} == {DATE}  # As 10.10.10 is both
         return Content(DATE if is_date else TIME_OF_DAY)
-    if found == DATE and times.DATES[0].match(values[0]):
+    if found == DATE and times.BARE_PERIOD.search(values[0]):
         return Content(DATE, "is read as periods. If it has zones, give --time-format with %z")
     if found == WORDS:
         starts = [cell[:LONGEST_READING] for cell in values]

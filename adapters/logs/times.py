@@ -46,8 +46,6 @@ _UNTIL = rf"(?:(?:/| ?[-–]+ ?| to )(?:p[\dt]|\d+[-/.]\w+[-/.]\d|{_END}).*)?"  
 *DATES, PACKED, CLOCK = (
     re.compile(f"^{pattern}$", re.IGNORECASE | re.ASCII)
     for pattern in (
-        # 2023-05-14 08:00-09:00, which is a period, since a zone would follow seconds
-        rf"{WEEKDAY}{_DAY},? +{_HOUR}:{_MINUTE}-\d\d?:\d\d",
         # Sun, 14 May 2023 8:00:00.25 PM +0200
         f"{WEEKDAY}{_DAY}[.日]?(?:(?:,? +| - | at |[t_,-]){_HOUR}[:.h]{_REST}{_ZONE})?{_UNTIL}",
         # 2023-05-14_20-00-00, or an hour alone
@@ -63,6 +61,8 @@ _UNTIL = rf"(?:(?:/| ?[-–]+ ?| to )(?:p[\dt]|\d+[-/.]\w+[-/.]\d|{_END}).*)?"  
         rf"(?:(?P<days>\d{{1,5}}) days?,? )?(?P<hour>\d{{1,5}})[:.]{_REST}{_UNTIL}{_ZONE}",
     )
 )
+# 2023-05-14 08:00-09:00, which is a period, since a zone would follow seconds
+BARE_PERIOD = re.compile(r" \d\d?:\d\d-\d\d?:\d\d$")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+(Z|[-+]\d\d:?\d\d)?)?")
 _DAY_PARTS = re.compile(r"\d+|(?<![a-z])[a-z]{3}")
 _YEAR_1000, _YEAR_1900 = (pa.scalar(dt.datetime(year, 1, 1)) for year in (1000, 1900))
@@ -94,11 +94,13 @@ def date_order(column: pa.Array) -> str | None:
 def to_dates(column: pa.Array, order: str | None) -> pa.Array:
     """As timestamps in microseconds. Those with a zone become UTC, and a period its start."""
     first = next((cell.as_py() for cell in column.drop_null()), "")
-    pattern = next((pattern for pattern in (*DATES, PACKED) if pattern.match(first)), DATES[1])
-    if (iso := _ISO.fullmatch(first)) and pattern is not DATES[0]:
+    pattern = next((pattern for pattern in (*DATES, PACKED) if pattern.match(first)), DATES[0])
+    if (iso := _ISO.fullmatch(first)) and not BARE_PERIOD.search(first):
         with contextlib.suppress(pa.ArrowInvalid):
             return column.cast(pa.timestamp("us", iso[1] and "UTC")).view(pa.timestamp("us"))
     parts = _cut(column, pattern)
+    if "zone" in parts and pc.starts_with(parts["zone"], "-").true_count:
+        parts["zone"] = _without_ends(parts["zone"], column)
     days = pc.binary_join_element_wise(parts["day"], parts.get("year", ""), "")
     dates = pc.add(_midnights(days, (*ORDERED_DAYS.get(order or "", ()), *DAYS)), _clocks(parts))
     if not order and dates.null_count > column.null_count:
@@ -139,6 +141,12 @@ def _cut(column: pa.Array, pattern: re.Pattern[str]) -> dict[str, pa.Array]:
     # The shorter pattern is four times as fast, and strptime checks the month.
     found = pc.extract_regex(text, pattern.pattern.replace(MONTH, "[a-z]+"))
     return dict(zip(found.type.names, found.flatten()))
+
+
+def _without_ends(zones: pa.Array, column: pa.Array) -> pa.Array:
+    """The end of a period is no zone, unless the column starts with one that plainly is."""
+    found = pc.if_else(pc.match_substring_regex(column, BARE_PERIOD.pattern), "", zones)
+    return zones if found.drop_null()[0].as_py() else found
 
 
 def _midnights(days: pa.Array, formats: Iterable[str]) -> pa.Array:
