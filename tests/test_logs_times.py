@@ -340,3 +340,10 @@ def test_a_lone_clock_goes_on_in_a_later_run(tmp_path, is_growing):
 def test_periods_may_be_spaced_in_several_ways(tmp_path, clocks, hours):
     log = log_of(tmp_path, [f"2023-05-14 {clock}" for clock in clocks])
     assert [time.hour for time in column(reader_of(log), "time")] == hours
+
+
+def test_a_format_that_fits_no_column_is_not_asked_for_again(tmp_path):
+    log = log_of(tmp_path, ["2023-05-14 20:00 XYZT"])
+    with pytest.raises(ValueError, match="XYZT' does not fit --time-format %F %H:%M %Z"):
+        list(reader_of(log, time_format="%F %H:%M %Z"))
+    assert column(reader_of(log, time_format="%F %H:%M XYZT"), "time") == [START]

@@ -180,6 +180,8 @@ class TextReader:
                 return self._moments(column.key, text, column.content)
             if kind == UNKNOWN_TIME and not is_timed:
                 cause = "looks like a time, in a spelling that is not known. Give --time-format"
+                if format := self.options.time_format:
+                    cause = f"does not fit --time-format {format}. Correct that"
                 Ambiguous.at_first(text.is_valid(), text, f"{cause}; or, for text, --categories")
             if kind == WORDS:
                 self._check_words(column.name, text)
