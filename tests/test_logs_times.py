@@ -347,3 +347,11 @@ def test_a_format_that_fits_no_column_is_not_asked_for_again(tmp_path):
     with pytest.raises(ValueError, match="XYZT' does not fit --time-format %F %H:%M %Z"):
         list(reader_of(log, time_format="%F %H:%M %Z"))
     assert column(reader_of(log, time_format="%F %H:%M XYZT"), "time") == [START]
+
+
+def test_dotnet_ticks_are_not_taken_for_nanoseconds(tmp_path):
+    ticks = [(moment - dt.datetime.min) // dt.timedelta(microseconds=1) * 10 for moment in MOMENTS]
+    log = log_of(tmp_path, ticks)
+    with pytest.raises(ValueError, match=r"--time-unit .*ticks for the 100 ns of \.NET"):
+        list(reader_of(log, time="when", timed=True))
+    assert steps_in(reader_of(log, time="when", timed=True, time_unit="ticks")) == {3000}

@@ -14,6 +14,7 @@ from .options import SECONDS_IN
 COUNTS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 EARLIEST, LATEST = 0.3e9, 4.2e9  # About 1979 and 2103, in seconds since 1970
 SPREADSHEET_DAYS = 29_000, 74_000  # The same years, as a spreadsheet counts them
+DOTNET_TICKS = 6.24e17, 6.64e17  # And as .NET does. As nanoseconds, these are about 1990.
 CHANCE_HOURS = 5
 DAY, HOUR = 86400.0, 3600.0
 _UNIT_IN_NAME = re.compile(r"(?i)(?<![a-z])(ns|[uµμ]s|ms)(?![a-z])|(nano|micro|milli)s")
@@ -69,7 +70,8 @@ class Clock:
         """A count since 1970 is known by its size. Any other number is in no known unit."""
         typical = float(np.median(values[values != 0]))
         unit = next((u for u in COUNTS if EARLIEST < typical * SECONDS_IN[u] < LATEST), None)
-        if unit and not _belies(name, unit, values):
+        is_ticks = DOTNET_TICKS[0] < typical < DOTNET_TICKS[1]
+        if unit and not is_ticks and not _belies(name, unit, values):
             if unit != "s":
                 self._findings.note("unit", f"Reading {name!r} as {COUNTS[unit]} since 1970")
             return unit
@@ -78,7 +80,8 @@ class Clock:
             raise ValueError(
                 f"the time {name!r} is a bare number, such as {values[-1]:.15g}, and a duration is "
                 f"to meet it. Give its unit with --time-unit {'|'.join(SECONDS_IN)}"
-                f"{' (d for the dates of a spreadsheet)' * is_day}, or give --time-format"
+                f"{' (d for the dates of a spreadsheet)' * is_day}"
+                f"{' (ticks for the 100 ns of .NET)' * is_ticks}, or give --time-format"
             )
         return "s"
 

@@ -10,6 +10,7 @@ from .names import listed
 from .numerals import PLAIN
 
 SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
+SECONDS_IN["ticks"] = 1e-7  # Of .NET and Windows
 _COMMA_CODE = re.compile(r"[-+]?\d+,\d+")
 
 
