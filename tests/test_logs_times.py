@@ -9,6 +9,8 @@ import pytest
 from helpers import read_arrow, refusal, scores, write_arrow
 from logs_helpers import CASES, column, reader_of, written
 
+from streamlwr.adapters.logs import formats
+
 START = dt.datetime(2023, 5, 14, 20)
 MOMENTS = [START + dt.timedelta(minutes=50 * i) for i in range(30)]
 SECONDS = [moment.replace(tzinfo=dt.UTC).timestamp() for moment in MOMENTS]
@@ -355,3 +357,72 @@ def test_dotnet_ticks_are_not_taken_for_nanoseconds(tmp_path):
     with pytest.raises(ValueError, match=r"--time-unit .*ticks for the 100 ns of \.NET"):
         list(reader_of(log, time="when", timed=True))
     assert steps_in(reader_of(log, time="when", timed=True, time_unit="ticks")) == {3000}
+
+
+def feed_of(log):
+    """A row at a time."""
+    table = pa.table(log)
+    return pa.RecordBatchReader.from_batches(table.schema, table.to_batches(1))
+
+
+@pytest.mark.parametrize(
+    ("header", "format"),
+    [
+        ("day,clock,half", "%m/%d/%Y,%I:%M:%S,%p"),
+        ("day clock half", "%m/%d/%Y %I:%M %p"),
+        ("when;half", "%Y-%m-%d %I:%M; %p"),
+    ],
+)
+def test_am_and_pm_may_have_a_column_of_their_own(tmp_path, header, format):
+    mark = next(mark for mark in ",; " if mark in header)
+    lines = [f"{header}{mark}y", *(f"{moment:{format}}{mark}1" for moment in MOMENTS)]
+    [rows] = reader_of(written(tmp_path, "\n".join(lines)))
+    assert rows["time"].to_pylist() == MOMENTS and "x:half" not in rows.column_names
+
+
+def test_am_and_pm_follow_a_typed_clock_in_a_feed():
+    log = {
+        "clock": [m.time().replace(hour=m.hour % 12 or 12) for m in MOMENTS],
+        "half": ["p.m." if m.hour >= 12 else "a.m." for m in MOMENTS],
+        "y": SECONDS,
+    }
+    assert steps_in(reader_of(feed_of(log), time="clock")) == {3000}
+
+
+@pytest.mark.parametrize(
+    ("times", "text"),
+    [
+        (["2023-05-14", "2023-05-14"], {}),
+        (["2023-05-14 13:30", "2023-05-15 01:00"], {}),
+        (["2023-05-14 12:30", "2023-05-15 01:00"], {"categories": "shift"}),
+    ],
+)
+def test_am_and_pm_may_be_shifts(times, text):
+    [rows] = reader_of(pa.table({"when": times, "shift": ["AM", "PM"], "y": [1, 2]}), **text)
+    assert rows["time"].to_pylist() == [*map(dt.datetime.fromisoformat, times)]
+    assert rows["x:shift"].to_pylist() == ["AM", "PM"]
+
+
+@pytest.mark.parametrize(("clock", "half"), [("13:30", "AM"), ("11:30", "night")])
+def test_a_half_that_cannot_be_one_is_named(clock, half):
+    log = feed_of({"clock": ["11:00", clock], "half": ["AM", half], "y": [1, 2]})
+    with pytest.raises(ValueError, match=f"row 2, column 'half': '{half}'.*--categories"):
+        list(reader_of(log, time="clock"))
+
+
+@pytest.mark.parametrize("source", ["csv", "batches", "feed"])
+def test_a_day_may_be_written_on_its_first_row_alone(tmp_path, monkeypatch, caplog, source):
+    days = [f"{m:%F}" if m == START or m.hour == 0 else None for m in MOMENTS]
+    frame = pd.DataFrame({"day": days, "clock": [f"{m:%H:%M}" for m in MOMENTS], "y": 1})
+    monkeypatch.setattr(formats, "BATCH_ROWS", 2 if source == "batches" else 100)
+    log = written(tmp_path, frame.to_csv(index=False)) if source == "csv" else frame
+    with caplog.at_level("INFO"):
+        assert column(reader_of(feed_of(log) if source == "feed" else log), "time") == MOMENTS
+    assert "the day above" in caplog.text
+
+
+def test_a_day_is_not_carried_past_midnight(tmp_path):
+    rows = [",22:00", "2023-05-14,23:00", ",", ",00:10", ",23:30", "2023-05-17,01:00", ",02:00"]
+    log = written(tmp_path, "day,clock,y\n" + "".join(f"{row},1\n" for row in rows))
+    days = [time and time.day for time in column(reader_of(log), "time")]
+    assert days == [None, 14, None, None, None, 17, 17]

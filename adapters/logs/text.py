@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from . import cells, numerals, time_columns, times
+from . import cells, numerals, time_columns, time_parts, times
 from .block import JSON, TYPED, Block
 from .cells import DATE, NUMBER, READINGS, TIME_OF_DAY, TIMES, UNKNOWN_TIME, WORDS, Content
 from .findings import Ambiguous, BadCell, Findings
@@ -46,6 +46,7 @@ class TextReader:
         self._contents = {fold(roles.key): _TEXT} if roles.key else {}  # By folded name
         self._orders: dict[str, str | None] = {}  # Of dates, as the log has shown them
         self._are_days: dict[str, bool] = {}  # Of dates that a clock could be added to
+        self._are_halves: dict[str, bool] = {}  # Of words that follow a time
         self._strays: Counter[str] = Counter()
         self._has_rows = False
         self._no_text = pa.array(["", *options.missing_words()])
@@ -64,6 +65,7 @@ class TextReader:
     def begin_file(self) -> None:
         self._rows = 0
         self._mark: str | None = self.options.decimal
+        self._joiner = time_parts.Joiner(self.findings)
 
     def tables(self, file: str, block: Block) -> Iterator[pa.Table]:
         """The block with its types. Of a live feed's, all but the bad lines."""
@@ -112,10 +114,13 @@ class TextReader:
                 self.findings.note(f"column {column.name}", f"The column {column.name!r} {note}")
         if numeric:
             self._read_numbers(numeric)
-        if halves:  # The time becomes whole. Its other half goes, unless it is named.
-            self.findings.note("halves", f"Joining {halves[0].name!r} and {halves[1].name!r}")
-            time[0].values = time_columns.joined(*(half.values for half in halves))
-            columns = [c for c in columns if c not in halves or c in time or c.key in named]
+        parts = [words for at, words in itertools.pairwise(columns) if self._add_half(at, words)]
+        if halves:
+            day, clock = halves
+            self.findings.note("halves", f"Joining {day.name!r} and {clock.name!r}")
+            time[0].values = self._joiner.joined(day.values, clock.values, day.name)
+        if parts := parts + halves:  # The time is whole. Its other parts go, unless they are named.
+            columns = [c for c in columns if c not in parts or c in time or c.key in named]
         arrays, names = [c.values for c in columns], [c.name for c in columns]
         return pa.Table.from_arrays(arrays, names, metadata=batch.schema.metadata)
 
@@ -169,8 +174,25 @@ class TextReader:
         time, halves = ([columns[at] for at in part] for part in places)
         if halves and (day := halves[0]).key not in self._are_days:
             dates = self._read(day) if day.values.type == _STRING else day.values
-            self._are_days[day.key] = time_columns.are_days(dates)
+            self._are_days[day.key] = time_parts.are_days(dates)
         return time, halves if halves and self._are_days[halves[0].key] else []
+
+    def _add_half(self, time: _Column, words: _Column) -> bool:
+        """Move a time to the half of the day that the next column names, if it does."""
+        if words.content.kind != WORDS or time.content.kind not in (DATE, TIME_OF_DAY):
+            return False
+        if time.values.type == _STRING or self._are_halves.get(words.key) is False:
+            return False
+        text = cells.trimmed(words.values, self._no_reading)
+        if words.key not in self._are_halves:
+            self._are_halves[words.key] = time_parts.are_halves(text, time.values)
+        if self._are_halves[words.key]:
+            self.findings.note(f"half {words.key}", f"Joining {time.name!r} and {words.name!r}")
+            try:
+                time.values = time_parts.in_halves(time.values, text)
+            except BadCell as bad:
+                raise BadCell(bad.row, str(bad), words.name) from None
+        return self._are_halves[words.key]
 
     def _read(self, column: _Column, is_timed: bool = True) -> pa.Array:
         """Times and words."""

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from .cells import DATE, DURATION, TIME_OF_DAY, TIMES
 from .names import fold, is_unnamed
@@ -37,13 +36,3 @@ def find(
     if len(pairs) > 1:
         pairs = [[day, clock] for day, clock in pairs if clock == day + 1]
     return found, pairs[0] if pairs else []
-
-
-def are_days(dates: pa.Array) -> bool:
-    return bool(pc.floor_temporal(dates, unit="day").equals(dates))
-
-
-def joined(days: pa.Array, clocks: pa.Array) -> pa.Array:
-    days = days.cast(pa.timestamp("us", getattr(days.type, "tz", None)), safe=False)
-    since = clocks.cast(pa.time64("us"), safe=False).view(pa.duration("us"))
-    return pc.add(pc.floor_temporal(days, unit="day"), since)
