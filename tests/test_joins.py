@@ -144,6 +144,62 @@ def test_labels_that_cannot_be_joined_are_counted_and_a_wrong_date_spoils_none(t
     assert all(x["a"] == LOG["a"][int(hour)].as_py() for hour, x, _ in learned)
 
 
+def timed(hours):
+    return LOG["time"].to_numpy()[0] + (np.asarray(hours) * 3600).astype(int) * SECOND
+
+
+def lab_run(folder, hours, sampled, *flags):
+    """The output and summary, which no cut changes. A row's feature and a label are their hours."""
+    log = pa.table({"time": timed(hours), "a": np.asarray(hours, float)})
+    lab = write_arrow(folder / "lab.arrow", pa.table({"time": timed(sampled), "y": sampled}))
+    flags = "--target", "y", "--labels", lab, "--no-guard", *flags
+    expected, summary = whole(folder, log, *flags)
+    assert in_pieces(folder, log, [50, 51, 52, 54, 120], *flags)[0] == expected
+    return expected, summary
+
+
+@pytest.mark.parametrize("wrong", [[50], [50, 51], range(50, 90), [50, 51, 60, 61, 62, 130, 131]])
+@pytest.mark.parametrize("leap", [24 * 30, 10**5])
+def test_wrong_dates_spoil_no_later_label(tmp_path, steps, wrong, leap):
+    hours, sampled = np.arange(200), np.arange(1, 198, 5) + 0.25
+    hours[list(wrong)] += leap
+    output, summary = lab_run(tmp_path, hours, sampled)
+    kept = [s for s in sampled if int(s) not in wrong]
+    assert {(y, x["a"]) for _, x, y in only(steps, Action.LEARN)} == {(s, int(s)) for s in kept}
+    assert output["y"].drop_null().to_pylist() == kept or len(wrong) == 1
+    told = [int(problem.split()[0]) for problem in summary["problems"]]
+    assert sum(told) == len(sampled) - len(kept)
+
+
+def test_samples_from_outages_are_left_out_and_counted(tmp_path):
+    hours, sampled = np.r_[0:51, 81:150, 200:260], np.arange(0, 255, 5) + 0.25
+    output, summary = lab_run(tmp_path, hours, sampled)
+    kept = [s for s in sampled if int(s) in hours]
+    assert output["y"].drop_null().to_pylist() == kept
+    assert (summary["learned"], summary["pending"]) == (len(kept), 0)
+    assert summary["problems"][0].startswith("16 labels sampled in a gap")
+    _, summary = lab_run(tmp_path, hours, sampled, "--stale", "3d")
+    assert (summary["learned"], summary["problems"]) == (len(sampled), [])
+    assert lab_run(tmp_path, hours, sampled, "--stale", "6h")[1]["learned"] == len(kept) + 2
+    assert scores("predict", tmp_path / "whole-log.arrow", "--model", tmp_path / "whole.model")
+
+
+@pytest.mark.parametrize("kind", ["at random", "in bursts", "on change"])
+def test_an_uneven_log_loses_no_label(tmp_path, kind):
+    rng = np.random.default_rng(0)
+    gaps = {
+        "at random": rng.exponential(1, 400),
+        "in bursts": rng.lognormal(0, 2, 400),
+        "on change": np.where(np.arange(400) % 40 == 9, rng.uniform(2, 50, 400), 1 / 60),
+    }
+    hours = np.cumsum(gaps[kind])
+    # A first silence that is longer than all before it cannot be told from a wrong date.
+    _, summary = lab_run(tmp_path, hours, np.linspace(hours[10], hours[-2], 60))
+    assert summary["learned"] == 60
+    assert all("from long before" in problem for problem in summary["problems"])
+    assert bool(summary["problems"]) == (kind != "at random")
+
+
 @pytest.mark.parametrize("key", [[], ["--key", "station"]])
 def test_a_long_export_gives_what_the_wide_table_would_however_it_is_cut(tmp_path, key):
     wide = LOG if key else LOG.drop_columns("station")

@@ -107,7 +107,7 @@ class RunFlags:
     every: Annotated[str | None, option("Put those readings on a grid.", "1m", PLANT)] = None
     stale: Annotated[
         str | None,
-        option("A reading this old is unknown. Default: by its tag's pace.", "1h", PLANT),
+        option("A reading or row this old is unknown. Default: by its pace.", "1h", PLANT),
     ] = None
     follow: Annotated[bool, option("Keep reading as the log grows.", None, LIVE, "--follow")] = (
         False

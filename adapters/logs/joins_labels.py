@@ -1,7 +1,9 @@
 """Joining results from a file of their own, such as a lab's, to the inputs of their times."""
 
+import datetime as dt
 from collections import Counter, deque
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -20,26 +22,34 @@ from .joins import (
     stacked,
     with_column,
 )
+from .joins_long import STALE_INTERVALS
+from .joins_pace import COLUMNS, GAP, LEAP, PACE, STEADY, Pace
 
 READ_AHEAD = 100_000  # Labels, so that a file of up to this many may be in any order
 RECENT_BYTES = 2**24  # Of the log's latest rows, kept for results that turn up after their time
 # The next row is expected a key's shortest step later, if its last two steps were under STEADY
 # times that. If not, only the UNSTEADY share of that step is counted on.
-STEADY, UNSTEADY = 1.5, 0.1
-LEAP = 1000  # A step this many times the one before may be a wrong date, and passes no sample.
+UNSTEADY = 0.1
 
 
 class Labels:
     """Puts a row for each label among the log's rows, at its sample's time.
 
     That row has the features of its key's last row by then, and is scored and learned but not
-    `shown`. One of the log's rows shows the label instead.
+    `shown`. One of the log's rows shows the label instead. A label whose sample falls in a gap of
+    the log is set aside, since the gap may be a wrong date from which the clock comes back.
 
     `more()` gives the next table of labels, with the columns row, t, key, arrives and one for each
     target; or None if there are none for now.
     """
 
-    def __init__(self, more: Callable[[], pa.Table | None], state: State) -> None:
+    def __init__(
+        self, more: Callable[[], pa.Table | None], stale: dt.timedelta | None, state: State
+    ) -> None:
+        self._stale = stale.total_seconds() if stale else None
+        self._pace, self._aside = Pace(self._stale, state), state.get("labels aside")
+        self.in_gaps = 0  # Labels that this run has set aside
+        self.doubtful = 0  # Labels joined across a silence that may have been an outage
         self._more, self.targets = more, list[str]()  # The columns that labels have filled
         self.lost: Counter[str] = Counter()  # Labels that could not be joined, by cause
         self._held: pa.Table | None = None  # Labels whose time the log has not reached
@@ -57,6 +67,7 @@ class Labels:
     def state(self) -> State:
         recent = self._recent_rows() if self._recent else None
         tables = {"labels held": self._held, "labels last": self._last, "labels recent": recent}
+        tables |= {"labels aside": self._aside, **self._pace.state()}
         return {name: table for name, table in tables.items() if table is not None}
 
     def read_on(self, until: float = np.inf) -> None:
@@ -72,6 +83,29 @@ class Labels:
         self._latest = t.max(initial=self._latest)
 
     def join(self, rows: pa.Table) -> pa.Table:
+        rows, returns = self._pace.added(rows)
+        parts = [self._join(rows[: returns[0]] if len(returns) else rows)]
+        for start, stop in pairwise([*returns, len(rows)]):
+            self._go_back(rows[start : start + 1])
+            parts.append(self._join(rows[start:stop]))
+        return pa.concat_tables(parts, promote_options="default").drop_columns(COLUMNS)
+
+    def _go_back(self, row: pa.Table) -> None:
+        """The clock of this row's key has come back, so the samples after it are still to come."""
+        if self._last is not None:
+            codes = key_codes(row, self._last)[0]
+            reach = np.where(codes[1:] == codes[0], np.nan, self._last["reach"].to_numpy())
+            self._last = with_column(self._last, "reach", reach)
+        if self._aside is not None:
+            codes = key_codes(row, self._aside)[0]
+            is_ahead = (codes[1:] == codes[0]) & (
+                self._aside["t"].to_numpy() >= row["t"].to_numpy()
+            )
+            self._hold(self._aside.filter(is_ahead))
+            self._aside = self._aside.filter(~is_ahead)
+            self.in_gaps -= int(is_ahead.sum())
+
+    def _join(self, rows: pa.Table) -> pa.Table:
         self.read_on(np.fmax.reduce(rows["t"].to_numpy(), initial=-np.inf))
         for name in self.targets:
             rows = with_column(rows, name, np.full(len(rows), np.nan))
@@ -102,6 +136,7 @@ class Labels:
         step = np.where(is_first, step, np.diff(t, prepend=0))
         least = keys.running_minimum(np.fmin(least, np.where(step > 0, step, np.inf)))
         usual = np.roll(np.fmax(np.abs(step), least), 1)
+        # A leap passes no sample until another row bears it out.
         clock = np.where(is_new & (is_first | ~(step > LEAP * usual)), t, np.nan)
         ahead = np.where(np.maximum(step, usual) < STEADY * least, least - 1e-6, UNSTEADY * least)
         reach = np.where(is_new, clock + np.where(least < np.inf, ahead, 0), reach)
@@ -131,9 +166,21 @@ class Labels:
         source = last_by(t, s, passing + 1)
         is_here = source >= start
 
+        own = np.flatnonzero(passed & is_here)
+        inputs = _sources(both, keys, source[own], stop[own])
+        if len(late := np.flatnonzero(passed & ~is_here)):
+            found, earlier = self._inputs_before(labels.take(late), rows[:0])
+            own = np.append(late[found], own)
+            inputs = stacked(earlier, inputs)
+        is_stale = self._judge(inputs, s[own])
+        if len(aside := np.sort(own[is_stale])):
+            self._aside = stacked(self._aside, labels.take(aside))
+        own, inputs = own[~is_stale], inputs.drop_columns("until").filter(~is_stale)
+
         showing = first_reaching(reach, s, start)
         is_shown, showing = showing < stop, np.minimum(showing, stop - 1)
         is_shown &= (keys.order[showing] >= old) & ((showing > start) | (t[showing] <= s))
+        is_shown[aside] &= showing[aside] < passing[aside]  # An earlier row could not have known.
         for name in self.targets:
             values, shown = labels[name].to_numpy(), np.full(len(rows), np.nan)
             has_value = is_shown & ~np.isnan(values)
@@ -142,12 +189,6 @@ class Labels:
         self._held = self._held.filter(~np.isin(np.arange(len(sampled)), near[passed]))
         self._earliest = self._held["t"].to_numpy().min(initial=np.inf)
 
-        own = np.flatnonzero(passed & is_here)
-        inputs = both.take(keys.order[source[own]])
-        if len(late := np.flatnonzero(passed & ~is_here)):
-            found, earlier = self._inputs_before(labels.take(late), rows[:0])
-            own = np.append(late[found], own)
-            inputs = stacked(earlier, inputs)
         for name in [column for column in inputs.column_names if column.startswith(TARGET)]:
             inputs = with_column(inputs, name, np.full(len(own), np.nan))
         for name in {"row", "t", "arrives", *self.targets} & {*labels.column_names}:
@@ -158,14 +199,26 @@ class Labels:
         order = np.lexsort((np.append(np.zeros(len(rows)), s[own]), [*range(len(rows)), *turns]))
         return pa.concat_tables([rows, inputs], promote_options="default").take(order)
 
+    def _judge(self, inputs: pa.Table, sampled: Floats) -> np.ndarray:
+        """Which samples these inputs are too old for. Before a gap, a row holds for one step."""
+        t, until, pace, gap = (inputs[name].to_numpy() for name in ("t", "until", PACE, GAP))
+        age = sampled - t
+        is_stale = (np.fmax(until - t, age) > gap) & (age >= pace)
+        if self._stale is None:
+            self.doubtful += int((~is_stale & (age > STALE_INTERVALS * pace)).sum())
+        else:
+            is_stale |= age > self._stale
+        self.in_gaps += int(is_stale.sum())
+        return np.asarray(is_stale)
+
     def _inputs_before(self, labels: pa.Table, none: pa.Table) -> tuple[np.ndarray, pa.Table]:
-        recent = self._recent_rows() if self._recent else none
+        recent = stacked(self._recent_rows() if self._recent else None, none)
         keys = ByKey.of(key_codes(recent)[0])
         start, stop = _spans(recent, labels, keys)
         source = last_by(recent["t"].to_numpy()[keys.order], labels["t"].to_numpy(), stop)
         found = source >= start
         self.lost["from before the rows at hand"] += int(np.count_nonzero(~found))
-        return found, recent.take(keys.order[source[found]])
+        return found, _sources(recent, keys, source[found], stop[found])
 
     def _remember(self, rows: pa.Table) -> None:
         while self._recent and self._bytes - self._recent[0].nbytes > RECENT_BYTES:
@@ -194,6 +247,12 @@ def usable(labels: pa.Table, needs_arrival: bool, lost: Counter[str]) -> pa.Tabl
             lost[cause] += len(labels) - len(kept)
             labels = kept
     return labels
+
+
+def _sources(rows: pa.Table, keys: ByKey, places: Ints, stops: Ints) -> pa.Table:
+    """The rows at these places, each with the time of its key's next row as `until`."""
+    until = rows["t"].to_numpy()[keys.order[np.minimum(places + 1, stops - 1)]]
+    return with_column(rows.take(keys.order[places]), "until", until)
 
 
 def _spans(rows: pa.Table, labels: pa.Table, keys: ByKey) -> tuple[Ints, Ints]:

@@ -45,7 +45,7 @@ class Feed:
         self._days = DaysSoFar(state.get("clock"))
         self._long: Long | None = None
         self._horizon: Horizon | None = None
-        self._labels = Labels(self._lab.more, state) if self._lab else None
+        self._labels = Labels(self._lab.more, job.duration("stale"), state) if self._lab else None
         self.features: dict[str, bool] = {}  # Each that has come, and whether it has had a value
         self.time_kind: pa.DataType | None = None  # What the seconds in `t` stand for
         self.numbered: int | None = None  # If set, rows get a `number` that counts on from it.
@@ -166,3 +166,13 @@ class Feed:
             self.problems += self._lab.problems
             for cause, count in (self._lab.lost + self._labels.lost).items():
                 self.problems.append(f"{count:,} labels {cause} were left out")
+            if self._labels.in_gaps > 0:
+                self.problems.append(
+                    f"{self._labels.in_gaps:,} labels sampled in a gap of the log were left out. "
+                    "If its values hold through such a silence, say for how long with --stale"
+                )
+            if self._labels.doubtful:
+                self.problems.append(
+                    f"{self._labels.doubtful:,} labels were joined to a row from long before their "
+                    "sample. If the logger was down, say how long a row holds with --stale"
+                )

@@ -81,9 +81,11 @@ class Job:
         """Refuse flags that make no sense together."""
         if self.confidence_level is not None:
             check_level(self.confidence_level, "confidence_level")
-        for name, needed in [("known", "horizon"), ("every", "long"), ("stale", "long")]:
+        for name, needed in [("known", "horizon"), ("every", "long")]:
             if getattr(self, name) and not getattr(self, needed):
                 raise ValueError(f"--{name} needs --{needed}")
+        if self.stale and not (self.long or self.labels):
+            raise ValueError("--stale needs --long or --labels")
         if self.arrived and not self.labels:
             raise ValueError("--arrived names a column of --labels, so give that too")
         for name in ("every", "stale"):

@@ -79,7 +79,8 @@ def replay(
         A file of labels with their samples' times, and its column of when each arrived.
     long, every, stale
         For a log with one reading a row: its columns of tags and of values; the step of a grid
-        to put them on; and the age past which a value is unknown.
+        to put them on; and the age past which a value is unknown. `stale` is also the age
+        past which a row is joined to none of `labels`.
     text
         How to read the log, where it cannot tell.
     confidence_level
