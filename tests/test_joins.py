@@ -144,6 +144,52 @@ def test_labels_that_cannot_be_joined_are_counted_and_a_wrong_date_spoils_none(t
     assert all(x["a"] == LOG["a"][int(hour)].as_py() for hour, x, _ in learned)
 
 
+@pytest.mark.parametrize(
+    ("log_zone", "sample_zone", "arrival_zone"),
+    [("", "+02:00", "+02:00"), (" CET", "", ""), ("", "", "Z"), ("Z", "+02:00", "Z"), ("", "", "")],
+)
+def test_times_with_and_without_a_zone_are_told_of(tmp_path, log_zone, sample_zone, arrival_zone):
+    def zoned(table, name, zone):
+        text = [f"{moment}{zone}" for moment in table[name].to_pylist()]
+        return table.set_column(table.column_names.index(name), name, [text])
+
+    log = write_csv(tmp_path / "log.csv", zoned(LOG.drop_columns("y"), "time", log_zone))
+    lab = zoned(zoned(lab_results(), "time", sample_zone), "arrived", arrival_zone)
+    flags = (
+        "--target",
+        "y",
+        "--labels",
+        write_csv(tmp_path / "lab.csv", lab),
+        "--arrived",
+        "arrived",
+    )
+    is_mixed = len({bool(log_zone), bool(sample_zone), bool(arrival_zone)}) > 1
+    assert ("time zone" in str(scores("replay", log, *flags)["problems"])) == is_mixed
+    typed = LOG.set_column(0, "time", LOG["time"].cast(pa.timestamp("us", "UTC")))
+    problems = scores("replay", write_arrow(tmp_path / "log.arrow", typed), *flags)["problems"]
+    assert ("time zone" in str(problems)) == (not sample_zone or not arrival_zone)
+
+
+@pytest.mark.parametrize("write", [write_csv, write_arrow])
+def test_a_result_with_only_a_day_arrives_at_its_end(tmp_path, write):
+    lab, log = lab_results(late=1), LOG.drop_columns("y")
+    days, outputs = lab["arrived"].cast(pa.date32()), []
+    for arrived in (days, [days.to_numpy() + 86400 * SECOND]):
+        labels = write(tmp_path / "lab", lab.set_column(3, "arrived", arrived))
+        outputs += whole(tmp_path, log, "--target", "y", "--labels", labels, "--arrived", "arrived")
+    assert outputs[0] == outputs[2] and not outputs[1]["problems"]
+
+
+def test_a_result_cannot_arrive_before_its_sample(tmp_path):
+    lab, log = lab_results(late=-3), LOG.drop_columns("y")
+    flags = ["--target", "y", "--labels", write_csv(tmp_path / "lab.csv", lab)]
+    _, summary = whole(tmp_path, log, *flags, "--arrived", "arrived")
+    assert summary["learned"] + summary["distrusted"] == 26
+    assert "14 labels that arrived before their sample was taken were" in summary["problems"][0]
+    _, summary = whole(tmp_path, log, *flags, "--arrived", "arrived", "--delay", "30d")
+    assert summary["pending"] == 14 and "wait for --delay" in summary["problems"][0]
+
+
 def timed(hours):
     return LOG["time"].to_numpy()[0] + (np.asarray(hours) * 3600).astype(int) * SECOND
 

@@ -30,6 +30,7 @@ RECENT_BYTES = 2**24  # Of the log's latest rows, kept for results that turn up 
 # The next row is expected a key's shortest step later, if its last two steps were under STEADY
 # times that. If not, only the UNSTEADY share of that step is counted on.
 UNSTEADY = 0.1
+EARLY = "that arrived before their sample was taken"
 
 
 class Labels:
@@ -241,6 +242,12 @@ def usable(labels: pa.Table, needs_arrival: bool, lost: Counter[str]) -> pa.Tabl
     """The rows of a file of labels that hold a result and can be placed in time."""
     values = [labels[name].to_numpy() for name in labels.column_names if name.startswith(TARGET)]
     labels = labels.filter(~np.isnan(values).all(axis=0))
+    if "arrives" in labels.column_names:
+        arrives = labels["arrives"].to_numpy()
+        is_early = arrives < labels["t"].to_numpy()  # It cannot be, so its arrival is unknown.
+        lost[EARLY] += int(is_early.sum())
+        labels = with_column(labels, "arrives", np.where(is_early, np.nan, arrives))
+        labels = labels.filter(~is_early) if needs_arrival else labels
     for column, cause in [("t", "without a time"), ("arrives", "that never arrived")]:
         if column == "t" or needs_arrival:
             kept = labels.filter(pc.is_finite(labels[column]))

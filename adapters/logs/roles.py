@@ -8,9 +8,11 @@ import pyarrow as pa
 
 from streamlwr.inputs.frames import numbers_of, plain
 
+from .block import Block
 from .cells import DATE
 from .clock import Clock, could_be_dates, within_a_day
 from .columnar import widest
+from .joins_times import Spelling
 from .names import Columns, Roles, fold, is_unnamed, listed
 from .options import TextOptions
 from .sources import Log, Source
@@ -59,6 +61,9 @@ class RowReader:
         self._role_places: list[int | None] = []
         self._feature_places: dict[str, int] = {}
         self._seen: dict[str, str] = {}  # The names of all tables so far, by their folded form
+        self._first_cells: pa.RecordBatch | None = None
+        typed = self.log.text.tables
+        self.log.text.tables = lambda file, block: typed(file, self._untyped(block))  # type: ignore[method-assign]
 
     def originals(self) -> Iterator[tuple[pa.Table, dict[str, Any]]]:
         """Each table of rows, with its features as the log has them."""
@@ -87,6 +92,19 @@ class RowReader:
         """Whether the time is a date, and not a count of seconds."""
         kind = self._types.get("time", pa.null())
         return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
+
+    @property
+    def time_spelling(self) -> Spelling | None:
+        """Once there have been rows with a time."""
+        if self._first_cells is None or self.roles.time is None:
+            return None
+        return Spelling.of(self._first_cells, self.roles.time, self.log.text.options)
+
+    def _untyped(self, block: Block) -> Block:
+        """Sees each block before its text is read, and may change it."""
+        if self._first_cells is None and len(block.lines):
+            self._first_cells = block.cells
+        return block
 
     def __iter__(self) -> Iterator[pa.Table]:
         return (rows for rows, _ in self.originals())

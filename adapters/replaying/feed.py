@@ -61,7 +61,7 @@ class Feed:
         elif "time" in first.column_names:
             self.time_kind = pa.float64()
         if self._lab:
-            self._lab.follow(job, self.log.is_live)
+            self._lab.follow(job, self.log.is_live, self.reader.time_spelling)
         if job.long:
             pivot = Pivot(job.target or (), job.features, *map(job.duration, ("every", "stale")))
             self._long = Long(pivot, self._state)
@@ -164,7 +164,7 @@ class Feed:
             self.problems.append(f"{self._long.unplaced:,} readings have no time or no tag")
         if self._lab and self._labels:
             self.problems += self._lab.problems
-            for cause, count in (self._lab.lost + self._labels.lost).items():
+            for cause, count in (+self._labels.lost).items():
                 self.problems.append(f"{count:,} labels {cause} were left out")
             if self._labels.in_gaps > 0:
                 self.problems.append(

@@ -7,10 +7,13 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
 
+from ..logs.clock import DAY
 from ..logs.joins import TARGET
-from ..logs.joins_labels import usable
+from ..logs.joins_labels import EARLY, usable
+from ..logs.joins_times import Spelling
 from ..logs.names import Columns, listed
 from ..logs.options import TextOptions
 from ..logs.roles import FEATURE, Roles, RowReader
@@ -31,7 +34,8 @@ class LabelFile:
         self._options = dataclasses.replace(TextOptions(**job.text), categories=())
         self.seen, self.is_watched = Seen(state), False
         self.lost: Counter[str] = Counter()
-        self.problems: list[str] = []
+        self._problems: list[str] = []
+        self._zones: dict[str, bool] = {}  # Whether each column of times has them
         log = Log(self._path, Roles(None, job.target, None, job.key), self._options)
         self._names: list[str] = next((table.column_names for _, table in log.tables()), [])
         self._columns = Columns(self._names, self._path)
@@ -42,8 +46,21 @@ class LabelFile:
         self._stamp: tuple[int, int] | None = None
         self._tables: Iterator[pa.Table] = iter(())
 
-    def follow(self, job: Job, is_live: bool) -> None:
+    @property
+    def problems(self) -> list[str]:
+        problems = [*self._problems, *filter(None, [self._zone_problem()])]
+        for cause, count in (+self.lost).items():
+            fate = "were left out"
+            if cause == EARLY:
+                has_delay = self._job.length("delay")
+                fate = "wait for --delay instead" if has_delay else fate
+                fate += f". Mend {self._job.arrived!r}" + ", or give --delay" * (not has_delay)
+            problems.append(f"{count:,} labels {cause} {fate}")
+        return problems
+
+    def follow(self, job: Job, is_live: bool, time: Spelling | None) -> None:
         """Take the log's settled job, whose spelling of the targets is used."""
+        self._note_zone("the log's time", time)
         self._job, self.is_watched = job, is_live
         self.targets = [name for name in job.target or () if name in self._columns]
         self._stamp, self._tables = self._look(), self._read()
@@ -84,17 +101,20 @@ class LabelFile:
         job, arrived = self._job, self._job.arrived and self._columns.find(self._job.arrived)
         time = job.time if job.time and job.time in self._columns else self._other_time(arrived)
         sampled = self._reader(time, self.targets)
-        arrivals = self._reader(arrived, []) if arrived else itertools.repeat(None)
+        arrivals = self._reader(arrived, []) if arrived else None
         self.lost.clear()
         try:
-            for rows, late in zip(sampled, arrivals):
+            for rows, late in zip(sampled, arrivals or itertools.repeat(None)):
                 if sampled.roles.time is None:
                     raise ValueError(
                         f"{self._path} needs the samples' times, in a column {job.time!r}"
                     )
                 columns = {"row": -1 - rows["row"].to_numpy(), "t": rows["t"]}
                 columns |= {"key": rows["key"]} if job.key else {}
-                columns |= {} if late is None else {"arrives": late["t"]}
+                self._note_zone(f"{sampled.roles.time!r} of the labels", sampled.time_spelling)
+                if arrivals is not None and late is not None:
+                    self._note_zone(f"{arrived!r} of the labels", arrivals.time_spelling)
+                    columns["arrives"] = _latest(late["t"].to_numpy(), arrivals, sampled)
                 for target, name in zip(self.targets, sampled.roles.features or ()):
                     columns[TARGET + target] = numbers_in(
                         rows[FEATURE + name], f"the target {name!r}"
@@ -107,7 +127,22 @@ class LabelFile:
             if not str(error).startswith("the log has no rows"):  # A day without results is fine.
                 raise
         # Labels are put in order of time, so their own order is no problem.
-        self.problems = [text for text in sampled.log.problems if "newest rows first" not in text]
+        self._problems = [text for text in sampled.log.problems if "newest rows first" not in text]
+
+    def _note_zone(self, column: str, time: Spelling | None) -> None:
+        if time and column not in self._zones:
+            was_told, self._zones[column] = self._zone_problem(), time.has_zone
+            if self.is_watched and not was_told and (problem := self._zone_problem()):
+                logger.warning("Warning: %s.", problem)  # A live run's summary may be far off.
+
+    def _zone_problem(self) -> str | None:
+        columns = {has_zone: column for column, has_zone in reversed(self._zones.items())}
+        if len(columns) < 2:
+            return None
+        return (
+            f"{columns[True]} has a time zone and {columns[False]} has none, so that was taken as "
+            "UTC. If it is local time, the labels are hours off: write both with zones, or neither"
+        )
 
     def _reader(self, time: str | None, features: list[str]) -> RowReader:
         roles = Roles(None, features, time, self._job.key)
@@ -121,3 +156,11 @@ class LabelFile:
         fields = next((table.schema for _, table in log.tables() if len(table)), ())
         stamps = [f.name for f in fields if pa.types.is_timestamp(f.type) and f.name != arrived]
         return stamps[0] if len(stamps) == 1 else self._job.time
+
+
+def _latest(arrives: np.ndarray, arrivals: RowReader, sampled: RowReader) -> np.ndarray:
+    """Beside samples with a time of day, a result that has only a day is there by its end."""
+    ours, theirs = arrivals.time_spelling, sampled.time_spelling
+    if not ours or ours.has_clock or not theirs or not theirs.has_clock:
+        return arrives
+    return np.where(arrives % DAY == 0, arrives + DAY, arrives)  # Unless a clock was joined to it
