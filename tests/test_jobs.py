@@ -89,7 +89,8 @@ def test_another_source_over_the_same_dates_is_not_skipped(tmp_path):
         )
 
     replay(plant(0), target="y", save=(model := tmp_path / "model"))
-    assert replay(plant(1), model, save=model).skipped == 0
+    with pytest.warns(UserWarning, match="times that an earlier run read"):
+        assert replay(plant(1), model, save=model).skipped == 0
     assert replay(plant(0), model).skipped == replay(plant(1), model).skipped == 240
 
 
@@ -106,6 +107,32 @@ def test_a_label_that_was_filled_in_since_is_learned(tmp_path):
     replay(LOG.set_column(3, "y", late)[:200], target="y", save=(model := tmp_path / "model"))
     summary = replay(LOG, model)
     assert (summary.skipped, summary.rows) == (199, 201)
+
+
+@pytest.mark.parametrize("start", [0, 150])
+def test_an_identical_stretch_is_skipped_however_many_labels_were_filled_in(tmp_path, start):
+    late = pc.if_else(np.arange(400) >= 200, None, LOG["y"])
+    replay(LOG.set_column(3, "y", late)[:300], target="y", save=(model := tmp_path / "model"))
+    summary = replay(LOG[start:], model)
+    assert (summary.skipped, summary.rows, summary.problems) == (200 - start, 200, [])
+
+
+def test_a_station_that_shares_its_features_and_its_nights_is_played(tmp_path):
+    def plant(seed):
+        y = pc.if_else(np.arange(400) % 100 < 60, 0.0, sensor_log(400, seed)["y"])
+        return LOG.set_column(3, "y", y)
+
+    replay(plant(0), target="y", save=(model := tmp_path / "model"))
+    with pytest.warns(UserWarning, match="times that an earlier run read"):
+        assert replay(plant(1), model).skipped == 0
+
+
+def test_an_overlap_that_was_rounded_is_warned_of(tmp_path):
+    replay(LOG[:200], target="y", key="station", save=(model := tmp_path / "model"))
+    with pytest.warns(UserWarning, match="49 rows have times that an earlier run read"):
+        assert replay(LOG.set_column(1, "a", pc.round(LOG["a"], 2))[150:], model).skipped == 0
+    assert not replay(LOG[200:], model).problems
+    assert not replay(LOG.set_column(4, "station", [["new"] * 400]), model).problems
 
 
 def test_only_the_jobs_columns_are_used(saved, tmp_path):

@@ -137,6 +137,28 @@ def test_after_a_kill_the_same_command_loses_nothing(tmp_path, name, key):
     assert read(out) == read(expected)
 
 
+@pytest.mark.parametrize("named", ["log.csv", "."])
+def test_a_rotation_between_two_runs_is_warned_of_and_can_be_made_good(tmp_path, named):
+    (folder := tmp_path / "logs").mkdir()
+    log, old = folder / "log.csv", folder / "log.csv.1"
+
+    def followed(logs, rows):
+        stop = threading.Event()
+        options = {"follow": True, "save": tmp_path / "model", "save_every": 100, "stop": stop}
+        return replay(logs, target="y", progress=lambda n, _: n >= rows and stop.set(), **options)
+
+    for stop in (10, 20):
+        write_csv(log, PLAIN[:stop])
+        assert not followed(folder / named, 10).problems
+    write_csv(log, PLAIN[:30]).rename(old)
+    write_csv(log, PLAIN[30:40])
+    with pytest.warns(UserWarning, match="not the file that the last run was reading"):
+        assert followed(folder / named, 10).rows == 10
+    write_csv(log, PLAIN[30:45])
+    summary = followed([old, folder / named], 15)
+    assert (summary.rows, summary.skipped, summary.problems) == (15, 30, [])
+
+
 def test_an_idle_service_saves_and_takes_labels_as_they_are_added(tmp_path):
     header, *lines = (
         write_csv(log := tmp_path / "log.csv", PLAIN.drop_columns("y")).read_text().splitlines(True)

@@ -2,6 +2,8 @@
 
 import dataclasses
 import itertools
+import logging
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
@@ -42,6 +44,8 @@ class Feed:
         self.reader = JobReader(source, job, need, self._lab.targets if self._lab else (), idle)
         self.log, self.problems = self.reader.log, self.reader.log.problems
         self._seen = Seen(state.get("read")) if need.remembers else None
+        # The file that the last run was following, until it has been seen again
+        self._followed = state["followed"]["file"][0].as_py() if "followed" in state else None
         self._days = DaysSoFar(state.get("clock"))
         self._long: Long | None = None
         self._horizon: Horizon | None = None
@@ -92,7 +96,8 @@ class Feed:
         for rows in self._tables:
             self.is_settled = False
             if self._seen:
-                rows = self._seen.new_rows(rows, self.reader.file, self.log.is_live)
+                read, rows = rows, self._seen.new_rows(rows, self.reader.file, self.log.is_live)
+                self._check_followed(len(rows) < len(read) or self._seen.has_met_last)
             rows = self._days.added(rows)
             if self._lab and self._days.days:
                 raise ValueError("to go on in a later run, --labels needs times with dates")
@@ -102,6 +107,19 @@ class Feed:
         if self._labels:
             self._labels.read_on()
         self._report()
+
+    def _check_followed(self, is_known: bool) -> None:
+        """A file that was rotated between two runs took its last rows with it."""
+        file = self.reader.file
+        if self._need.follow and self._followed == os.path.abspath(file):
+            self._followed = None
+            if not is_known:
+                problem = (
+                    f"{file} is not the file that the last run was reading, so rows may be missing. "
+                    "If it was rotated, run again with the old file named before it"
+                )
+                logging.getLogger("streamlwr").warning("Warning: %s.", problem)
+                self.problems.append(problem)
 
     def _joined(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         for rows, following in itertools.pairwise(itertools.chain(tables, [None])):
@@ -138,6 +156,8 @@ class Feed:
         state = self._days.state()
         for join in (self._long, self._horizon, self._labels):
             state |= join.state() if join else {}
+        if self._need.follow and self.log.files + self.log.folders:
+            state["followed"] = pa.table({"file": [os.path.abspath(self.reader.file)]})
         if self._lab:
             state["labels read"] = self._lab.seen.state()
         return state | ({"read": self._seen.state()} if self._seen else {})
@@ -160,6 +180,12 @@ class Feed:
         unseen = [*named, *(name for name in self._need.features if fold(name) not in had)]
         if unseen and not self.skipped:
             self.problems.append(f"the log has no values of: {', '.join(dict.fromkeys(unseen))}")
+        if self._seen and self._seen.same_times:
+            self.problems.append(
+                f"{self._seen.same_times:,} rows have times that an earlier run read, but were "
+                "played, as too many values differ. If they are the same readings saved another "
+                "way, they are now learned twice: cut the overlap from such a log"
+            )
         if self._long and self._long.unplaced:
             self.problems.append(f"{self._long.unplaced:,} readings have no time or no tag")
         if self._lab and self._labels:

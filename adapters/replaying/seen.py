@@ -3,7 +3,8 @@
 Each row has a 64-bit fingerprint. The rows that a run read from one file are a *stretch*. A log's
 rows are old where they repeat a stretch, and not merely a row here and there: two stations may
 well both read zero at midnight. The latest rows are all remembered. Of older ones only every 2nd,
-4th, 8th … is, and it vouches for the rows around it.
+4th, 8th … is, and it vouches for the rows around it. A second fingerprint, of only a row's
+time, key and tag, shows an overlap whose values differ.
 """
 
 import functools
@@ -17,23 +18,31 @@ from streamlwr.inputs.frames import numbers_of
 from streamlwr.numeric.jit import Ints
 
 from ..logs.clock import is_clock_only
+from ..logs.joins import TARGET
 
 LATEST = SAMPLED = 2**15  # Rows remembered
 STRETCHES = 2**12  # The latest ones, whose ends are remembered too
 AGREEMENT = 0.9  # Of a timed log with a stretch. The rest may have been corrected or filled in.
+# Fewer will do, if unbroken rows agree in this many distinct labels. No other station's would.
+TELLING_LABELS = 16
 # An untimed log that repeats only part of a stretch needs more than chance would give:
 RARE_ROWS = 4  # this many rows that were read just once,
 LONG_MATCH = 256  # or this many rows from the stretch's start.
 NOT_READINGS = ("row", "time")
+MOMENT = ("t", "key", "tag")
 
 
 class Seen:
     def __init__(self, state: pa.Table | None) -> None:
         self._prints, self._places = np.zeros(0, np.uint64), np.zeros(0, np.int64)
         self._opens = np.zeros(0, bool)  # Whether the row is the first of a stretch
+        self._moments = self._prints
         if state is not None:
-            self._prints, self._places, self._opens = (c.to_numpy() for c in state.columns)
-        self._fresh: list[tuple[np.ndarray, bool]] = []
+            self._prints, self._places, self._opens, *rest = (c.to_numpy() for c in state.columns)
+            self._moments = rest[0] if rest else np.zeros_like(self._prints)
+        self._fresh: list[tuple[np.ndarray, np.ndarray, bool]] = []
+        self.same_times = 0  # Rows that were not skipped, though their times had been read
+        self.has_met_last = False  # Whether the last row of the earlier runs has been skipped
         self._unfiled = self.skipped = 0
         self.look_back()
 
@@ -44,12 +53,14 @@ class Seen:
 
     def state(self) -> pa.Table:
         self._file()
-        return pa.table({"print": self._prints, "place": self._places, "opens": self._opens})
+        columns = {"print": self._prints, "place": self._places, "opens": self._opens}
+        return pa.table(columns | {"moment": self._moments})
 
     def look_back(self) -> None:
         """From here on, all that has been read counts as old."""
         self._file()
         self._earlier = _Earlier(self._prints, self._places, self._opens)
+        self._earlier_moments = np.unique(self._moments)
         self._file_name: object = None
 
     def new_rows(self, rows: pa.Table, file: object, is_live: bool) -> pa.Table:
@@ -57,38 +68,53 @@ class Seen:
         if file != self._file_name:
             self._file_name, self._is_opening = file, True
             self._next: int | None = None  # The place that a repeat under way has reached
-            self._may_repeat = self._earlier.total > 0
-        prints = fingerprints(rows)
+            self._may_repeat, self._first_time = self._earlier.total > 0, np.nan
+        prints, skipped = fingerprints(rows), self.skipped
         if self._may_repeat and len(rows):
             is_timed = not np.isnan(rows["t"].to_numpy()).all()
-            find = self._earlier.by_value if is_timed else self._earlier.by_order
-            old, self._next, differs = find(prints, self._next)
+            if is_timed:
+                old, self._next, differs = self._earlier.by_value(prints, self._next, rows)
+            else:
+                old, self._next, differs = self._earlier.by_order(prints, self._next)
             # A file may begin before a stretch does, but only a time can show where they meet.
             self._may_repeat = self._next is not None or (is_timed and not is_live and not differs)
             if old.any():
+                self.has_met_last |= bool(self._earlier.prints[-1] in prints[old])
                 rows, prints = rows.filter(~old), prints[~old]
                 self.skipped += int(old.sum())
         if len(prints):
-            self._fresh.append((prints, self._is_opening))
+            moments = fingerprints(rows.select([n for n in MOMENT if n in rows.column_names]))
+            if self.skipped == skipped and not is_clock_only(rows):  # A clock repeats daily.
+                self._count_same_times(moments, rows["t"].to_numpy())
+            self._fresh.append((prints, moments, self._is_opening))
             self._is_opening, self._unfiled = False, self._unfiled + len(prints)
             if self._unfiled > 4 * LATEST or len(self._fresh) > 1024:
                 self._file()
         return rows
 
+    def _count_same_times(self, moments: np.ndarray, t: np.ndarray) -> None:
+        """A file's first stamp does not count, since a cut may part rows that share one."""
+        if len(earlier := self._earlier_moments):
+            self._first_time = t[0] if np.isnan(self._first_time) else self._first_time
+            is_known = earlier.take(np.searchsorted(earlier, moments), mode="clip") == moments
+            self.same_times += int((is_known & ~np.isnan(t) & (t != self._first_time)).sum())
+
     def _file(self) -> None:
         """Add the fresh rows, and thin out the old."""
         if not self._fresh:
             return
-        total, sizes = self.total, np.array([len(prints) for prints, _ in self._fresh])
+        new_prints, new_moments, openings = zip(*self._fresh)
+        total, sizes = self.total, np.array([*map(len, new_prints)])
         opens = np.zeros(self._unfiled, bool)
-        opens[np.cumsum(sizes) - sizes] = [opening for _, opening in self._fresh]
+        opens[np.cumsum(sizes) - sizes] = openings
         opens = np.append(self._opens, opens)
-        prints = np.concatenate([self._prints, *(prints for prints, _ in self._fresh)])
+        prints = np.concatenate([self._prints, *new_prints])
         places = np.append(self._places, np.arange(total - self._unfiled, total))
         opens[np.flatnonzero(opens)[1:-STRETCHES]] = False
         stride = 1 << (max(total - LATEST, 0) // SAMPLED).bit_length()
         kept = (places >= total - LATEST) | (places % stride == 0) | opens | np.roll(opens, -1)
         self._prints, self._places, self._opens = prints[kept], places[kept], opens[kept]
+        self._moments = np.concatenate([self._moments, *new_moments])[kept]
         self._fresh, self._unfiled = [], 0
 
 
@@ -112,7 +138,9 @@ class _Earlier:
         first, stop = (np.searchsorted(self.prints, prints, s, self._order) for s in _SIDES)
         return self._order[stop - 1], stop - first
 
-    def by_value(self, prints: np.ndarray, at: int | None) -> tuple[np.ndarray, int | None, bool]:
+    def by_value(
+        self, prints: np.ndarray, at: int | None, table: pa.Table
+    ) -> tuple[np.ndarray, int | None, bool]:
         n, (entries, counts) = len(prints), self._find(prints)
         rows, entries = np.flatnonzero(counts), entries[counts > 0]
         places = self.places[entries]
@@ -130,7 +158,7 @@ class _Earlier:
         first, last = np.searchsorted(self._edges, places[[0, -1]], "right")
         start = max(rows[0] + self._edges[first - 1] - places[0], 0)
         overlap = old[start : rows[-1] + self._edges[last] - places[-1]]
-        if at is None and overlap.mean() < AGREEMENT:
+        if at is None and overlap.mean() < AGREEMENT and not _is_telling(table, old):
             return np.zeros(n, bool), None, True
         following = int(places[-1] + n - rows[-1])
         return old, following if following <= self._edges[last] else None, False
@@ -167,15 +195,31 @@ class _Earlier:
 _SIDES: tuple[Literal["left"], Literal["right"]] = ("left", "right")
 
 
+def _is_telling(rows: pa.Table, old: np.ndarray) -> bool:
+    """Whether some unbroken run of old rows has too many distinct labels to agree by chance.
+
+    Stations may share their features, so those count only in a log that has no labels.
+    """
+    readings = [n for n in rows.column_names if n not in (*NOT_READINGS, *MOMENT)]
+    labels = [n for n in readings if n.startswith(TARGET) and np.isfinite(rows[n].to_numpy()).any()]
+    if not readings:
+        return False
+    values = fingerprints(rows.select(labels or readings))
+    distinct = np.unique(np.column_stack([np.cumsum(~old), values.view(np.int64)])[old], axis=0)
+    return bool(np.bincount(distinct[:, 0]).max(initial=0) >= TELLING_LABELS)
+
+
 def fingerprints(rows: pa.Table) -> np.ndarray:
     """Of each row's known values, whatever the order of the columns or the format of the file."""
     cells, salts = [], []
     if is_clock_only(rows):  # Its day depends on where the run began.
         rows = rows.drop_columns("t").append_column("t", [numbers_of(rows["time"], "the time")])
     for name, column in zip(rows.column_names, rows.columns):
-        if name in NOT_READINGS or pa.types.is_null(column.type):
+        if name in NOT_READINGS:
             continue
-        if name == "key" or pa.types.is_string(column.type):
+        if pa.types.is_null(column.type):
+            cells.append(np.full(len(rows), np.nan))
+        elif name == "key" or pa.types.is_string(column.type):
             coded = column.cast(pa.string()).combine_chunks().dictionary_encode()
             words = [float(_hash(word) >> 11) for word in coded.dictionary.to_pylist()]
             cells.append(np.array([*words, np.nan])[coded.indices.fill_null(-1).to_numpy()])
