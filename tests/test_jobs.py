@@ -228,10 +228,33 @@ def test_a_log_without_a_time_is_clocked_by_its_rows(tmp_path, monkeypatch):
     assert replay(LOG[:2], target="y", time="none").time is None and np.isnan(times[-1]).all()
 
 
+@pytest.mark.parametrize("write", [write_csv, write_arrow])
+def test_save_replaces_no_file_of_another_kind(tmp_path, write):
+    log, other = write_arrow(tmp_path / "log", LOG[:30]), write(tmp_path / "other", LOG)
+    before = other.read_bytes()
+    assert "will not replace" in refusal("replay", log, "--target", "y", "--save", other)
+    assert other.read_bytes() == before
+    other.write_bytes(b"")  # As mktemp leaves it
+    assert scores("replay", log, "--target", "y", "--save", other)["rows"] == 30
+
+
+def test_a_trained_job_is_replaced_with_a_word(saved, tmp_path):
+    def told(*flags):
+        result = command("replay", tmp_path / "monday.arrow", *flags, "--save", saved)
+        assert result.exit_code == 0
+        return result.stderr
+
+    (other := tmp_path / "other").write_bytes(saved.read_bytes())
+    assert "will replace" not in told("--model", saved)
+    assert "model of y, which a fresh one will replace" in told("--target", "b")
+    assert "model of b, which another one will replace" in told("--model", other)
+
+
 @pytest.mark.parametrize("flag", ["--out", "--save", "--report"])
 def test_a_file_that_cannot_be_replaced_loses_nothing(tmp_path, monkeypatch, flag):
     files = {"--out": "out.csv", "--save": "model.lwr", "--report": "report.html"}
-    (locked := tmp_path / files[flag]).write_text("open elsewhere")
+    BayesianLWR().save(locked := tmp_path / files[flag])
+    before = locked.read_bytes()
     replace = os.replace
 
     def as_on_windows(source, target):
@@ -244,7 +267,7 @@ def test_a_file_that_cannot_be_replaced_loses_nothing(tmp_path, monkeypatch, fla
     result = command("replay", write_arrow(tmp_path / "log", LOG[:30]), "--target", "y", *flags)
     spare = locked.with_suffix(f".new{locked.suffix}")
     assert result.exit_code == 1 and str(spare) in result.stderr
-    assert locked.read_text() == "open elsewhere"
+    assert locked.read_bytes() == before
     spare.rename(locked)
     assert len((tmp_path / "out.csv").read_text().splitlines()) == 31
     assert (

@@ -72,6 +72,8 @@ class Session:
         self._check_paths(job)
         setup.warm_up(template_of(run.models[0]))
         feed.open()
+        if options.save:
+            setup.check_save(options.save, run, feed.job)
         setup.fit_to(run, feed.job)
         feed.job = setup.with_clock(run, feed.job, model)
         self._known_keys = set(first) if isinstance(first := run.models[0], Fleet) else set()

@@ -13,8 +13,10 @@ from typing import Any, cast
 import numpy as np
 
 from streamlwr.models.local import BayesianLWR
+from streamlwr.saving import container
 from streamlwr.saving.container import StrPath
 
+from . import fleet
 from .fleet import Fleet, Key
 from .job import NO_CLOCK, Job
 from .lengths import Length, is_time
@@ -23,7 +25,7 @@ from .output import check_output
 from .paths import same_file
 from .prequential import Player, Progress
 from .reading import Need
-from .saved import Saved, template_of
+from .saved import SEVERAL, Saved, template_of
 
 logger = logging.getLogger("streamlwr")
 Start = Model | Fleet | Saved | StrPath | None
@@ -90,6 +92,26 @@ def load(path: StrPath, *outputs: StrPath | None) -> Saved:
     if any(output and same_file(output, path) for output in outputs):
         raise ValueError(f"{path} is the model to be read, so only --save may replace it")
     return Saved.load(path)
+
+
+def check_save(path: StrPath, start: Saved, job: Job) -> None:
+    """Only a saved model is replaced, and one that the run does not go on from is told of."""
+    if not os.path.exists(path) or not os.path.getsize(path):
+        return
+    try:
+        header = container.read(path, *KINDS, fleet.KIND, SEVERAL).header
+    except ValueError as error:
+        remedy = "So --save will not replace it: name another file, or delete it"
+        raise ValueError(f"{error}. {remedy}") from None
+    targets = (header.get("run", {}).get("job") or {}).get("target")
+    is_fresh = not start.job and not is_trained(start.models[0])
+    if is_fresh or (targets and targets != job.target):
+        logger.info(
+            "%s holds a saved model%s, which %s one will replace. To go on from it, give --model.",
+            path,
+            f" of {', '.join(targets)}" if targets else "",
+            "a fresh" if is_fresh else "another",
+        )
 
 
 def check_parameters(saved: Saved, given: Mapping[str, Any]) -> None:
