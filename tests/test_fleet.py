@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 from helpers import WEATHER, read_arrow, scores, sensor_log
-from runs_helpers import KEYS, fleet_logs, played
+from runs_helpers import KEYS, fleet_logs, played, write_csv
 
 from streamlwr import BayesianLWR
 from streamlwr.adapters import Fleet, replay
 from streamlwr.adapters.replaying import rounds, shelf
-from streamlwr.adapters.replaying.models import footprint
+from streamlwr.adapters.replaying.models import footprint, model_to_bytes
 
 
 @pytest.fixture
@@ -139,3 +139,30 @@ def test_threads_may_share_a_fleet():
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(work, range(4))) and len(fleet) == 60
+
+
+def keyed(keys):
+    return sensor_log(60).append_column("k", [keys * (60 // len(keys))])
+
+
+def test_a_whole_number_is_one_key_with_or_without_its_point(tmp_path):
+    replay(keyed([1, 2])[:30], target="y", key="k", save=(saved := tmp_path / "fleet"))
+    later = write_csv(tmp_path / "log.csv", keyed(["1.0", "2.0", "2", "01", "1.10", None]))
+    fleet = replay(later, saved).fleet
+    assert list(fleet) == ["1", "2", "01", "1.10", None]
+    assert fleet["2.0"].n_learned == fleet[2].n_learned > 15
+
+    lab = keyed(["1.0", "2.0"]).select(["time", "k", "y"])
+    labels = write_csv(tmp_path / "lab.csv", lab)
+    summary = replay(keyed([1, 2]).drop_columns("y"), target="y", key="k", labels=labels)
+    assert summary.learned + summary.distrusted == 60
+
+
+def test_a_fleet_keeps_the_spelling_of_its_keys():
+    fleet = Fleet(BayesianLWR())
+    for key in ("1.0", "2", "2.0"):
+        fleet.store(key, model_to_bytes(BayesianLWR()))
+    replay(keyed(["1", "1.0", "2", "2.0", "2.0", "2.0"]), fleet, "y", key="k")
+    seen = {key: model.n_learned + model.n_distrusted for key, model in fleet.items()}
+    assert seen == {"1.0": 20, "2": 10, "2.0": 30}
+    assert list(replay(keyed([1.0]), fleet, "y", key="k").fleet) == ["1.0", "2", "2.0"]

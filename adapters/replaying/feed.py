@@ -40,7 +40,7 @@ class Feed:
         self.job, self._need, self._state = job, need, state
         self._lab = None
         if job.labels:
-            self._lab = LabelFile(job, need.meets_duration, state.get("labels read"))
+            self._lab = LabelFile(job, need, state.get("labels read"))
         self.reader = JobReader(source, job, need, self._lab.targets if self._lab else (), idle)
         self.log, self.problems = self.reader.log, self.reader.log.problems
         self._seen = Seen(state.get("read")) if need.remembers else None

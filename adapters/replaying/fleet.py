@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from streamlwr.saving import container
 
+from .keys import plainest
 from .models import Model, model_from_bytes, model_to_bytes
 from .shelf import Key as Key
 from .shelf import Shelf
@@ -15,7 +16,7 @@ KIND = "fleet"
 class Fleet(Mapping[Key, Model]):
     """A mapping from keys to models. Each new key starts as a copy of the model `template`.
 
-    Keys are text, so 7 and "7" are one key. Looking one up gives a copy of its model. Models
+    Keys are text, so 7, "7" and "7.0" are one key. Looking one up gives a copy of its model. Models
     that do not fit in about 2 GB of memory wait in a temporary file.
 
     >>> from streamlwr import BayesianLWR
@@ -38,10 +39,14 @@ class Fleet(Mapping[Key, Model]):
     def __getitem__(self, key: Any) -> Model:
         if key not in self:
             raise KeyError(key)
-        return self.shelf.copy_of(key if key is None else str(key))
+        return self.shelf.copy_of(self._spelled(key))
 
     def __contains__(self, key: object) -> bool:
-        return (key if key is None else str(key)) in self.shelf.numbers
+        return self._spelled(key) in self.shelf.numbers
+
+    def _spelled(self, key: object) -> Key:
+        text = None if key is None else str(key)
+        return text if text in self.shelf.numbers else plainest(text)
 
     def __iter__(self) -> Iterator[Key]:
         return iter(self.shelf.numbers.copy())

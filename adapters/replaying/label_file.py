@@ -19,7 +19,7 @@ from ..logs.options import TextOptions
 from ..logs.roles import FEATURE, Roles, RowReader
 from ..logs.sources import Log
 from .job import Job
-from .reading import numbers_in
+from .reading import Need, numbers_in
 from .seen import Seen
 
 LINES = (".csv", ".tsv", ".txt", ".log", ".jsonl")  # Files that are added to a line at a time
@@ -29,8 +29,8 @@ logger = logging.getLogger("streamlwr")
 class LabelFile:
     """Gives a file's new labels as `Labels` takes them. Under a live log, it watches for more."""
 
-    def __init__(self, job: Job, meets_duration: bool, state: pa.Table | None) -> None:
-        self._job, self._path, self._meets_duration = job, str(job.labels), meets_duration
+    def __init__(self, job: Job, need: Need, state: pa.Table | None) -> None:
+        self._job, self._path, self._need = job, str(job.labels), need
         self._options = dataclasses.replace(TextOptions(**job.text), categories=())
         self.seen, self.is_watched = Seen(state), False
         self.lost: Counter[str] = Counter()
@@ -122,7 +122,9 @@ class LabelFile:
                 labels = usable(
                     pa.table(columns), bool(arrived) and not job.length("delay"), self.lost
                 )
-                yield self.seen.new_rows(labels, self._path, is_live=False)
+                yield self.seen.new_rows(
+                    self._need.keys.respelled(labels), self._path, is_live=False
+                )
         except ValueError as error:
             if not str(error).startswith("the log has no rows"):  # A day without results is fine.
                 raise
@@ -146,7 +148,7 @@ class LabelFile:
 
     def _reader(self, time: str | None, features: list[str]) -> RowReader:
         roles = Roles(None, features, time, self._job.key)
-        return RowReader(self._path, roles, self._options, meets_duration=self._meets_duration)
+        return RowReader(self._path, roles, self._options, meets_duration=self._need.meets_duration)
 
     def _other_time(self, arrived: str | None) -> str | None:
         """The one column of timestamps beside that of the arrivals."""

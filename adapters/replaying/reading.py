@@ -13,6 +13,7 @@ from ..logs.options import TextOptions
 from ..logs.roles import FEATURE, Roles, RowReader
 from ..logs.sources import Source
 from .job import NO_CLOCK, Job, options_set
+from .keys import Keys
 
 
 class Need(NamedTuple):
@@ -20,6 +21,7 @@ class Need(NamedTuple):
 
     features: Sequence[str]  # That the models have
     spellings: Sequence[str]  # Of further features, in their parameters
+    keys: Keys  # As the models spell them
     timed_flags: Sequence[str]  # That need a time
     typed: Job  # The flags of this run. A column that only the saved job names may be absent.
     keeps_features: bool  # Whether a model without a job takes no new columns either
@@ -72,7 +74,8 @@ class JobReader(RowReader):
         )
 
     def __iter__(self) -> Iterator[pa.Table]:
-        return map(self._readings if self.job.long else self._with_targets, super().__iter__())
+        tables = map(self._need.keys.respelled, super().__iter__())
+        return map(self._readings if self.job.long else self._with_targets, tables)
 
     def text_options(self) -> dict[str, Any]:
         """The job's, and what this log has settled that a later one might not."""

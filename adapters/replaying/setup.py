@@ -19,6 +19,7 @@ from streamlwr.saving.container import StrPath
 from . import fleet
 from .fleet import Fleet, Key
 from .job import NO_CLOCK, Job
+from .keys import Keys
 from .lengths import Length, is_time
 from .models import KINDS, Model, parameters_of, parameters_set, regressor_of
 from .output import check_output
@@ -157,6 +158,7 @@ def need_of(start: Saved, given: Job, job: Job, options: Options, from_file: boo
     return Need(
         features=list(dict.fromkeys(learned)),
         spellings=[n for n in widths if isinstance(n, str)] if isinstance(widths, Mapping) else [],
+        keys=Keys(first if isinstance(first := start.models[0], Fleet) else ()),
         timed_flags=dataclasses.replace(
             job, delay=job.delay if options.learn else None
         ).timed_flags()
