@@ -147,7 +147,7 @@ def keyed(keys):
 
 def test_a_whole_number_is_one_key_with_or_without_its_point(tmp_path):
     replay(keyed([1, 2])[:30], target="y", key="k", save=(saved := tmp_path / "fleet"))
-    later = write_csv(tmp_path / "log.csv", keyed(["1.0", "2.0", "2", "01", "1.10", None]))
+    later = write_csv(tmp_path / "log.csv", keyed(["1.0", "2.0", "2", "01", "1.10", None])[30:])
     fleet = replay(later, saved).fleet
     assert list(fleet) == ["1", "2", "01", "1.10", None]
     assert fleet["2.0"].n_learned == fleet[2].n_learned > 15

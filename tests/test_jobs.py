@@ -209,6 +209,13 @@ def test_predict_needs_no_labels_and_no_time_and_skips_nothing(saved, tmp_path):
         assert np.abs(read_arrow(out)["prediction"].to_numpy() - LOG["y"].to_numpy()).mean() < 0.3
 
 
+def test_predict_takes_a_key_only_for_a_fleet(saved, tmp_path):
+    log = write_arrow(tmp_path / "log", LOG.append_column("site", LOG["station"]))
+    assert "leave out --key" in refusal("predict", log, "--model", saved, "--key", "station")
+    replay(LOG, target="y", key="station", save=saved)
+    assert scores("predict", log, "--model", saved, "--key", "site")["keys"] == 3
+
+
 def test_a_log_without_a_time_is_clocked_by_its_rows(tmp_path, monkeypatch):
     times, prequential = [], BayesianLWR.prequential
 

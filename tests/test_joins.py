@@ -261,6 +261,34 @@ def test_a_long_export_gives_what_the_wide_table_would_however_it_is_cut(tmp_pat
     assert sum(one["learned"] for one in summaries) == summary["learned"]
 
 
+def test_a_target_is_not_known_in_advance(tmp_path):
+    flags = "--target", "y", "--horizon", "1h", "--known", "Y"
+    assert "'Y' is a target" in refusal("replay", write_arrow(tmp_path / "log", LOG), *flags)
+
+
+def test_only_the_tags_in_use_must_hold_numbers(tmp_path):
+    def export(word, name):
+        lines = (
+            f"{r['time']},a,{r['a']}\n{r['time']},pump,{word}\n{r['time']},y,{r['y']}\n"
+            for r in LOG[:30].to_pylist()
+        )
+        (tmp_path / name).write_text("time,tag,value\n" + "".join(lines))
+        return "replay", tmp_path / name, "--target", "y", "--long", "tag,value", "--features"
+
+    with_words, with_numbers = export("RUNNING", "words.csv"), export(1, "numbers.csv")
+    assert scores(*with_words, "a")["rmse"] == scores(*with_numbers, "a")["rmse"]
+    assert "row 2, column 'value'" in refusal(*with_words, "a,pump")
+
+
+@pytest.mark.parametrize("names", ["--target yy", "--target y --features a,yy"])
+def test_a_tag_that_never_comes_is_told_with_those_that_do(tmp_path, names):
+    log = write_arrow(tmp_path / "log", melted(LOG[:30]))
+    flags = "replay", log, "--long", "tag,value", *names.split()
+    assert "no tag 'yy'. Its tags are: a, b, y" in refusal(*flags)
+    [problem] = scores(*flags, "--save", tmp_path / "model")["problems"]
+    assert problem.endswith("yy. Its tags are: a, b, y")
+
+
 def readings(*triples):
     hours, tags, values = zip(*triples)
     times = LOG["time"].to_numpy()[0] + (np.array(hours) * 3600).astype(int) * SECOND
@@ -313,6 +341,7 @@ def test_a_long_export_takes_labels_from_a_file_and_numbers_as_tags(tmp_path):
         ("--known tag", "needs --horizon"),
         ("--horizon 1h --delay 3", "both be"),
         ("--arrived time", "--labels"),
+        ("--horizon 1h --known y --long tag,value", "'y' is a target"),
     ],
 )
 def test_what_cannot_be_joined_is_refused(tmp_path, flags, message):

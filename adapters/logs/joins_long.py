@@ -34,7 +34,7 @@ class Pivot(NamedTuple):
 
 
 class Long:
-    """Takes tables with the columns row, t, time, key, tag and value.
+    """Takes tables with the columns row, t, time, key, tag and value, of the tags in use.
 
     Readings that follow each other with one stamp (or grid point) make a row for each of their
     keys, once a reading with another stamp shows that no more will come. Features hold their last
@@ -77,7 +77,7 @@ class Long:
         """At least one table of rows, which may be empty."""
         placed = readings.filter(pc.and_(pc.is_finite(readings["t"]), pc.is_valid(readings["tag"])))
         self.unplaced += len(readings) - len(placed)
-        table = stacked(self._open, self._wanted(placed))
+        table = stacked(self._open, placed)
         closed = int(
             np.flatnonzero(np.diff(self._stamps_of(table), prepend=-np.inf)).max(initial=0)
         )
@@ -98,13 +98,6 @@ class Long:
         awaited[keys, tags] = False
         is_first = np.isnan(self._stamps[keys]).any()
         return self.pivot.every is None and not is_first and not awaited[keys].any()
-
-    def _wanted(self, readings: pa.Table) -> pa.Table:
-        if self.pivot.features is None:
-            return readings
-        named = set(map(fold, [*self.pivot.targets, *self.pivot.features]))
-        tags = [tag for tag in readings["tag"].unique().to_pylist() if fold(tag) in named]
-        return readings.filter(pc.is_in(readings["tag"], pa.array(tags, pa.string())))
 
     def _stamps_of(self, readings: pa.Table) -> Floats:
         return self._on_grid(readings["t"].to_numpy())

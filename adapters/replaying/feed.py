@@ -115,8 +115,8 @@ class Feed:
             self._followed = None
             if not is_known:
                 problem = (
-                    f"{file} is not the file that the last run was reading, so rows may be missing. "
-                    "If it was rotated, run again with the old file named before it"
+                    f"{file} is not the file that the last run was reading, so rows may be "
+                    "missing. If it was rotated, run again with the old file named before it"
                 )
                 logging.getLogger("streamlwr").warning("Warning: %s.", problem)
                 self.problems.append(problem)
@@ -176,10 +176,15 @@ class Feed:
     def _report(self) -> None:
         named: Sequence[str] = self._long.unseen() if self._long else ()
         named = [name for name in named if not self._lab or name not in self._lab.targets]
+        tags = f". Its tags are: {', '.join(self.reader.tags):.2000}" if named else ""
+        # A tag may yet come in a later run, and a live feed may have been stopped before it.
+        if named and not (self._need.may_go_on or self._need.has_job or self.log.is_live):
+            raise ValueError(f"the log has no tag {named[0]!r}{tags}")
         had = {fold(name) for name, has_values in self.features.items() if has_values}
         unseen = [*named, *(name for name in self._need.features if fold(name) not in had)]
         if unseen and not self.skipped:
-            self.problems.append(f"the log has no values of: {', '.join(dict.fromkeys(unseen))}")
+            names = ", ".join(dict.fromkeys(unseen))
+            self.problems.append(f"the log has no values of: {names}{tags}")
         if self._seen and self._seen.same_times:
             self.problems.append(
                 f"{self._seen.same_times:,} rows have times that an earlier run read, but were "

@@ -16,7 +16,7 @@ NO_CLOCK = "none"  # As the time
 LISTS = ("target", "features", "known", "long")
 LENGTHS = ("delay", "horizon", "every", "stale")
 FREE = ("labels", "confidence_level")  # These may change from run to run.
-FREE_IN_PREDICT = (*FREE, "time", "key", "text")
+FREE_IN_PREDICT = (*FREE, "time", "text")
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,8 @@ class Job:
         """This saved job under the flags of a later run, which must not contradict it."""
         changes: dict[str, Any] = {}
         clashes = []
+        # A fleet's key may be in another column, but a single model has none.
+        free_in_predict = (*FREE_IN_PREDICT, "key") if self.key else FREE_IN_PREDICT
         for name, value in vars(given).items():
             saved = getattr(self, name)
             if name == "text":
@@ -68,7 +70,7 @@ class Job:
                         changes[name][option] = [*dict.fromkeys(saved[option] + value[option])]
                     elif learns and saved[option] != value[option]:
                         clashes.append((option, saved[option], value[option]))
-            elif value is not None and name in (FREE if learns else FREE_IN_PREDICT):
+            elif value is not None and name in (FREE if learns else free_in_predict):
                 changes[name] = value
             elif value is not None and not _agree(name, saved, value):
                 clashes.append((name, saved, value))

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from ..logs.block import Block
 from ..logs.joins import TARGET
 from ..logs.names import Columns, fold, listed
 from ..logs.options import TextOptions
@@ -48,6 +50,7 @@ class JobReader(RowReader):
         """`lab` are the targets that a file of labels has."""
         self.job, self.file, self._need, self._lab = job, "", need, lab
         self._may_lack = set(map(fold, lab))
+        self.tags: dict[str, None] = {}  # Of a long log, whether or not they are in use
         options, features = TextOptions(**job.text), job.features
         if features is None and need.keeps_features and not job.long:
             features = list(need.features)
@@ -131,6 +134,10 @@ class JobReader(RowReader):
             self._asked = self._asked._replace(
                 target=first, features=targets[1:] if features == [] else rest
             )
+        # Another target may take one as a feature, if --features names it.
+        unshared = {*map(fold, targets)} - {*map(fold, listed(job.features or (), known))}
+        if ahead := [name for name in listed(job.known or (), known) if fold(name) in unshared]:
+            raise ValueError(f"{ahead[0]!r} is a target, so it cannot be --known in advance")
         super()._settle(file, table)
         time, key = self.roles.time, self.roles.key
         if clash := [t for t in targets if fold(t) in (fold(time or ""), fold(key or ""))]:
@@ -194,7 +201,31 @@ class JobReader(RowReader):
             found.get(fold(FEATURE + n), pa.nulls(len(rows))) for n in self.job.long or ()
         )
         columns["value"] = numbers_in(value, "the values of a long log")
-        return pa.table(columns | {"tag": tag.cast(pa.string())})
+        readings = pa.table(columns | {"tag": tag.cast(pa.string())})
+        self.tags |= dict.fromkeys(readings["tag"].unique().drop_null().to_pylist())
+        is_unused = self._are_unused(readings["tag"])
+        return readings if is_unused is None else readings.filter(pc.invert(is_unused))
+
+    def _untyped(self, block: Block) -> Block:
+        """A tag that is not in use may have any values, such as a pump's RUNNING."""
+        cells = block.cells
+        names = [*map(fold, cells.schema.names)]
+        pair = [*map(fold, listed(self.job.long or (), cells.schema.names))]
+        if len(pair) == 2 and {*pair} <= {*names}:
+            tags, at = cells[names.index(pair[0])].cast(pa.string()), names.index(pair[1])
+            if (is_unused := self._are_unused(tags)) is not None:
+                values = pc.if_else(is_unused, pa.scalar(None, cells[at].type), cells[at])
+                block = block._replace(cells=cells.set_column(at, cells.field(at), values))
+        return super()._untyped(block)
+
+    def _are_unused(self, tags: Any) -> Any:
+        """For each reading, or None if every tag is in use."""
+        if self.job.features is None:
+            return None
+        found = tags.unique().drop_null().to_pylist()
+        named = {*map(fold, listed([*(self.job.target or ()), *self.job.features], found))}
+        unused = [tag for tag in found if fold(tag) not in named]
+        return pc.is_in(tags, pa.array(unused, pa.string())) if unused else None
 
 
 def numbers_in(column: Any, what: str) -> np.ndarray:
