@@ -58,10 +58,7 @@ class LineParser:
         try:
             text = self._decoder.decode(data, is_last).replace("\ufeff", "")
         except UnicodeError:
-            raise ValueError(
-                f"{self._file} is not Arrow, Parquet, Excel or {self._options.encoding} text. If "
-                "it is in another encoding, name that with --encoding, such as cp1252 or utf-16"
-            ) from None
+            raise self._not_text() from None
         lines = io.StringIO(text).readlines() or [""]
         lines[0] = self.half_line + lines[0]
         if len(lines[0]) > MAX_LINE and not self._is_too_long:
@@ -73,6 +70,13 @@ class LineParser:
             lines[0] = "" if self._is_too_long else "\n"
         self.half_line = "" if lines[-1].endswith("\n") or (is_last and lines[-1]) else lines.pop()
         return lines
+
+    def _not_text(self) -> ValueError:
+        return ValueError(
+            f"{self._file} is not Arrow, Parquet, Excel or {self._options.encoding} text. If it "
+            "is in another encoding, name that with --encoding, such as cp1252 or utf-16. If it "
+            "is compressed, unpack it"
+        )
 
     def _json_lines(self) -> JsonLines | None:
         """By the first two lines, since a live feed may be joined in the middle of one."""
@@ -97,5 +101,8 @@ class LineParser:
             heading = self.heading._replace(lines=0)
         elif not is_all and heading.readings < enough:
             return None
+        is_sound = heading.is_wanted and "".join(heading.names).strip("\0").isprintable()
+        if not is_sound and "\0" in "".join(self._held[: heading.lines]):
+            raise self._not_text()  # A feed may have bad bytes, but it needs a header.
         self.heading, self._held = heading, self._held[heading.lines :]
         return Delimited(self._file, heading, self._options, self._findings)
