@@ -102,6 +102,14 @@ def test_untimed_rows_that_recur_by_chance_are_not_skipped(tmp_path):
     assert replay(table, model).skipped == 600
 
 
+def test_a_growing_log_without_a_time_may_be_cut_among_idle_rows(tmp_path):
+    valve = np.random.default_rng(0).integers(0, 2, 300) * 1.0
+    valve[140:190] = 0
+    table = pa.table({"valve": valve, "y": valve})
+    output, _ = in_pieces(tmp_path, table, [150, 155, 170, 172], "--target", "y", grows=True)
+    assert output == whole(tmp_path, table, "--target", "y")[0]
+
+
 def test_a_label_that_was_filled_in_since_is_learned(tmp_path):
     late = pc.if_else(np.arange(400) == 199, None, LOG["y"])
     replay(LOG.set_column(3, "y", late)[:200], target="y", save=(model := tmp_path / "model"))

@@ -169,7 +169,8 @@ class _Earlier:
             rest, rare = prints[done:], np.flatnonzero(counts[done:] == 1)
             starts = self._edges[:-1][self._openers == rest[0]][-16:]
             offsets, votes = np.unique(self.places[entries[done + rare]] - rare, return_counts=True)
-            tries = [*starts, *offsets[np.argsort(votes)[-1:]], *filter(None, [at])]
+            tries = [*starts, *offsets[np.argsort(votes)[-1:]]]
+            tries = [at] if at and self._repeat(rest, at, rare, at) else tries
             length, start = max([(0, 0), *((self._repeat(rest, s, rare, at), s) for s in tries)])
             if not length:
                 return np.arange(len(prints)) < done, None, False
@@ -188,6 +189,7 @@ class _Earlier:
             return 0
         is_whole = start + length == self._edges[after]
         from_start = start == self._edges[after - 1] and (is_whole or length >= LONG_MATCH)
+        from_start &= start >= (expected or 0)  # A grown log has each stretch once, and in turn.
         goes_on = start == expected and start != self._edges[after - 1]
         return length if from_start or goes_on or np.isin(rows, rare).sum() >= RARE_ROWS else 0
 
