@@ -230,6 +230,12 @@ def test_samples_from_outages_are_left_out_and_counted(tmp_path):
     assert scores("predict", tmp_path / "whole-log.arrow", "--model", tmp_path / "whole.model")
 
 
+def test_a_clock_that_was_set_late_hides_no_outage(tmp_path):
+    hours = np.r_[-(10**5) : 3 - 10**5, 0:100, 150:200]
+    _, summary = lab_run(tmp_path, hours, np.arange(0, 195, 5) + 0.25)
+    assert summary["learned"] == 29 and summary["problems"][0].startswith("10 labels sampled in")
+
+
 @pytest.mark.parametrize("kind", ["at random", "in bursts", "on change"])
 def test_an_uneven_log_loses_no_label(tmp_path, kind):
     rng = np.random.default_rng(0)

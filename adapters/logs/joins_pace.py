@@ -8,11 +8,13 @@ import pyarrow as pa
 
 from streamlwr.numeric.jit import Ints
 
+from .clock import DAY
 from .joins import State, key_codes, with_column
 from .joins_long import STALE_INTERVALS
 
 STEADY = 1.5  # Steps within this factor of each other keep one pace.
 LEAP = 1000  # A step this many times the usual may be a wrong date.
+YEAR = 366 * DAY  # A longer step is a clock being set, as from 1970, and no time that has passed.
 COLUMNS = PACE, GAP = "pace", "gap"
 
 
@@ -57,8 +59,10 @@ class Pace:
 
     def _step(self, key: str | None, now: float) -> tuple[float, float, float]:
         first, last, before, forward, steady, steady_time = self._keys.get(key) or _Steps(now, now)
-        step, elapsed = now - last, abs(now - first)  # A wrong date is undone with its return.
+        step = now - last
         is_steady = before / STEADY < step < before * STEADY
+        first += step * (abs(step) > YEAR and not is_steady)
+        elapsed = abs(now - first)  # A wrong date is undone with its return.
         forward, steady = forward + (step > 0), steady + is_steady
         steady_time += step * is_steady
         self._keys[key] = _Steps(first, now, step or before, forward, steady, steady_time)
