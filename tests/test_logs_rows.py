@@ -1,6 +1,9 @@
 """Text whose rows are not all readings, or are not all alike."""
 
+import gzip
+import io
 import json
+import sys
 
 import numpy as np
 import pyarrow as pa
@@ -245,3 +248,74 @@ def test_a_total_is_known_by_its_sum_in_any_format(tmp_path, monkeypatch, format
         log = tmp_path / "log"
     assert column(reader := reader_of(log), "y") == y[: 6 + kept]
     assert len(reader.log.problems) == 1 - kept
+
+
+Y = [11.0, 25.5, 14.0, 19.0, 12.0, 15.0, 13.5, 22.0]  # Their sum is 132.
+PUMPS = [(f"P{at % 2}", y) for at, y in enumerate(Y)]
+DAYS = [(f"2024-03-{13 + at}", y) for at, y in enumerate(Y)]
+
+
+def log_with(tmp_path, rows):
+    return written(tmp_path, "what,y\n" + "".join(f"{what},{y}\n" for what, y in rows))
+
+
+@pytest.mark.parametrize("batch", [2, 8192])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [*PUMPS, ("Min", 11), ("Max", 25.5), ("Average", 16.5)],
+        [*PUMPS, ("Maximum", 25.5), ("Spread", 14.5)],
+        [*PUMPS, ("Subtotal", 132), *PUMPS, ("Subtotal", 132), ("Grand Total", 264)],
+        [*PUMPS, ("Subtotal", 132), *PUMPS[:2], ("Subtotal", 36.5)],
+        [*PUMPS, ("Total", 132), *PUMPS, ("Total", 132), *PUMPS[:2]],
+        [*DAYS, ("", 132), *DAYS, ("", 132), *DAYS[:2]],
+        [*DAYS, ("", 132), *DAYS[:2]],
+    ],
+    ids=range(7),
+)
+def test_summaries_are_left_out_and_the_readings_around_them_kept(
+    tmp_path, monkeypatch, rows, batch
+):
+    monkeypatch.setattr(formats, "BATCH_ROWS", batch)
+    monkeypatch.setattr(files, "CHUNK_BYTES", batch * 10)
+    reader = reader_of(log_with(tmp_path, rows))
+    assert column(reader, "y") == [row[1] for row in rows if row in PUMPS + DAYS]
+    [problem] = reader.log.problems
+    assert "as a summary of other rows" in problem
+
+
+def test_a_label_is_found_among_many_names(tmp_path):
+    named = [(f"P{at}", 2) for at in range(300)]
+    assert column(reader_of(log_with(tmp_path, [*named, ("TOTAL", 600), *named])), "y") == [2] * 600
+
+
+@pytest.mark.parametrize("times", [1, 2000])
+def test_a_total_may_come_first(tmp_path, times):
+    reader = reader_of(log_with(tmp_path, [("Total", 132 * times), *PUMPS * times]))
+    assert column(reader, "y") == Y * times and "'Total," in reader.log.problems[0]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("max", 30), *PUMPS, ("max", 30)],
+        [*PUMPS, ("max", 25.5), *PUMPS, ("max", 25.5)],
+        [*PUMPS, ("average", 16.5), *PUMPS, ("average", 16.5)],
+        [("min", 1), ("max", 3), ("avg", 2)] * 5,
+    ],
+    ids=range(4),
+)
+def test_a_category_with_the_name_of_a_summary_is_kept_with_a_note(tmp_path, caplog, rows):
+    with caplog.at_level("INFO"):
+        assert column(reader := reader_of(log_with(tmp_path, rows)), "y") == [y for _, y in rows]
+    assert f"labelled {rows[-1][0]!r} for readings" in caplog.text and not reader.log.problems
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_pipe_that_is_no_text_gets_one_short_message(monkeypatch, caplog, seed):
+    rows = np.random.default_rng(seed).normal(size=(2000, 2))
+    data = gzip.compress(("a,y\n" + "".join(f"{a},{y}\n" for a, y in rows)).encode(), mtime=0)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+    with caplog.at_level("INFO"), pytest.raises(ValueError, match=r"^standard input is not .*it$"):
+        list(reader_of("-", "target"))
+    assert not caplog.text

@@ -426,3 +426,10 @@ def test_a_day_is_not_carried_past_midnight(tmp_path):
     log = written(tmp_path, "day,clock,y\n" + "".join(f"{row},1\n" for row in rows))
     days = [time and time.day for time in column(reader_of(log), "time")]
     assert days == [None, 14, None, None, None, 17, 17]
+
+
+def test_rows_without_a_time_are_kept_counted_and_named():
+    log = {"when": [None, None, *MOMENTS[:9], None, *MOMENTS[9:]], "y": [5.0] * 33}
+    for source in (pa.table(log), feed_of(log)):
+        assert len(column(reader := reader_of(source, time="when"), "y")) == 33
+        assert reader.log.problems == ["3 rows have no time in 'when': row 1, 2, 12"]

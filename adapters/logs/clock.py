@@ -16,6 +16,7 @@ EARLIEST, LATEST = 0.3e9, 4.2e9  # About 1979 and 2103, in seconds since 1970
 SPREADSHEET_DAYS = 29_000, 74_000  # The same years, as a spreadsheet counts them
 DOTNET_TICKS = 6.24e17, 6.64e17  # And as .NET does. As nanoseconds, these are about 1990.
 CHANCE_HOURS = 5
+NAMED_ROWS = 5
 DAY, HOUR = 86400.0, 3600.0
 _UNIT_IN_NAME = re.compile(r"(?i)(?<![a-z])(ns|[uµμ]s|ms)(?![a-z])|(nano|micro|milli)s")
 _NOT_SINCE_1970 = re.compile(r"(?i)uptime|elapsed|runtime|ticks")
@@ -26,6 +27,7 @@ class Clock:
         self._findings, self._unit, self._needs_unit = findings, unit, needs_unit
         self._last, self._forward, self._backward = np.nan, 0, 0
         self._last_of_day, self._days = np.nan, 0
+        self._rows, self._untimed, self._first_untimed = 0, 0, list[int]()
 
     @property
     def is_fine(self) -> bool:
@@ -35,6 +37,9 @@ class Clock:
     def seconds(self, values: Floats, name: str, kind: pa.DataType) -> Floats:
         """`values` are a column of that kind as numbers: seconds, unless they are bare."""
         is_known = np.isfinite(values)
+        self._rows += len(values)
+        if name and not is_known.all():
+            self._count_untimed(self._rows - len(values) + 1 + np.flatnonzero(~is_known), name)
         if not is_known.any():
             return values
         if pa.types.is_time(kind):
@@ -58,6 +63,13 @@ class Clock:
             self._findings.problems.append(
                 "the log has its newest rows first, so it was played backwards. Sort it by time"
             )
+
+    def _count_untimed(self, rows: Any, name: str) -> None:
+        self._untimed += len(rows)
+        self._first_untimed = [*self._first_untimed, *rows[:NAMED_ROWS]][:NAMED_ROWS]
+        count = "1 row has" if self._untimed == 1 else f"{self._untimed:,} rows have"
+        some = ", ".join(map(str, self._first_untimed)) + ", ..." * (self._untimed > NAMED_ROWS)
+        self._findings.update("untimed", f"{count} no time in {name!r}: row {some}")
 
     def _unwound(self, times_of_day: Floats) -> Floats:
         steps = np.diff(times_of_day, prepend=self._last_of_day)

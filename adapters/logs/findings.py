@@ -38,7 +38,7 @@ class Findings:
         self.passed_over = 0  # Bad lines of a live feed
         self.share_done = 0.0  # Of the file that is being read
         self._noted: set[str] = set()
-        self._left_out: dict[str, tuple[str, int]] = {}  # By file: the first line, and how many
+        self._left_out: dict[str, tuple[str, int]] = {}  # By subject: the first row, and how many
         self._places: dict[str, int] = {}  # Of the problems that are kept up to date
 
     def note(self, subject: str, message: str) -> None:
@@ -55,19 +55,23 @@ class Findings:
             logger.warning("Passed over %s: %s.", where, cause)
         self.passed_over += 1
         count = "1 bad line was" if self.passed_over == 1 else f"{self.passed_over} bad lines were"
-        self._update("", f"{count} passed over; the last was {where}: {cause}")
+        self.update("", f"{count} passed over; the last was {where}: {cause}")
 
     def no_reading(self, file: str, line: int, text: str) -> None:
         if self.is_live:
             return self.bad_line(f"{file}, line {line}", f"{text!r:.80} is no reading")
-        first, count = self._left_out.get(file, (f"line {line}, {text!r:.80}", 0))
-        self._left_out[file] = first, count + 1
-        others = f" and {count} more" if count else ""
-        self._update(file, f"left out of {file} as no reading: {first}{others}")
+        self.left_out(file, "no reading", f"line {line}, {text!r:.80}")
+
+    def left_out(self, file: str, what: str, row: str) -> None:
+        subject = f"left out of {file} as {what}"
+        first, count = self._left_out.get(subject, (row, 0))
+        self._left_out[subject] = first, count + 1
+        self.update(subject, f"{subject}: {first}{f' and {count} more' * (count > 0)}")
 
     def cut_short(self, file: str) -> None:
         self.problems.append(f"the last line of {file} is cut short, and was left out")
 
-    def _update(self, subject: str, problem: str) -> None:
+    def update(self, subject: str, problem: str) -> None:
+        """A problem that takes the place of the last on its subject."""
         at = self._places.setdefault(subject, len(self.problems))
         self.problems[at : at + 1] = [problem]
