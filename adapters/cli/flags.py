@@ -197,7 +197,7 @@ class TextFlags:
     ] = None
     time_format: Annotated[str | None, option("Of the time, as for strptime.", "FMT", TEXT)] = None
     time_unit: Annotated[
-        str | None, option("Of a time that is a bare number.", "ns|us|ms|s|m|h|d", TEXT)
+        str | None, option("Of a time that is a bare number.", "ns|us|ms|s|m|h|d|ticks", TEXT)
     ] = None
     encoding: Annotated[str | None, option("Default: utf-8.", "NAME", TEXT)] = None
     missing: Annotated[

@@ -62,8 +62,7 @@ class RowReader:
         self._feature_places: dict[str, int] = {}
         self._seen: dict[str, str] = {}  # The names of all tables so far, by their folded form
         self._first_cells: pa.RecordBatch | None = None
-        typed = self.log.text.tables
-        self.log.text.tables = lambda file, block: typed(file, self._untyped(block))  # type: ignore[method-assign]
+        self.log.text.prepare = self._untyped
 
     def originals(self) -> Iterator[tuple[pa.Table, dict[str, Any]]]:
         """Each table of rows, with its features as the log has them."""

@@ -41,6 +41,7 @@ class TextReader:
         """`known` are a model's features, which stay features."""
         self.options, self.roles, self.findings = options, roles, findings
         self.look_ahead: Callable[[], Iterable[Block]] = tuple  # The whole log, if it can be had
+        self.prepare: Callable[[Block], Block] = lambda block: block  # Before its text is read
         self.delimiter = TYPED  # Of the latest block
         self._time, self._known = roles.time and fold(roles.time), {*map(fold, known)}
         self._contents = {fold(roles.key): _TEXT} if roles.key else {}  # By folded name
@@ -69,6 +70,7 @@ class TextReader:
 
     def tables(self, file: str, block: Block) -> Iterator[pa.Table]:
         """The block with its types. Of a live feed's, all but the bad lines."""
+        block = self.prepare(block)
         settled, n, self.delimiter = dict(self._contents), len(block.lines), block.delimiter
         try:
             table = self._table(block.cells) if n else pa.table(block.cells)

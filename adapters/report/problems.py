@@ -29,7 +29,6 @@ def problems_of(found: Statistics, summary: Summary, is_dated: bool) -> list[str
         (summary.blanked, "cell", "blanked: an absurd value of a feature was taken as unknown"),
         (summary.bad_lines, "bad line", "passed over"),
         (rows - found.labelled, "row", "without a target: predicted, and not scored"),
-        (found.untimed if summary.time else 0, "row", "without a time"),
         (found.backward, "row", "earlier in time than the row before"),
     ):
         if count:

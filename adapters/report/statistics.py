@@ -53,7 +53,7 @@ class Statistics:
         self.left_out: list[dict[str, Any]] = []
         self.known: Counter[str] = Counter()
         self.extremes: dict[str, tuple[Any, Any]] = {}
-        self.backward = self.untimed = self.labelled = 0
+        self.backward = self.labelled = 0
         self.longest_gap, self.steps = 0.0, Sample(SAMPLED_ROWS)
         self._warm_up = WARM_UP_LABELS if is_new else 0
         self._latest: dict[Key, float] = {}
@@ -120,7 +120,6 @@ class Statistics:
 
     def _add_times(self, names: list[Key], codes: Ints, times: Floats) -> None:
         timed = np.flatnonzero(~np.isnan(times))
-        self.untimed += len(times) - len(timed)
         order = timed[np.argsort(codes[timed], kind="stable")]
         codes, times = codes[order], times[order]
         before = np.roll(times, 1)
