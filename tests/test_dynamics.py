@@ -277,3 +277,15 @@ def test_memory_reaches_back_however_many_inputs_there_are(rng):
     X = rng.normal(size=(1500, 65))
     y = np.convolve(X[:, 0], [0, 0.5, 0.5, 0.5, 0.5])[:1500] + rng.normal(0, 0.1, 1500)
     assert fitted(X, y, t=np.arange(1500), memory=4).response("a").gain == pytest.approx(2, abs=0.2)
+
+
+def test_an_earlier_query_leaves_no_trace_when_the_step_changes(rng):
+    model, x = BayesianLWR(), {"a": 3.0}
+    for t in range(0, 300, 10):
+        model.learn_one({"a": rng.random()}, rng.random(), t=t)
+    twin = pickle.loads(pickle.dumps(model))
+    model.predict_one(x, 291)
+    for each in (model, twin):
+        for t in np.linspace(290.1, 290.9, 40):  # The labels now count as sparse.
+            each.observe({"a": 0.5}, t)
+    assert model.predict_dist_one(x, 291) == twin.predict_dist_one(x, 291)

@@ -131,4 +131,6 @@ def record_inputs(
     add_row(history, time, values, simulated)
     rows = history.clock[0].rows
     if rows > 1 and (rows <= STEP_SAMPLES or rows % STEP_SAMPLES == 0):
+        step = history.clock[0].step
         follow_step(history, scratch.options[0], scratch.process.line)
+        scratch.base[0].valid &= history.clock[0].step == step  # The last query's doubt went by it.

@@ -50,7 +50,7 @@ PROGRESS = np.dtype(
 )
 BASE = np.dtype(
     [
-        ("valid", "i8"),  # Until the model next learns
+        ("valid", "i8"),  # Until the model next learns, or its step changes
         ("now", "f8"),
         ("hidden", "i8"),
         ("value", "f8"),  # The relation's prediction
