@@ -5,6 +5,7 @@ import sys
 
 from .bayes.priors import NormalGamma
 from .kdtree.capacity import EMPTY_TREE, fold_excess
+from .local.adaptive.run import compile_describe
 from .models.basis import BasisRegression
 from .models.local import BayesianLWR
 from .models.monitor.shifts import compile_scan
@@ -12,10 +13,10 @@ from .models.monitor.shifts import compile_scan
 
 def compile_all() -> None:
     """Compile and cache all that any model will need, so that no later run has to wait."""
-    # The default model takes longest, so a second process does the rest meanwhile.
+    # The default model's rows take longest, so a second process does the rest meanwhile.
     command = "from streamlwr.compile import _compile_rest; _compile_rest()"
     with subprocess.Popen([sys.executable, "-P", "-c", command]):
-        _use(BayesianLWR())
+        BayesianLWR().learn_one({"x": 0.0}, 0.0)
     _compile_rest()
 
 
@@ -24,6 +25,7 @@ def _compile_rest() -> None:
     _use(BasisRegression(lambda x: [1.0, x["x"]], NormalGamma()))
     fold_excess(EMPTY_TREE)
     compile_scan()
+    compile_describe()
 
 
 def _use(model: BayesianLWR | BasisRegression) -> None:

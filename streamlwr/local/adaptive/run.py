@@ -2,6 +2,7 @@
 
 import math
 
+import numba
 import numpy as np
 
 from ...inputs.schema import Schema
@@ -155,3 +156,8 @@ def describe(pinned_model: Ints, pinned_steps: Ints) -> None:
         nudge(scratch, c, -1.0)
         note_change(state, scratch, c)
     finish_joint(state, scratch, terms, out)
+
+
+def compile_describe() -> None:
+    """By its types, since a call would have to wait for `run`."""
+    describe.compile((numba.intp[::1],) * 2)  # type: ignore[attr-defined]
