@@ -39,9 +39,9 @@ class Model(Protocol):
 
 
 KINDS: dict[str, type[Model]] = {BayesianLWR.KIND: BayesianLWR, Monitor.KIND: Monitor}
-# Measured: a new model for each of its columns, each value with its share of the tree and of the
+# Measured, with the arrays' spare room: a new model, each column of it, each value in its store and
 # history, and the size at which a model stops growing.
-COLUMN_BYTES, VALUE_BYTES, GROWN_BYTES = 60_000, 100, 300_000_000
+NEW_BYTES, COLUMN_BYTES, VALUE_BYTES, GROWN_BYTES = 300_000, 60_000, 190, 300_000_000
 
 
 def model_to_bytes(model: Model) -> bytes:
@@ -61,7 +61,7 @@ def footprint(model: Model, rows: int) -> int:
     """Roughly the bytes that a model takes in memory, once it has been shown this many rows."""
     columns = len(model.features) + 1
     grown = min(max(rows, model.n_learned) * columns * VALUE_BYTES, GROWN_BYTES)
-    return columns * COLUMN_BYTES + grown
+    return NEW_BYTES + columns * COLUMN_BYTES + grown
 
 
 def parameters_of(model: Model) -> dict[str, Any]:

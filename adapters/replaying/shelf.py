@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 
 from .models import Model, model_from_bytes, model_to_bytes
 
-OPEN_BYTES = 2 * 2**30  # Of models that are kept unpacked
+OPEN_BYTES = 4 * 2**30  # Of models that are kept unpacked
 Key = str | None
 
 
