@@ -1,9 +1,12 @@
 """Rows by column, outside Arrow: a call into it costs more than a lone live row's arithmetic."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+
+from streamlwr.numeric.jit import Ints
 
 # Numbers and booleans are NumPy arrays. Anything else, and the time and the key, are Arrow arrays.
 ByColumn = dict[str, Any]
@@ -43,6 +46,17 @@ def appended(first: ByColumn, second: ByColumn) -> ByColumn:
             tables = [pa.table({name: array}) for array in arrays]
             both |= columns_of(pa.concat_tables(tables, promote_options="default"))
     return both
+
+
+def places_by_key(keys: pa.Array) -> dict[str | None, Ints]:
+    """The numbers of each key's rows, with the keys as text and in the order in which they come."""
+    if len(keys := keys.cast(pa.string())) == 1:  # Someone is waiting for a live row's answer.
+        return {keys[0].as_py(): np.zeros(1, np.int64)}
+    coded = keys.dictionary_encode("encode")
+    codes = coded.indices.to_numpy()
+    order, edges = np.argsort(codes, kind="stable"), np.bincount(codes).cumsum().tolist()
+    places = (order[start:stop] for start, stop in pairwise([0, *edges]))
+    return dict(zip(coded.dictionary.to_pylist(), places))
 
 
 def mask_of(columns: ByColumn, name: str) -> np.ndarray:

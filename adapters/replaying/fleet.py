@@ -17,7 +17,7 @@ class Fleet(Mapping[Key, Model]):
     """A mapping from keys to models. Each new key starts as a copy of the model `template`.
 
     Keys are text, so 7, "7" and "7.0" are one key. Looking one up gives a copy of its model. Models
-    that do not fit in about 2 GB of memory wait in a temporary file.
+    that do not fit in about 4 GB of memory wait in a temporary file.
 
     >>> from streamlwr import BayesianLWR
     >>> from streamlwr.adapters import replay

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from streamlwr.numeric.jit import Ints
 
-from .columns import ByColumn, columns_of, taken
+from .columns import ByColumn, columns_of, places_by_key, taken
 from .fleet import Key
 from .prequential import Player, Results
 
@@ -30,15 +30,8 @@ class Round:
         rows = tables[0]
         if len(tables) > 1:
             rows = columns_of(pa.concat_tables(map(pa.table, tables), promote_options="default"))
-        keys = rows["key"].cast(pa.string())
-        rows = {name: column for name, column in rows.items() if name not in ("key", "time")}
-        if len(keys) == 1:  # Someone is waiting for a live row's answer.
-            return cls(rows, {keys[0].as_py(): np.zeros(1, np.int64)})
-        coded = keys.dictionary_encode("encode")
-        codes = coded.indices.to_numpy()
-        order, edges = np.argsort(codes, kind="stable"), np.bincount(codes).cumsum().tolist()
-        places = (order[start:stop] for start, stop in pairwise([0, *edges]))
-        return cls(rows, dict(zip(coded.dictionary.to_pylist(), places)))
+        own = {name: column for name, column in rows.items() if name not in ("key", "time")}
+        return cls(own, places_by_key(rows["key"]))
 
     @classmethod
     def last(cls, keys: Sequence[Key]) -> Self:

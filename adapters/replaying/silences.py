@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .columns import ByColumn, mask_of
+from .columns import ByColumn, mask_of, places_by_key
 from .fleet import Key
 
 SILENT_PAUSES = 20  # A target has stopped after this many times its mean pause between labels.
@@ -19,14 +19,10 @@ class Silences:
         self._counts: dict[Key, tuple[int, int, int, int]] = {}
 
     def add(self, results: ByColumn) -> None:
-        shown = np.flatnonzero(mask_of(results, "shown"))
-        keys: list[Key] = [None]
-        codes = np.zeros(len(shown), int)
-        if "key" in results:
-            coded = results["key"].cast(pa.string()).dictionary_encode("encode")
-            keys, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()[shown]
-        by_key = np.split(shown[np.argsort(codes, kind="stable")], np.bincount(codes).cumsum())
-        for key, own in zip(keys, by_key):
+        is_shown = mask_of(results, "shown")
+        keys = results["key"] if "key" in results else pa.nulls(len(is_shown))
+        for key, places in places_by_key(keys).items():
+            own = places[is_shown[places]]
             labels, before, since, first = self._counts.get(key, (0, 0, 0, 0))
             if len(labelled := np.flatnonzero(~np.isnan(results["y"][own]))):
                 labels, before = labels + len(labelled), before + since + int(labelled[-1]) + 1

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...numeric.jit import Ints
-from .dynamics import LABEL_SIGNALS, TARGET, Dynamics
+from .dynamics import LABEL_SIGNALS, TARGET, Dynamics, count_given
 from .history import History, features_of
 from .linear import Linear
 from .network import OUTPUT, UNITS
@@ -14,7 +14,7 @@ def carry_over(old: Dynamics, old_history: History, new: Dynamics, history: Hist
     if not len(old.scales):
         return
     (inputs, categories), (all_inputs, _) = features_of(old_history), features_of(history)
-    starts, own = all_inputs * np.arange(len(history.edges) + 1), len(new.linear.mean) - TARGET - 1
+    starts, own = all_inputs * np.arange(len(history.edges) + 1), count_given(new)
     windows = (starts[:-1, None] + np.arange(inputs)).ravel()
     given = np.append(windows, starts[-1] + np.arange(categories))
     new.progress[:] = old.progress

@@ -97,9 +97,8 @@ def add_metric_gradient(
         for i in range(n):
             influence[i] -= pull * block[a, i]
             residual[i] -= slope * block[a, i]
-    for c in fits.leading.held[
-        : terms - 1
-    ]:  # As if it alone were let go, so that it can come to lead
+    # A held slope counts as if it alone were let go, so that its feature can come to lead.
+    for c in fits.leading.held[: terms - 1]:
         line, along = block[c], 0.0
         for i in range(n):
             along += found.weight[i] * (1 - excess[i] / width) * residual[i] * line[i]
