@@ -1,5 +1,7 @@
 """The priors, through both estimators."""
 
+import re
+
 import numpy as np
 import oracle
 import pyarrow as pa
@@ -163,3 +165,44 @@ def test_bad_priors_are_named():
         trained(KnownNoise(0, [[1, 2], [2, 1]]))
     with pytest.raises(ValueError, match="for 2 coefficients"):
         trained(NormalGamma([1, 2, 3]))
+
+
+def taught(model):
+    for heat in range(6):
+        x = {"heat": heat + 2.0, "rpm": heat**2 + 2.0, "line": "east", "probe1": 2.0 - heat}
+        model.learn_one(x, heat)
+    return model.posterior(x)
+
+
+@pytest.mark.parametrize("options", [{}, {"bandwidth": 9.0}])
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ("haet", "heat"),
+        ("Heat", "heat"),
+        ("heet", "heat"),
+        ("rpms", "rpm"),
+        ("probe_1", "probe1"),
+        ("rpm*heat", "heat*rpm"),
+        ("line", "line=east"),
+        ("line=East", "line=east"),
+    ],
+)
+def test_a_misspelt_name_is_warned_of(options, given, meant):
+    for prior in KnownNoise(mean={given: 1}), LogNormalNoise(covariance={given: 1}):
+        with pytest.warns(UserWarning, match=re.escape(f"Did you mean {meant!r}")):
+            taught(BayesianLWR(prior=prior, degree=2, **options))
+
+
+def test_a_misspelt_name_of_a_basis_is_warned_of():
+    with pytest.warns(UserWarning, match="names 'haet'.*mean 'heat'"):
+        taught(BasisRegression(PolynomialBasis(["heat"]), NormalGamma(precision={"haet": 1})))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("options", [{}, {"bandwidth": 9.0}])
+def test_a_prior_may_name_what_is_still_to_come(options):
+    later = dict.fromkeys(["flow", "probe2", "line=west", "heat", "head"], 1.0)
+    model = BayesianLWR(prior=KnownNoise(mean=later), **options)
+    model.predict_one({})
+    taught(model)

@@ -14,6 +14,7 @@ from ..numeric.linalg import rotate_rows_in
 from ..saving.values import savable
 from .coefficients import Coefficients
 from .conjugate import Conjugate, Evidence, Fit
+from .naming import warn_of_strangers
 from .noise import GridNoise
 
 Values = ArrayLike | Mapping[Any, float]
@@ -235,6 +236,7 @@ def _check(prior: Any, positive: Sequence[str] = (), at_least_zero: Sequence[str
 
 def _vector(mean: Values, names: Sequence[Hashable]) -> Floats:
     if isinstance(mean, Mapping):
+        warn_of_strangers(mean, names)
         return np.array([mean.get(name, 0.0) for name in names], float)
     vector = np.asarray(mean, float)
     if vector.ndim == 0:
@@ -249,6 +251,7 @@ def _vector(mean: Values, names: Sequence[Hashable]) -> Floats:
 def _matrix(value: Values, names: Sequence[Hashable], what: str, unnamed: float) -> Floats:
     n = len(names)
     if isinstance(value, Mapping):
+        warn_of_strangers(value, names)
         return np.diag([float(value.get(name, unnamed)) for name in names])
     matrix = np.asarray(value, float)
     if matrix.shape not in ((), (n,), (n, n)):

@@ -1,7 +1,8 @@
 """Choosing the next experiment by an optimistic bound on the mean response."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping
+import warnings
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,9 @@ def suggest(
     region: Mapping[Any, Any],
     goal: str | float,
     seed: Seed,
+    known: Collection[Hashable] = (),
 ) -> dict[Any, Any]:
-    """`rows` is how many the model has learned."""
+    """`rows` is how many the model has learned, and `known` are its features."""
     cost, choices, free = _cost(goal), {}, {}
     for name, given in region.items():
         if isinstance(given, list | set) and given and all(isinstance(v, str) for v in given):
@@ -43,6 +45,7 @@ def suggest(
             "the region needs a feature with a (low, high) range, or a list of choices"
         )
     fixed = values_of({k: v for k, v in region.items() if k not in free and k not in choices})
+    _warn_of_strangers([*free, *choices, *(k for k, v in fixed.items() if v == v)], known)
     rng, n = np.random.default_rng(seed), len(free) + len(choices)
 
     def features_at(candidates: Floats) -> dict[Hashable, Floats | Text]:
@@ -72,6 +75,16 @@ def suggest(
         for name, column in features_at(best[None]).items()
     }
     return {**region, **chosen}
+
+
+def _warn_of_strangers(named: list[Hashable], known: Collection[Hashable]) -> None:
+    """It is no error, since the trial may be the first to vary a new feature."""
+    if known and (strangers := [name for name in named if name not in known]):
+        warnings.warn(
+            f"the region names {', '.join(map(repr, strangers))}, which the model has not learned "
+            f"and so cannot allow for. Its features are: {', '.join(map(repr, known)):.2000}",
+            stacklevel=4,
+        )
 
 
 def _search(
