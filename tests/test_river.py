@@ -134,6 +134,22 @@ def test_batches_answer_in_their_own_backend(stream, kind, series):
     assert np.asarray(answers)[1] == model.predict_one(stream[1][0] | {"c": "off"})
 
 
+@pytest.mark.parametrize("kind", [pl.Int128, pl.UInt128])
+def test_polars_widest_integers_are_numbers(kind):
+    wide, model = pl.Series("a", [*range(50), None], dtype=kind), BayesianLWR()
+    model.learn_many(wide.to_frame(), pl.Series([*range(0, 100, 2), 50], dtype=kind))
+    assert model.predict_many(wide.to_frame())[10] == pytest.approx(20, abs=0.1)
+    with pytest.raises(TypeError, match="feature 'a' must hold numbers, not List"):
+        model.predict_many(wide.implode().to_frame())
+
+
+def test_a_pipeline_learns_and_predicts_in_batches(rng):
+    X = pd.DataFrame(rng.random((200, 2)), columns=["a", "b"])
+    pipeline = preprocessing.StandardScaler() | BayesianLWR()
+    pipeline.learn_many(X, 2 * X["a"])
+    assert pipeline.predict_many(X).to_numpy() == pytest.approx(2 * X["a"].to_numpy(), abs=0.01)
+
+
 def test_pandas_keeps_its_index_and_takes_sparse_and_numbered_columns(rng):
     X = pd.DataFrame({"c": rng.choice(list("pqr"), 200)}, index=np.arange(200)[::-1])
     y = (X["c"] == "p") * 3.0

@@ -102,7 +102,12 @@ def _per_row(values: Any, n: int, what: str) -> Floats:
 
 def _to_arrow(values: Any, what: str) -> Any:
     if isinstance(values, nw.Series) and not values.implementation.is_pandas():
-        return values.to_arrow()
+        if values.dtype in (nw.Int128, nw.UInt128):  # Polars has them, and Arrow does not.
+            return values.cast(nw.Float64).to_arrow()
+        try:
+            return values.to_arrow()
+        except pa.ArrowInvalid:
+            raise TypeError(f"{what} must hold numbers, not {values.dtype}") from None
     if isinstance(values, nw.Series):
         native = values.to_native()
         values = native.sparse.to_dense() if hasattr(native, "sparse") else native
