@@ -166,3 +166,13 @@ def test_a_fleet_keeps_the_spelling_of_its_keys():
     seen = {key: model.n_learned + model.n_distrusted for key, model in fleet.items()}
     assert seen == {"1.0": 20, "2": 10, "2.0": 30}
     assert list(replay(keyed([1.0]), fleet, "y", key="k").fleet) == ["1.0", "2", "2.0"]
+
+
+@pytest.mark.parametrize("saved", ["1", "1.0", "1,0"])
+def test_a_lookup_finds_the_model_that_a_log_does(saved):
+    fleet = Fleet(BayesianLWR())
+    fleet.store(saved, model_to_bytes(BayesianLWR()))
+    replay(keyed([1]), fleet, "y", key="k")
+    assert list(fleet) == [saved]
+    assert all(key in fleet and fleet[key].n_learned > 50 for key in (1, 1.0, "1", "1.0", "1,0"))
+    assert not any(key in fleet for key in ("01", "1.00", 10, None))

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from streamlwr.saving import container
 
-from .keys import plainest
+from .keys import spelled
 from .models import Model, model_from_bytes, model_to_bytes
 from .shelf import Key as Key
 from .shelf import Shelf
@@ -45,8 +45,7 @@ class Fleet(Mapping[Key, Model]):
         return self._spelled(key) in self.shelf.numbers
 
     def _spelled(self, key: object) -> Key:
-        text = None if key is None else str(key)
-        return text if text in self.shelf.numbers else plainest(text)
+        return spelled(None if key is None else str(key), self.shelf.numbers)
 
     def __iter__(self) -> Iterator[Key]:
         return iter(self.shelf.numbers.copy())
