@@ -1,6 +1,8 @@
 """Labels in a file of their own, long exports and forecasts."""
 
+import datetime as dt
 from itertools import pairwise
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -144,30 +146,61 @@ def test_labels_that_cannot_be_joined_are_counted_and_a_wrong_date_spoils_none(t
     assert all(x["a"] == LOG["a"][int(hour)].as_py() for hour, x, _ in learned)
 
 
+def zoned(table, name, zone):
+    """Times in UTC as text: with this offset or, for "", as a clock in New York shows them."""
+    there = dt.datetime.strptime(zone, "%z").tzinfo if zone else ZoneInfo("America/New_York")
+    moments = (m.replace(tzinfo=dt.UTC).astimezone(there) for m in table[name].to_pylist())
+    text = [f"{moment:%F %T}{zone}" for moment in moments]
+    return table.set_column(table.column_names.index(name), name, [text])
+
+
 @pytest.mark.parametrize(
     ("log_zone", "sample_zone", "arrival_zone"),
-    [("", "+02:00", "+02:00"), (" CET", "", ""), ("", "", "Z"), ("Z", "+02:00", "Z"), ("", "", "")],
+    [("", "+02:00", "+02:00"), ("+01:00", "", ""), ("", "", "Z"), ("Z", "", "Z")],
 )
-def test_times_with_and_without_a_zone_are_told_of(tmp_path, log_zone, sample_zone, arrival_zone):
-    def zoned(table, name, zone):
-        text = [f"{moment}{zone}" for moment in table[name].to_pylist()]
-        return table.set_column(table.column_names.index(name), name, [text])
+def test_times_with_and_without_a_zone_need_one(
+    tmp_path, steps, log_zone, sample_zone, arrival_zone
+):
+    """New York's clocks go forward in the log's eighth hour."""
 
-    log = write_csv(tmp_path / "log.csv", zoned(LOG.drop_columns("y"), "time", log_zone))
-    lab = zoned(zoned(lab_results(), "time", sample_zone), "arrived", arrival_zone)
-    flags = (
-        "--target",
-        "y",
-        "--labels",
-        write_csv(tmp_path / "lab.csv", lab),
-        "--arrived",
-        "arrived",
-    )
-    is_mixed = len({bool(log_zone), bool(sample_zone), bool(arrival_zone)}) > 1
-    assert ("time zone" in str(scores("replay", log, *flags)["problems"])) == is_mixed
-    typed = LOG.set_column(0, "time", LOG["time"].cast(pa.timestamp("us", "UTC")))
-    problems = scores("replay", write_arrow(tmp_path / "log.arrow", typed), *flags)["problems"]
-    assert ("time zone" in str(problems)) == (not sample_zone or not arrival_zone)
+    def flags(log_zone, sample_zone, arrival_zone):
+        log = write_csv(tmp_path / "log.csv", zoned(LOG.drop_columns("y"), "time", log_zone))
+        lab = zoned(zoned(lab_results(), "time", sample_zone), "arrived", arrival_zone)
+        labels = write_csv(tmp_path / "lab.csv", lab)
+        return "replay", log, "--target", "y", "--features", "a", "--labels", labels
+
+    def played(*flags):
+        steps.clear()
+        assert scores(*flags, "--arrived", "arrived")["problems"] == []
+        return [(action, x, str(y)) for action, _, x, y in steps]
+
+    expected = played(*flags("Z", "+02:00", "Z"))
+    assert played(*flags("", "", "")) == expected
+    mixed, out = flags(log_zone, sample_zone, arrival_zone), tmp_path / "out.csv"
+    message = refusal(*mixed, "--arrived", "arrived", "--out", out)
+    assert "has a time zone" in message and "--time-zone" in message and not out.exists()
+    assert played(*mixed, "--time-zone", "America/New_York") == expected
+
+
+def test_a_job_takes_a_zone_when_it_needs_one_and_keeps_it(tmp_path):
+    log = LOG.drop_columns("y")
+    log = log.set_column(0, "time", log["time"].cast(pa.timestamp("us", "UTC")))
+    lab, model = lab_results().select(["time", "y"]), tmp_path / "model"
+    labels = write_csv(tmp_path / "lab.csv", zoned(lab[:5], "time", "Z"))
+    replay(log[:100], target="y", labels=labels, save=model)
+    write_csv(labels, zoned(lab, "time", ""))
+    with pytest.raises(ValueError, match="the log's time has a time zone and 'time' of the labels"):
+        replay(log[:200], model, save=model)
+    with pytest.raises(ValueError, match=r"--time-zone must be like .* not 'New York'"):
+        replay(log[:200], model, time_zone="New York")
+    replay(log[:200], model, time_zone="America/New_York", save=model)
+    with pytest.raises(ValueError, match="saved with --time-zone America/New_York"):
+        replay(log, model, time_zone="UTC")
+    last = replay(log, model).model
+    assert last.n_learned + last.n_distrusted == len(lab)
+    assert replay(log, model, learn=False).rows == len(log)
+    with pytest.raises(ValueError, match="--time-zone is for joining --labels"):
+        replay(LOG, target="y", time_zone="UTC")
 
 
 @pytest.mark.parametrize("write", [write_csv, write_arrow])

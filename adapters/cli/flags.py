@@ -101,6 +101,9 @@ class RunFlags:
     )
     labels: Annotated[Path | None, option("Targets in a file of their own.", "FILE", PLANT)] = None
     arrived: Annotated[str | None, option("When each of those arrived.", "COL", PLANT)] = None
+    time_zone: Annotated[
+        str | None, option("Of times without one, to join the labels.", "Europe/Berlin", PLANT)
+    ] = None
     long: Annotated[
         list[str] | None, option("The log has one reading a row.", "TAG,VALUE", PLANT)
     ] = None

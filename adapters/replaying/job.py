@@ -11,6 +11,7 @@ from ..logs.names import fold, listed
 from ..logs.options import TextOptions
 from .lengths import Length, is_time, size_of, spelled, whole_length
 from .prequential import Schedule
+from .zones import check_zone
 
 NO_CLOCK = "none"  # As the time
 LISTS = ("target", "features", "known", "long")
@@ -32,6 +33,7 @@ class Job:
     known: list[str] | None = None
     labels: str | None = None
     arrived: str | None = None
+    time_zone: str | None = None
     long: list[str] | None = None
     every: str | None = None
     stale: str | None = None
@@ -61,6 +63,9 @@ class Job:
         clashes = []
         # A fleet's key may be in another column, but a single model has none.
         free_in_predict = (*FREE_IN_PREDICT, "key") if self.key else FREE_IN_PREDICT
+        free: tuple[str, ...] = FREE if learns else free_in_predict
+        if self.time_zone is None:  # A later file may be the first to need one.
+            free = (*free, "time_zone")
         for name, value in vars(given).items():
             saved = getattr(self, name)
             if name == "text":
@@ -70,7 +75,7 @@ class Job:
                         changes[name][option] = [*dict.fromkeys(saved[option] + value[option])]
                     elif learns and saved[option] != value[option]:
                         clashes.append((option, saved[option], value[option]))
-            elif value is not None and name in (FREE if learns else free_in_predict):
+            elif value is not None and name in free:
                 changes[name] = value
             elif value is not None and not _agree(name, saved, value):
                 clashes.append((name, saved, value))
@@ -90,6 +95,10 @@ class Job:
             raise ValueError("--stale needs --long or --labels")
         if self.arrived and not self.labels:
             raise ValueError("--arrived names a column of --labels, so give that too")
+        if self.time_zone is not None:
+            if not self.labels:
+                raise ValueError("--time-zone is for joining --labels to the log, so give that too")
+            check_zone(self.time_zone)
         for name in ("every", "stale"):
             if getattr(self, name) and not self.duration(name):
                 raise ValueError(f"--{name} must be a duration, such as 1m")

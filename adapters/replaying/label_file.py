@@ -21,6 +21,7 @@ from ..logs.sources import Log
 from .job import Job
 from .reading import Need, numbers_in
 from .seen import Seen
+from .zones import Zones
 
 LINES = (".csv", ".tsv", ".txt", ".log", ".jsonl")  # Files that are added to a line at a time
 logger = logging.getLogger("streamlwr")
@@ -35,7 +36,6 @@ class LabelFile:
         self.seen, self.is_watched = Seen(state), False
         self.lost: Counter[str] = Counter()
         self._problems: list[str] = []
-        self._zones: dict[str, bool] = {}  # Whether each column of times has them
         log = Log(self._path, Roles(None, job.target, None, job.key), self._options)
         self._names: list[str] = next((table.column_names for _, table in log.tables()), [])
         self._columns = Columns(self._names, self._path)
@@ -48,7 +48,7 @@ class LabelFile:
 
     @property
     def problems(self) -> list[str]:
-        problems = [*self._problems, *filter(None, [self._zone_problem()])]
+        problems = list(self._problems)
         for cause, count in (+self.lost).items():
             fate = "were left out"
             if cause == EARLY:
@@ -60,7 +60,7 @@ class LabelFile:
 
     def follow(self, job: Job, is_live: bool, time: Spelling | None) -> None:
         """Take the log's settled job, whose spelling of the targets is used."""
-        self._note_zone("the log's time", time)
+        self._log_time = time
         self._job, self.is_watched = job, is_live
         self.targets = [name for name in job.target or () if name in self._columns]
         self._stamp, self._tables = self._look(), self._read()
@@ -102,6 +102,7 @@ class LabelFile:
         time = job.time if job.time and job.time in self._columns else self._other_time(arrived)
         sampled = self._reader(time, self.targets)
         arrivals = self._reader(arrived, []) if arrived else None
+        zones, spellings = Zones(job.time_zone, self._log_time), None
         self.lost.clear()
         try:
             for rows, late in zip(sampled, arrivals or itertools.repeat(None)):
@@ -109,12 +110,20 @@ class LabelFile:
                     raise ValueError(
                         f"{self._path} needs the samples' times, in a column {job.time!r}"
                     )
-                columns = {"row": -1 - rows["row"].to_numpy(), "t": rows["t"]}
+                spellings = spellings or (
+                    sampled.time_spelling,
+                    arrivals and arrivals.time_spelling,
+                )
+                column = f"{sampled.roles.time!r} of the labels"
+                t = zones.aligned(rows["t"].to_numpy(), column, spellings[0], is_arrival=False)
+                columns = {"row": -1 - rows["row"].to_numpy(), "t": t}
                 columns |= {"key": rows["key"]} if job.key else {}
-                self._note_zone(f"{sampled.roles.time!r} of the labels", sampled.time_spelling)
-                if arrivals is not None and late is not None:
-                    self._note_zone(f"{arrived!r} of the labels", arrivals.time_spelling)
-                    columns["arrives"] = _latest(late["t"].to_numpy(), arrivals, sampled)
+                if late is not None:
+                    t, column = (
+                        _latest(late["t"].to_numpy(), *spellings),
+                        f"{arrived!r} of the labels",
+                    )
+                    columns["arrives"] = zones.aligned(t, column, spellings[1], is_arrival=True)
                 for target, name in zip(self.targets, sampled.roles.features or ()):
                     columns[TARGET + target] = numbers_in(
                         rows[FEATURE + name], f"the target {name!r}"
@@ -131,21 +140,6 @@ class LabelFile:
         # Labels are put in order of time, so their own order is no problem.
         self._problems = [text for text in sampled.log.problems if "newest rows first" not in text]
 
-    def _note_zone(self, column: str, time: Spelling | None) -> None:
-        if time and column not in self._zones:
-            was_told, self._zones[column] = self._zone_problem(), time.has_zone
-            if self.is_watched and not was_told and (problem := self._zone_problem()):
-                logger.warning("Warning: %s.", problem)  # A live run's summary may be far off.
-
-    def _zone_problem(self) -> str | None:
-        columns = {has_zone: column for column, has_zone in reversed(self._zones.items())}
-        if len(columns) < 2:
-            return None
-        return (
-            f"{columns[True]} has a time zone and {columns[False]} has none, so that was taken as "
-            "UTC. If it is local time, the labels are hours off: write both with zones, or neither"
-        )
-
     def _reader(self, time: str | None, features: list[str]) -> RowReader:
         roles = Roles(None, features, time, self._job.key)
         return RowReader(self._path, roles, self._options, meets_duration=self._need.meets_duration)
@@ -160,9 +154,8 @@ class LabelFile:
         return stamps[0] if len(stamps) == 1 else self._job.time
 
 
-def _latest(arrives: np.ndarray, arrivals: RowReader, sampled: RowReader) -> np.ndarray:
+def _latest(arrives: np.ndarray, sample: Spelling | None, arrival: Spelling | None) -> np.ndarray:
     """Beside samples with a time of day, a result that has only a day is there by its end."""
-    ours, theirs = arrivals.time_spelling, sampled.time_spelling
-    if not ours or ours.has_clock or not theirs or not theirs.has_clock:
+    if not arrival or arrival.has_clock or not sample or not sample.has_clock:
         return arrives
     return np.where(arrives % DAY == 0, arrives + DAY, arrives)  # Unless a clock was joined to it

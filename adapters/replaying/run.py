@@ -32,6 +32,7 @@ def replay(
     known: Sequence[str] | None = None,
     labels: StrPath | None = None,
     arrived: str | None = None,
+    time_zone: str | None = None,
     long: Sequence[str] | None = None,
     every: str | dt.timedelta | None = None,
     stale: str | dt.timedelta | None = None,
@@ -77,6 +78,9 @@ def replay(
         Forecast this far ahead, from what was known then and from the `known` columns.
     labels, arrived
         A file of labels with their samples' times, and its column of when each arrived.
+    time_zone
+        Of the times that have none, if others of the log's and the labels' do: "Europe/Berlin",
+        "+02:00" or "UTC".
     long, every, stale
         For a log with one reading a row: its columns of tags and of values; the step of a grid
         to put them on; and the age past which a value is unknown. `stale` is also the age
@@ -130,6 +134,7 @@ def replay(
         known=known,
         labels=labels and os.path.abspath(labels),
         arrived=arrived,
+        time_zone=time_zone,
         long=long,
         every=every,
         stale=stale,

@@ -130,7 +130,7 @@ def job_for(start: Saved, given: Job, learns: bool) -> Job:
         job = start.job.continued_with(given, learns)
         if not learns and not given.labels:
             stale = job.stale if job.long else None
-            job = dataclasses.replace(job, labels=None, arrived=None, stale=stale)
+            job = dataclasses.replace(job, labels=None, arrived=None, time_zone=None, stale=stale)
         elif job.labels and not given.labels and not os.path.exists(job.labels):
             raise FileNotFoundError(
                 f"the model's labels came from {job.labels}, which is gone: give --labels"
