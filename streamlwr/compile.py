@@ -9,6 +9,7 @@ from .local.adaptive.run import compile_describe
 from .models.basis import BasisRegression
 from .models.local import BayesianLWR
 from .models.monitor.shifts import compile_scan
+from .models.turns import compile_turns
 
 
 def compile_all() -> None:
@@ -25,6 +26,7 @@ def _compile_rest() -> None:
     _use(BasisRegression(lambda x: [1.0, x["x"]], NormalGamma()))
     fold_excess(EMPTY_TREE)
     compile_scan()
+    compile_turns()
     compile_describe()
 
 

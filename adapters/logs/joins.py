@@ -39,11 +39,16 @@ class ByKey(NamedTuple):
         return np.asarray(distinct[np.minimum.accumulate(ranks - drop) + drop])
 
 
+def as_text(column: Any) -> Any:
+    """Even a cast that changes nothing takes as long as a live row's arithmetic."""
+    return column if pa.types.is_string(column.type) else column.cast(pa.string())
+
+
 def key_codes(*tables: pa.Table) -> tuple[Ints, list[str | None]]:
     """A number for the key of each row of these tables, and the keys as text."""
     if "key" not in tables[0].column_names:
         return np.zeros(sum(map(len, tables)), np.int64), [None]
-    chunks = [chunk for table in tables for chunk in table["key"].cast(pa.string()).chunks]
+    chunks = [chunk for table in tables for chunk in as_text(table["key"]).chunks]
     coded = pa.chunked_array(chunks, pa.string()).combine_chunks().dictionary_encode("encode")
     return coded.indices.to_numpy().astype(np.int64), coded.dictionary.to_pylist()
 

@@ -8,6 +8,8 @@ import pyarrow as pa
 
 from streamlwr.numeric.jit import Ints
 
+from ..logs.joins import as_text
+
 # Numbers and booleans are NumPy arrays. Anything else, and the time and the key, are Arrow arrays.
 ByColumn = dict[str, Any]
 _IN_NUMPY = pa.float64(), pa.int64(), pa.bool_()
@@ -50,7 +52,7 @@ def appended(first: ByColumn, second: ByColumn) -> ByColumn:
 
 def places_by_key(keys: pa.Array) -> dict[str | None, Ints]:
     """The numbers of each key's rows, with the keys as text and in the order in which they come."""
-    if len(keys := keys.cast(pa.string())) == 1:  # Someone is waiting for a live row's answer.
+    if len(keys := as_text(keys)) == 1:  # Someone is waiting for a live row's answer.
         return {keys[0].as_py(): np.zeros(1, np.int64)}
     coded = keys.dictionary_encode("encode")
     codes = coded.indices.to_numpy()

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..logs.joins import with_column
+from ..logs.joins import as_text, with_column
 from .shelf import Key
 
 _WHOLE = re.compile(r"(0|-?[1-9]\d*)(?:[.,]0)?")
@@ -30,7 +30,7 @@ class Keys:
     def respelled(self, rows: pa.Table) -> pa.Table:
         if "key" not in rows.column_names:
             return rows
-        column = rows["key"].cast(pa.string())
+        column = as_text(rows["key"])
         found = column.unique()
         keys = found.to_pylist()
         if (ours := [spelled(key, self._known) for key in keys]) == keys and not self._has_odd:

@@ -10,9 +10,9 @@ from streamlwr.inputs.batch import Action, BadRow, Batch, Text
 from streamlwr.inputs.frames import feature_of
 from streamlwr.inputs.limits import LARGEST
 from streamlwr.inputs.schema import Code
+from streamlwr.models import turns
 from streamlwr.numeric.jit import Floats, Ints
 
-from ..logs.joins import first_reaching
 from ..logs.names import is_listed
 from ..logs.roles import FEATURE
 from .columns import ByColumn, appended, mask_of, taken
@@ -20,10 +20,7 @@ from .lengths import is_time
 from .models import Model, regressor_of
 
 Results = dict[str, Floats]  # By column, each with a value for every row
-RENAMED = {"mu": "prediction", "suspect": "left_out"}  # The model's other answers keep their names.
 BASELINES = ("running mean", "last target")
-_IN_TURN = np.array([Action.LEARN, Action.PREDICT, Action.OBSERVE])  # At each row
-_LEARN, _PREDICT = _IN_TURN[:2]  # NumPy is slow to compare with an enum.
 
 
 class Schedule(NamedTuple):
@@ -64,7 +61,7 @@ class Player:
         """Takes the columns row, y, t and the features; joins add shown, counts and arrives."""
         n, before, waiting = len(rows["row"]), self.progress, self.progress.waiting
         shown, counts = mask_of(rows, "shown"), mask_of(rows, "counts")
-        numbers, t = before.rows + np.cumsum(shown), rows["t"]
+        numbers, t = before.rows + shown.cumsum(), rows["t"]
         clock, due = self._clock(rows, numbers)
         if self.schedule.clock != "time":
             t = numbers - 1.0 if self.schedule.clock == "rows" else np.full(n, np.nan)
@@ -73,36 +70,22 @@ class Player:
         table |= {"number": rows["number"]} if "number" in rows else {}
         if waiting is not None:
             table = appended(waiting, table)
-        first, due = before.pending, table["due"]
 
         is_labelled = ~np.isnan(table["y"]) & self.schedule.learns
-        is_labelled[first:] &= counts
-        labelled = np.flatnonzero(is_labelled)
-        labelled = labelled[np.argsort(due[labelled], kind="stable")]
-        # The prediction that each label comes just before
-        ahead = first_reaching(clock, due[labelled], np.maximum(labelled - first + 1, 0))
-        ready = (ahead < n) | (due[labelled] == -np.inf)
-        observed = np.flatnonzero(shown & ~np.isnan(t))
-        turns = np.concatenate([3 * ahead[ready], 3 * np.arange(n) + 1, 3 * observed + 2])
-        order = np.argsort(turns, kind="stable")
-        steps = np.concatenate([labelled[ready], first + np.arange(n), first + observed])[order]
-        actions = _IN_TURN[turns[order] % 3]
-
-        results = self._run(table, steps, actions, np.sort(labelled[~ready]))
-        time = float(clock[-1]) if n and self.schedule.by_time else before.time
-        self.progress = self.progress._replace(
-            rows=int(numbers.max(initial=before.rows)), time=time
-        )
-        is_scored = ~np.isnan(results["y"]) & ~np.isnan(results["prediction"])
-        results["scored"] = (is_scored & counts & (results["left_out"] == 0)).astype(float)
-        self.tally["left_out"] += int(np.count_nonzero(counts & (results["left_out"] == 1)))
+        is_labelled[before.pending :] &= counts
+        steps = turns.in_order(clock, shown & ~np.isnan(t), table["due"], is_labelled)
+        results = self._run(table, *steps, counts)
+        if n:
+            time = float(clock[-1]) if self.schedule.by_time else before.time
+            self.progress = self.progress._replace(rows=int(numbers[-1]), time=time)
+        self.tally["left_out"] += int(np.count_nonzero(results["left_out"][counts]))
         return results
 
     def finish(self) -> None:
         """No run will follow, so the labels still on their way arrive."""
         if (table := self.progress.waiting) is not None:
             steps = np.argsort(table["due"], kind="stable")
-            self._run(table, steps, np.full(len(steps), Action.LEARN), steps[:0])
+            self._run(table, steps, np.full(len(steps), Action.LEARN), steps[:0], np.zeros(0, bool))
 
     def _clock(self, rows: ByColumn, numbers: Ints) -> tuple[Floats, Floats]:
         """The clock at each row, and the reading at which its label is due."""
@@ -110,14 +93,16 @@ class Player:
         if not self.schedule.by_time:
             clock = numbers.astype(float)
             return clock, clock + (delay + lead + 1 if delay or lead else -np.inf)
-        times = np.append(self.progress.time, rows["t"])
+        times = np.concatenate(([self.progress.time], rows["t"]))
         latest = np.maximum.accumulate(np.where(np.isnan(times), 0, np.arange(len(times))))
         clock = times[latest[1:]]  # A row without a time stands at the one before.
         arrives = rows.get("arrives", np.nan)
         return clock, np.where(np.isnan(arrives), clock + delay, np.fmax(arrives, clock)) + lead
 
-    def _run(self, table: ByColumn, steps: Ints, actions: Ints, later: Ints) -> Results:
-        """Take the steps, and leave the rows `later` waiting."""
+    def _run(
+        self, table: ByColumn, steps: Ints, actions: Ints, later: Ints, counts: turns.Flags
+    ) -> Results:
+        """Take the steps, and leave the rows `later` waiting. `counts` is of the new rows."""
         features: dict[Any, Any] = {
             name.removeprefix(FEATURE): values
             if isinstance(values, np.ndarray)
@@ -130,8 +115,7 @@ class Player:
                 features[name] = values._replace(categories=[*map(Code, values.categories)])
         targets = table["y"].copy()
         batch = Batch(features, targets, np.ones(len(targets)), table["t"], table.get("number"))
-        asked, before = steps[actions == _PREDICT], self._counts()
-        is_sound = np.ones(len(targets), bool)
+        before, is_sound = self._counts(), np.ones(len(targets), bool)
         while True:
             try:
                 self._try_out(batch, later[later >= self.progress.pending])
@@ -139,27 +123,35 @@ class Player:
                 break
             except BadRow as bad:
                 batch = self._pass_over(bad, batch, is_sound, int(table["row"][bad.row]))
-                is_kept = is_sound[steps] & ~(np.isnan(targets[steps]) & (actions == _LEARN))
+                is_kept = is_sound[steps] & ~(np.isnan(targets[steps]) & (actions == Action.LEARN))
                 steps, actions = steps[is_kept], actions[is_kept]
                 later = later[~np.isnan(targets[later])]
-        self.tally.update({name: count - before[name] for name, count in self._counts().items()})
+        for name, count in self._counts().items():
+            self.tally[name] += count - before[name]
 
-        # Until the model has had a label, what it says means nothing.
-        answered, taught = actions == _PREDICT, actions == _LEARN
-        informed = np.cumsum(taught)[answered] + before["learned"] + before["distrusted"] > 0
-        found = {RENAMED.get(name, name): values for name, values in answers._asdict().items()}
-        columns = np.full((len(found) + len(BASELINES), len(targets)), np.nan)
-        columns[: len(found), steps[answered]] = np.where(informed, list(found.values()), np.nan)
-        results = dict(zip([*found, *BASELINES], columns))
-        left_out = (table["left_out"] == 1) | (results["left_out"] == 1)
-        results |= {"y": targets, "left_out": (left_out & ~np.isnan(targets)).astype(float)}
-        taught &= ~left_out[steps]
-        columns[len(found) :, steps[answered]] = self._baselines(
-            targets[steps[taught]], np.cumsum(taught)[answered]
+        is_informed = before["learned"] + before["distrusted"] > 0
+        columns = np.empty((turns.FIRST_ANSWER + len(answers), len(counts)))
+        left_out, was = np.array(table["left_out"], float), self.progress
+        labels, total, last = turns.account(
+            steps,
+            actions,
+            np.array(answers),
+            answers._fields.index("suspect"),
+            is_informed,
+            targets,
+            left_out,
+            counts.copy(),
+            was.labels,
+            was.total,
+            was.last,
+            columns,
         )
-        waiting = taken(table | {"left_out": results["left_out"]}, later) if len(later) else None
-        self.progress = self.progress._replace(waiting=waiting)
-        return {name: values[asked] for name, values in results.items()}
+        waiting = taken(table | {"left_out": left_out}, later) if len(later) else None
+        self.progress = Progress(was.rows, was.time, labels, total, last, waiting)
+        results = dict(zip(("left_out", "scored", *BASELINES, *answers._fields), columns))
+        del results["suspect"]
+        results["prediction"], results["y"] = results.pop("mu"), targets[was.pending :]
+        return results
 
     def _try_out(self, batch: Batch, later: Ints) -> None:
         """A label that cannot be learned is refused as it comes, and not in some later run."""
@@ -186,16 +178,6 @@ class Player:
             for name, values in batch.features.items()
         }
         return batch._replace(features=features, times=np.where(is_sound, batch.times, np.nan))
-
-    def _baselines(self, labels: Floats, known: Ints) -> Floats:
-        """[baseline, prediction], given how many of the new labels came before each."""
-        before, labels = self.progress, np.clip(labels, -LARGEST, LARGEST)
-        totals, lasts = np.cumsum(np.append(before.total, labels)), np.append(before.last, labels)
-        self.progress = before._replace(
-            labels=before.labels + len(labels), total=float(totals[-1]), last=float(lasts[-1])
-        )
-        had = before.labels + known
-        return np.where(had, [totals[known] / np.maximum(had, 1), lasts[known]], np.nan)
 
     def _counts(self) -> dict[str, int]:
         model = self.model

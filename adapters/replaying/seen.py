@@ -9,6 +9,7 @@ time, key and tag, shows an overlap whose values differ.
 
 import functools
 import hashlib
+import itertools
 from typing import Literal
 
 import numpy as np
@@ -18,10 +19,11 @@ from streamlwr.inputs.frames import numbers_of
 from streamlwr.numeric.jit import Ints
 
 from ..logs.clock import is_clock_only
-from ..logs.joins import TARGET
+from ..logs.joins import TARGET, as_text
 
 LATEST = SAMPLED = 2**15  # Rows remembered
 STRETCHES = 2**12  # The latest ones, whose ends are remembered too
+AT_ONCE = 256  # Live rows that are fingerprinted together
 AGREEMENT = 0.9  # Of a timed log with a stretch. The rest may have been corrected or filled in.
 # Fewer will do, if unbroken rows agree in this many distinct labels. No other station's would.
 TELLING_LABELS = 16
@@ -41,7 +43,8 @@ class Seen:
             self._prints, self._places, self._opens, *rest = (c.to_numpy() for c in state.columns)
             self._moments = rest[0] if rest else np.zeros_like(self._prints)
         self._fresh: list[tuple[np.ndarray, np.ndarray, bool]] = []
-        self.same_times = 0  # Rows that were not skipped, though their times had been read
+        self._unprinted: list[pa.Table] = []  # New rows of the file at hand
+        self._same_times = self._unprinted_rows = 0
         self.has_met_last = False  # Whether the last row of the earlier runs has been skipped
         self._unfiled = self.skipped = 0
         self.look_back()
@@ -49,15 +52,23 @@ class Seen:
     @property
     def total(self) -> int:
         """How many rows have been read, by all runs."""
-        return int(self._places.max(initial=-1)) + 1 + self._unfiled
+        return int(self._places.max(initial=-1)) + 1 + self._unfiled + self._unprinted_rows
+
+    @property
+    def same_times(self) -> int:
+        """Rows that were not skipped, though their times had been read."""
+        self._print()
+        return self._same_times
 
     def state(self) -> pa.Table:
+        self._print()
         self._file()
         columns = {"print": self._prints, "place": self._places, "opens": self._opens}
         return pa.table(columns | {"moment": self._moments})
 
     def look_back(self) -> None:
         """From here on, all that has been read counts as old."""
+        self._print()
         self._file()
         self._earlier = _Earlier(self._prints, self._places, self._opens)
         self._earlier_moments = np.unique(self._moments)
@@ -66,38 +77,52 @@ class Seen:
     def new_rows(self, rows: pa.Table, file: object, is_live: bool) -> pa.Table:
         """Those of a table's rows that no earlier run has read. They are remembered in turn."""
         if file != self._file_name:
+            self._print()
             self._file_name, self._is_opening = file, True
             self._next: int | None = None  # The place that a repeat under way has reached
             self._may_repeat, self._first_time = self._earlier.total > 0, np.nan
-        prints, skipped = fingerprints(rows), self.skipped
         if self._may_repeat and len(rows):
-            is_timed = not np.isnan(rows["t"].to_numpy()).all()
+            prints, is_timed = fingerprints(rows), not np.isnan(rows["t"].to_numpy()).all()
             if is_timed:
                 old, self._next, differs = self._earlier.by_value(prints, self._next, rows)
             else:
                 old, self._next, differs = self._earlier.by_order(prints, self._next)
             # A file may begin before a stretch does, but only a time can show where they meet.
             self._may_repeat = self._next is not None or (is_timed and not is_live and not differs)
-            if old.any():
+            if skipped := int(old.sum()):
                 self.has_met_last |= bool(self._earlier.prints[-1] in prints[old])
-                rows, prints = rows.filter(~old), prints[~old]
-                self.skipped += int(old.sum())
-        if len(prints):
-            moments = fingerprints(rows.select([n for n in MOMENT if n in rows.column_names]))
-            if self.skipped == skipped and not is_clock_only(rows):  # A clock repeats daily.
-                self._count_same_times(moments, rows["t"].to_numpy())
-            self._fresh.append((prints, moments, self._is_opening))
-            self._is_opening, self._unfiled = False, self._unfiled + len(prints)
-            if self._unfiled > 4 * LATEST or len(self._fresh) > 1024:
-                self._file()
+                rows, prints, self.skipped = rows.filter(~old), prints[~old], self.skipped + skipped
+            self._remember(rows, prints, has_overlap=skipped > 0)
+        elif len(rows):  # Nothing waits for their fingerprints.
+            self._unprinted.append(rows)
+            self._unprinted_rows += len(rows)
+            if self._unprinted_rows >= AT_ONCE:
+                self._print()
         return rows
+
+    def _print(self) -> None:
+        tables, self._unprinted, self._unprinted_rows = self._unprinted, [], 0
+        for _, alike in itertools.groupby(tables, lambda table: table.schema):
+            rows = pa.concat_tables(alike)
+            self._remember(rows, fingerprints(rows), has_overlap=False)
+
+    def _remember(self, rows: pa.Table, prints: np.ndarray, has_overlap: bool) -> None:
+        if not len(rows):
+            return
+        moments = fingerprints(rows.select([n for n in MOMENT if n in rows.column_names]))
+        if not has_overlap and not is_clock_only(rows):  # A clock repeats daily.
+            self._count_same_times(moments, rows["t"].to_numpy())
+        self._fresh.append((prints, moments, self._is_opening))
+        self._is_opening, self._unfiled = False, self._unfiled + len(prints)
+        if self._unfiled > 4 * LATEST or len(self._fresh) > 1024:
+            self._file()
 
     def _count_same_times(self, moments: np.ndarray, t: np.ndarray) -> None:
         """A file's first stamp does not count, since a cut may part rows that share one."""
         if len(earlier := self._earlier_moments):
             self._first_time = t[0] if np.isnan(self._first_time) else self._first_time
             is_known = earlier.take(np.searchsorted(earlier, moments), mode="clip") == moments
-            self.same_times += int((is_known & ~np.isnan(t) & (t != self._first_time)).sum())
+            self._same_times += int((is_known & ~np.isnan(t) & (t != self._first_time)).sum())
 
     def _file(self) -> None:
         """Add the fresh rows, and thin out the old."""
@@ -222,7 +247,7 @@ def fingerprints(rows: pa.Table) -> np.ndarray:
         if pa.types.is_null(column.type):
             cells.append(np.full(len(rows), np.nan))
         elif name == "key" or pa.types.is_string(column.type):
-            coded = column.cast(pa.string()).combine_chunks().dictionary_encode()
+            coded = as_text(column).combine_chunks().dictionary_encode()
             words = [float(_hash(word) >> 11) for word in coded.dictionary.to_pylist()]
             cells.append(np.array([*words, np.nan])[coded.indices.fill_null(-1).to_numpy()])
         else:
