@@ -14,6 +14,7 @@ from runs_helpers import in_pieces, whole, write_csv
 from streamlwr import BayesianLWR
 from streamlwr.adapters import Fleet, replay
 from streamlwr.adapters.replaying import seen
+from streamlwr.saving import container
 
 FORMAT_1 = Path(__file__).parent / "data" / "format-1"
 LOG = sensor_log(400, keys=["p", "q", None])
@@ -251,6 +252,14 @@ def test_save_replaces_no_file_of_another_kind(tmp_path, write):
     assert other.read_bytes() == before
     other.write_bytes(b"")  # As mktemp leaves it
     assert scores("replay", log, "--target", "y", "--save", other)["rows"] == 30
+
+
+@pytest.mark.parametrize("flags", [(), ("--save-every", 100)])
+def test_a_run_reads_the_file_that_it_goes_on_from_once(saved, tmp_path, monkeypatch, flags):
+    paths, read = [], container.read
+    monkeypatch.setattr(container, "read", lambda path, *k: paths.append(path) or read(path, *k))
+    scores("replay", tmp_path / "monday.arrow", "--model", saved, "--save", saved, *flags)
+    assert paths == [saved]
 
 
 def test_a_trained_job_is_replaced_with_a_word(saved, tmp_path):

@@ -4,6 +4,7 @@ import csv
 import errno
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -239,3 +240,15 @@ def test_a_broker_needs_only_its_own_clients(broker, tmp_path):
         finally:
             for process in (answers, sensors, last):
                 process.kill()
+
+
+def test_lone_rows_are_remembered_and_reported_as_a_file_of_them_is(tmp_path):
+    """They are bundled for both, and a feature's type changes whenever it is unknown."""
+    table = sensor_log(300)
+    table = table.set_column(1, "a", pc.if_else(np.arange(300) % 70 == 9, None, table["a"]))
+    pages = []
+    for name, log in {"lone": live(table), "whole": table}.items():
+        replay(log, target="y", save=tmp_path / name, report=(page := tmp_path / f"{name}.html"))
+        assert replay(table, tmp_path / name).skipped == 300
+        pages.append(re.sub(r"data:image[^\"]*|[\d,]+ rows per second", "", page.read_text()))
+    assert pages[0] == pages[1]

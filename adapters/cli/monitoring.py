@@ -35,7 +35,7 @@ class MonitorFlags:
         elif self.normal_until is None:
             raise ValueError("say how much of the log is healthy, with --normal-until TIME or ROWS")
         else:
-            start.models = [_around(held, given) for held in start.models]
+            start.models, start.path = [_around(held, given) for held in start.models], None
         return start
 
 

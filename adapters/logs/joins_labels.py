@@ -22,6 +22,7 @@ from .joins import (
     stacked,
     with_column,
 )
+from .joins_bundles import BUNDLED_ROWS, Bundles
 from .joins_long import STALE_INTERVALS
 from .joins_pace import COLUMNS, GAP, LEAP, PACE, STEADY, Pace
 
@@ -57,6 +58,7 @@ class Labels:
         self._last = state.get("labels last")  # Each key's last row, with its pace
         self._recent = deque([state["labels recent"]] if "labels recent" in state else [])
         self._bytes = sum(table.nbytes for table in self._recent)
+        self._newest = Bundles(self._remember)  # On their way to those
         self._earliest, self._latest = np.inf, -np.inf
         if "labels held" in state:
             self._hold(state["labels held"])
@@ -66,7 +68,7 @@ class Labels:
         return 0 if self._held is None else len(self._held)
 
     def state(self) -> State:
-        recent = self._recent_rows() if self._recent else None
+        recent = self._recent_rows()
         tables = {"labels held": self._held, "labels last": self._last, "labels recent": recent}
         tables |= {"labels aside": self._aside, **self._pace.state()}
         return {name: table for name, table in tables.items() if table is not None}
@@ -119,7 +121,7 @@ class Labels:
         joined, both = rows, both.select(rows.column_names)
         if self._earliest <= (until := np.fmax.reduce(reach)):
             joined = self._insert(rows, both, keys, (t, clock, reach), until)
-        self._remember(rows)
+        self._newest.add(rows)
         return joined
 
     def _advance(self, both: pa.Table, keys: ByKey, old: int) -> tuple[Floats, Floats, Floats]:
@@ -213,7 +215,7 @@ class Labels:
         return np.asarray(is_stale)
 
     def _inputs_before(self, labels: pa.Table, none: pa.Table) -> tuple[np.ndarray, pa.Table]:
-        recent = stacked(self._recent_rows() if self._recent else None, none)
+        recent = stacked(self._recent_rows(), none)
         keys = ByKey.of(key_codes(recent)[0])
         start, stop = _spans(recent, labels, keys)
         source = last_by(recent["t"].to_numpy()[keys.order], labels["t"].to_numpy(), stop)
@@ -225,13 +227,16 @@ class Labels:
         while self._recent and self._bytes - self._recent[0].nbytes > RECENT_BYTES:
             self._bytes -= self._recent.popleft().nbytes
         self._bytes += rows.nbytes
-        if self._recent and len(self._recent[-1]) < 256:  # A live log comes a row at a time.
+        if self._recent and len(self._recent[-1]) < BUNDLED_ROWS:  # It was wanted early.
             self._bytes -= self._recent[-1].nbytes + rows.nbytes
             rows = stacked(self._recent.pop(), rows).combine_chunks()
             self._bytes += rows.nbytes
         self._recent.append(rows)
 
-    def _recent_rows(self) -> pa.Table:
+    def _recent_rows(self) -> pa.Table | None:
+        self._newest.flush()
+        if not self._recent:
+            return None
         *older, newest = self._recent
         tables = [stacked(table, newest[:0]) for table in older]
         rows = pa.concat_tables([*tables, newest], promote_options="default")

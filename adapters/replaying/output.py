@@ -9,17 +9,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
-import pyarrow as pa
-
 from streamlwr.saving.container import StrPath, atomically
 
+from ..logs.joins_bundles import Bundles
 from ..logs.sources import Log
 from .columns import ByColumn, table_of
 from .formats import PIPE_WRITERS, TEXT_WRITERS, WRITERS, Opener, Writer
 from .journal import Journal, journal_path
 from .paths import replacing
 
-JOINED_ROWS = 256  # To an entry of a journal
 Mark = dict[str, Any]  # How far an output file had come when the model was saved
 
 
@@ -106,28 +104,21 @@ class JournalledFile(Output):
             self._journal = Journal(journal, mark["size"], mark["crc"])
         else:
             self._journal = Journal(journal)
-        self._small: list[pa.Table] = []  # Live rows, which would each cost a schema
+        self._bundles = Bundles(self._journal.append)  # A live row would cost a schema of its own.
 
     def write(self, columns: ByColumn) -> None:
-        self._small.append(table := table_of(columns))
-        if len(table) >= JOINED_ROWS or len(self._small) >= JOINED_ROWS:
-            self._append()
+        self._bundles.add(table_of(columns))
 
     def mark(self) -> Mark:
-        self._append()
+        self._bundles.flush()
         size, crc = self._journal.sync()
         return {"path": os.path.realpath(self._path), "size": size, "crc": crc}
 
     def close(self) -> None:
-        self._append()
+        self._bundles.flush()
         with closing(WholeFile(self._path, "resumable", self._failures), False) as whole:
             for table in self._journal.tables():
                 whole.write(dict(zip(table.column_names, table.columns)))
-
-    def _append(self) -> None:
-        if self._small:
-            self._journal.append(pa.concat_tables(self._small).combine_chunks())
-            self._small = []
 
 
 def check_output(out: StrPath | None, format: str | None) -> None:

@@ -21,6 +21,7 @@ from .columns import columns_of, table_of
 from .fleet import Fleet, Key
 from .job import Job
 from .models import KINDS, Model, model_from_contents
+from .paths import same_file
 from .prequential import Progress
 
 SEVERAL = "model for several targets"
@@ -37,10 +38,16 @@ class Saved:
     progress: list[dict[Key, Progress]] = field(default_factory=list)
     feed: State = field(default_factory=dict)  # The rows read, and what the joins hold
     output: dict[str, Any] | None = None  # How far the output had come
+    path: container.StrPath | None = None  # The file that holds just this, if it was loaded
 
     @classmethod
     def load(cls, path: container.StrPath, like: Model | None = None) -> Self:
-        return cls.from_contents(container.read(path, *KINDS, fleet.KIND, SEVERAL), like)
+        saved = cls.from_contents(container.read(path, *KINDS, fleet.KIND, SEVERAL), like)
+        saved.path = path
+        return saved
+
+    def is_from(self, path: container.StrPath) -> bool:
+        return self.path is not None and same_file(self.path, path)
 
     def contents(self) -> container.Contents:
         """As things stand now. A fleet's models are read later, as the parts are asked for."""

@@ -9,7 +9,6 @@ time, key and tag, shows an overlap whose values differ.
 
 import functools
 import hashlib
-import itertools
 from typing import Literal
 
 import numpy as np
@@ -20,10 +19,10 @@ from streamlwr.numeric.jit import Ints
 
 from ..logs.clock import is_clock_only
 from ..logs.joins import TARGET, as_text
+from ..logs.joins_bundles import Bundles
 
 LATEST = SAMPLED = 2**15  # Rows remembered
 STRETCHES = 2**12  # The latest ones, whose ends are remembered too
-AT_ONCE = 256  # Live rows that are fingerprinted together
 AGREEMENT = 0.9  # Of a timed log with a stretch. The rest may have been corrected or filled in.
 # Fewer will do, if unbroken rows agree in this many distinct labels. No other station's would.
 TELLING_LABELS = 16
@@ -43,8 +42,8 @@ class Seen:
             self._prints, self._places, self._opens, *rest = (c.to_numpy() for c in state.columns)
             self._moments = rest[0] if rest else np.zeros_like(self._prints)
         self._fresh: list[tuple[np.ndarray, np.ndarray, bool]] = []
-        self._unprinted: list[pa.Table] = []  # New rows of the file at hand
-        self._same_times = self._unprinted_rows = 0
+        self._unprinted = Bundles(lambda rows: self._remember(rows, fingerprints(rows), False))
+        self._same_times = 0
         self.has_met_last = False  # Whether the last row of the earlier runs has been skipped
         self._unfiled = self.skipped = 0
         self.look_back()
@@ -52,23 +51,24 @@ class Seen:
     @property
     def total(self) -> int:
         """How many rows have been read, by all runs."""
-        return int(self._places.max(initial=-1)) + 1 + self._unfiled + self._unprinted_rows
+        self._unprinted.flush()
+        return int(self._places.max(initial=-1)) + 1 + self._unfiled
 
     @property
     def same_times(self) -> int:
         """Rows that were not skipped, though their times had been read."""
-        self._print()
+        self._unprinted.flush()
         return self._same_times
 
     def state(self) -> pa.Table:
-        self._print()
+        self._unprinted.flush()
         self._file()
         columns = {"print": self._prints, "place": self._places, "opens": self._opens}
         return pa.table(columns | {"moment": self._moments})
 
     def look_back(self) -> None:
         """From here on, all that has been read counts as old."""
-        self._print()
+        self._unprinted.flush()
         self._file()
         self._earlier = _Earlier(self._prints, self._places, self._opens)
         self._earlier_moments = np.unique(self._moments)
@@ -77,7 +77,7 @@ class Seen:
     def new_rows(self, rows: pa.Table, file: object, is_live: bool) -> pa.Table:
         """Those of a table's rows that no earlier run has read. They are remembered in turn."""
         if file != self._file_name:
-            self._print()
+            self._unprinted.flush()
             self._file_name, self._is_opening = file, True
             self._next: int | None = None  # The place that a repeat under way has reached
             self._may_repeat, self._first_time = self._earlier.total > 0, np.nan
@@ -93,18 +93,9 @@ class Seen:
                 self.has_met_last |= bool(self._earlier.prints[-1] in prints[old])
                 rows, prints, self.skipped = rows.filter(~old), prints[~old], self.skipped + skipped
             self._remember(rows, prints, has_overlap=skipped > 0)
-        elif len(rows):  # Nothing waits for their fingerprints.
-            self._unprinted.append(rows)
-            self._unprinted_rows += len(rows)
-            if self._unprinted_rows >= AT_ONCE:
-                self._print()
+        else:  # Nothing waits for their fingerprints.
+            self._unprinted.add(rows)
         return rows
-
-    def _print(self) -> None:
-        tables, self._unprinted, self._unprinted_rows = self._unprinted, [], 0
-        for _, alike in itertools.groupby(tables, lambda table: table.schema):
-            rows = pa.concat_tables(alike)
-            self._remember(rows, fingerprints(rows), has_overlap=False)
 
     def _remember(self, rows: pa.Table, prints: np.ndarray, has_overlap: bool) -> None:
         if not len(rows):

@@ -217,7 +217,7 @@ class Session:
         for silences, own in zip(self._events.silences.values() if self._events else (), results):
             silences.add(own)
         self._rows = self._totals[0].rows
-        for page, own in zip(self._pages, results if len(results[0]["row"]) else ()):
+        for page, own in zip(self._pages, results):
             page.add_results(pa.table(own))
 
     def _publish(self, events: EventLog, path: StrPath, rows: ByColumn) -> None:

@@ -80,7 +80,8 @@ def starting_point(model: Start, options: Options) -> Saved:
         )
     if options.save_every and options.save and os.path.exists(options.save):
         template = template_of(start.models[0])
-        if (last := Saved.load(options.save, template)).job:
+        last = start if start.is_from(options.save) else Saved.load(options.save, template)
+        if last.job:
             if (kind := template_of(last.models[0]).KIND) != template.KIND:
                 raise ValueError(f"{options.save} holds a {kind}, not a {template.KIND}")
             check_parameters(last, parameters_set(template))
@@ -97,7 +98,7 @@ def load(path: StrPath, *outputs: StrPath | None) -> Saved:
 
 def check_save(path: StrPath, start: Saved, job: Job) -> None:
     """Only a saved model is replaced, and one that the run does not go on from is told of."""
-    if not os.path.exists(path) or not os.path.getsize(path):
+    if start.is_from(path) or not os.path.exists(path) or not os.path.getsize(path):
         return
     try:
         header = container.read(path, *KINDS, fleet.KIND, SEVERAL).header

@@ -20,7 +20,7 @@ class Silences:
 
     def add(self, results: ByColumn) -> None:
         is_shown = mask_of(results, "shown")
-        keys = results["key"] if "key" in results else pa.nulls(len(is_shown))
+        keys = results["key"] if "key" in results else pa.nulls(len(is_shown), pa.string())
         for key, places in places_by_key(keys).items():
             own = places[is_shown[places]]
             labels, before, since, first = self._counts.get(key, (0, 0, 0, 0))

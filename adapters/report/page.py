@@ -40,6 +40,7 @@ class Report(Statistics):
     def section(self, summary: Summary, job: Job) -> dict[str, Any]:
         """What the template shows."""
         assert summary.model is not None
+        self.settle()
         held, is_monitor = summary.model, summary.events is not None
         batches = {key: batch_in(own.rows.table()) for key, own in self.followed.items()}
         changes: dict[Key, Changes] = {}

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from streamlwr.numeric.jit import Floats, Ints
 
-from ..logs.joins import marked
+from ..logs.joins import key_codes, marked
+from ..logs.joins_bundles import Bundles
 from ..logs.roles import FEATURE
 from ..replaying.columns import columns_of
 from ..replaying.fleet import Key
@@ -57,9 +58,23 @@ class Statistics:
         self.longest_gap, self.steps = 0.0, Sample(SAMPLED_ROWS)
         self._warm_up = WARM_UP_LABELS if is_new else 0
         self._latest: dict[Key, float] = {}
+        self._rows, self._results = Bundles(self._take_rows), Bundles(self._take_results)
 
     def add_rows(self, rows: pa.Table) -> None:
         """The log's own rows, with the columns row, y and the features."""
+        if len(rows):
+            self._rows.add(rows)
+
+    def add_results(self, results: pa.Table) -> None:
+        if len(results):
+            self._results.add(results)
+
+    def settle(self) -> None:
+        """Bring the attributes up to date with all that was added."""
+        self._rows.flush()
+        self._results.flush()
+
+    def _take_rows(self, rows: pa.Table) -> None:
         rows = _renumbered(rows)
         features = [name for name in rows.column_names if name.startswith(FEATURE)]
         for name in features:
@@ -69,14 +84,14 @@ class Statistics:
             if len(values):
                 seen = [*pc.min_max(values).as_py().values(), *self.extremes.get(feature, ())]
                 self.extremes[feature] = min(seen), max(seen)
-        for followed, is_own in self._followed_in(*_keys_of(rows)):
+        for followed, is_own in self._followed_in(*key_codes(rows)):
             own = rows.select(["row", "y", *features]).filter(is_own)
             followed.rows.add(own)
             followed.labels.add(own.filter(~np.isnan(own["y"].to_numpy())))
 
-    def add_results(self, results: pa.Table) -> None:
+    def _take_results(self, results: pa.Table) -> None:
         results = _renumbered(results)
-        (names, codes), columns = _keys_of(results), columns_of(results)
+        (codes, names), columns = key_codes(results), columns_of(results)
         scores, shown = row_scores(columns), marked(results, "shown")
         is_scored = scores[SCORED] == 1
         is_settled = is_scored & (self._scored_before(names, codes, is_scored) >= self._warm_up)
@@ -89,7 +104,7 @@ class Statistics:
         traces = np.clip([columns[name] for name in TRACED], -1e140, 1e140)
         traces[2, columns["left_out"] == 1] = np.nan
         traces = np.vstack([traces, traces[2] - traces[3]])
-        for followed, is_own in self._followed_in(names, codes):
+        for followed, is_own in self._followed_in(codes, names):
             followed.add_traces(traces[:, is_own & shown])
 
         surprise = columns["surprise"]
@@ -102,7 +117,7 @@ class Statistics:
         left_out = np.flatnonzero(shown & (columns["left_out"] == 1))
         self.left_out += _listed(results, left_out[: LISTED_ROWS - len(self.left_out)])
 
-    def _followed_in(self, names: list[Key], codes: Ints) -> Iterator[tuple[Followed, np.ndarray]]:
+    def _followed_in(self, codes: Ints, names: list[Key]) -> Iterator[tuple[Followed, np.ndarray]]:
         for code, name in enumerate(names):
             if name not in self.followed and len(self.followed) < FOLLOWED_KEYS:
                 self.followed[name] = Followed()
@@ -137,12 +152,6 @@ def _renumbered(rows: pa.Table) -> pa.Table:
     if "number" not in rows.column_names:
         return rows
     return rows.drop_columns("row").append_column("row", rows["number"])
-
-
-def _keys_of(rows: pa.Table) -> tuple[list[Key], Ints]:
-    keys = rows["key"] if "key" in rows.column_names else pa.chunked_array([pa.nulls(len(rows))])
-    coded = keys.cast(pa.string()).combine_chunks().dictionary_encode("encode")
-    return coded.dictionary.to_pylist(), coded.indices.to_numpy()
 
 
 def _listed(results: pa.Table, rows: Ints) -> list[dict[str, Any]]:

@@ -119,7 +119,8 @@ def _search(
 
 def _share_informed(candidates: Floats, costs: Floats, rows: int) -> Floats:
     """How much of the region's doubt lies near each candidate, where a trial would lessen it."""
-    squared = ((candidates[:, None] - candidates) ** 2).sum(axis=-1)
+    lengths = (candidates**2).sum(axis=1)
+    squared = lengths[:, None] + lengths - 2 * candidates @ candidates.T
     spacing = rows ** (-1 / candidates.shape[1])
     return np.asarray((np.exp(-squared / spacing**2) @ costs**2 / len(costs)) ** 0.25)
 
