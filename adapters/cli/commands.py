@@ -1,6 +1,7 @@
 """The `streamlwr` command."""
 
 import contextlib
+import gc
 import json
 import sys
 from importlib.metadata import version
@@ -169,4 +170,8 @@ def _run(logs: list[str], start: Saved, as_json: bool, **options: Any) -> None:
 
 
 def main() -> None:
-    app(prog_name="streamlwr")
+    gc.freeze()  # What was imported stays, so it need not be searched for cycles again and again,
+    try:
+        app(prog_name="streamlwr")
+    finally:
+        gc.freeze()  # and nor need anything when the process is about to end.

@@ -127,8 +127,10 @@ def _set_responses(detector: Detector, variance: float) -> None:
     whitening = np.append(1.0, -of_lags)
     signatures[STEP] = np.cumsum(whitening)
     signatures[RAMP] = np.cumsum(signatures[STEP])
+    # Of one innovation. scipy.signal has a filter for this, and takes half a second to import.
+    system, impulse = scipy.linalg.toeplitz(whitening, np.zeros(REACH)), np.eye(1, REACH)[0]
+    echoes = scipy.linalg.solve_triangular(system, impulse, lower=True, check_finite=False)[1:]
     with np.errstate(over="ignore", invalid="ignore"):
-        echoes = scipy.signal.lfilter([1.0], whitening, np.arange(REACH) == 0)[1:]
         own["gap_variances"][1:] = np.fmin(variance * np.cumsum(echoes**2), 1.0)
     detector.state["renewals"] = np.minimum(variance + own["gap_variances"], 1.0)
 
