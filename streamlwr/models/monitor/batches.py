@@ -11,7 +11,7 @@ from ...inputs.limits import LARGEST
 from ...inputs.schema import Features
 from ...numeric.jit import Floats, Ints
 from ..local import BayesianLWR
-from .reference import Forecasts
+from .reference import Forecasts, check_kind
 from .stream import Stream
 from .stretches import LEAST_STRETCH, take_stretch
 
@@ -110,7 +110,7 @@ def _check(model: BayesianLWR, batch: Batch, rows: Ints, actions: Ints) -> None:
     for name, column in batch.features.items():
         is_text = isinstance(column, Text)
         if (column.codes >= 0 if isinstance(column, Text) else ~np.isnan(column)).any():
-            model._engine.schema.check_kind(name, is_text)
+            check_kind(model, name, is_text)
 
 
 def _values(column: Floats | Text, rows: Ints) -> list[Any]:

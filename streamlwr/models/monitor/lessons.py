@@ -54,8 +54,7 @@ class Course:
         own.labels += 1
         if place < own.lesson:
             # A stray label is taught with no time, or the labels would seem to have become sparse.
-            is_timed = novelty.in_spell or model._engine.by_time
-            model.learn_one(label.x, label.y, t=label.moment if is_timed else None)
+            model.learn_one(label.x, label.y, t=label.moment if novelty.in_spell else None)
             own.squares = own.doubts = 0.0
             return
         answer = answer_for(ignore_labels(model), label)

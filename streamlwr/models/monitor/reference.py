@@ -1,6 +1,7 @@
-"""What a monitor asks of its model. It goes to the engine, since distributions are slow."""
+"""What a monitor asks of its model, and its only way to the engine. Distributions are too slow."""
 
 import math
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from ...inputs.schema import Features
 from ...local.adaptive.engine import AdaptiveEngine
 from ...local.adaptive.horizons import BANK, FREE, NOTHING, SIMULATED, SIMULATED_ANCHORED
 from ...local.batches import _encode, _steps_with_news
+from ...local.rows import check_label
 from ...local.steps import FORECAST, PREDICT, STEPS
 from ...numeric.jit import Floats, Ints, Records
 from ..local import BayesianLWR
@@ -42,6 +44,19 @@ _PLACES = {name: place[1] // 8 for name, place in dict(FORECAST.fields or ()).it
 MU, SCALE, MEAN_SCALE, SUSPECT = (_PLACES[n] for n in ("mu", "scale", "mean_scale", "suspect"))
 
 
+def has_compiled_answers(model: BayesianLWR) -> bool:
+    """Not with a prior that has to run in Python."""
+    return model._engine.forecasts_are_exact
+
+
+def check_target(model: BayesianLWR, y: float) -> None:
+    check_label(model._engine, y, 1.0)
+
+
+def check_kind(model: BayesianLWR, feature: Hashable, is_text: bool) -> None:
+    model._engine.schema.check_kind(feature, is_text)
+
+
 def ignore_labels(model: BayesianLWR) -> BayesianLWR:
     """Have the model predict from the inputs and their history alone, until it learns again.
 
@@ -61,7 +76,7 @@ def ignore_labels(model: BayesianLWR) -> BayesianLWR:
 def answer_for(model: BayesianLWR, label: Label) -> Answer:
     """This changes nothing."""
     x, y, moment, gap, row, time = label
-    if model._engine.forecasts_are_exact:
+    if has_compiled_answers(model):
         now, ever = _forecast(model, x, y, moment), _forecast(model, x, math.nan, math.nan)
         mu, is_suspect, scale, mean_scale = now[MU], now[SUSPECT], ever[SCALE], ever[MEAN_SCALE]
     else:
@@ -86,7 +101,7 @@ class Forecasts:
 
     def add(self, model: BayesianLWR, x: Features, y: float, moment: float) -> None:
         self._targets.append(y)
-        if model._engine.forecasts_are_exact:
+        if has_compiled_answers(model):
             self._rows.append(_forecast(model, x, y, moment))
         else:
             future = model.predict_dist_one(x, moment)
@@ -95,7 +110,7 @@ class Forecasts:
 
     def columns(self, model: BayesianLWR) -> tuple[Floats, ...]:
         """Each forecast's mu, lower, upper, surprise and suspect, as in `Predictions`."""
-        if not model._engine.forecasts_are_exact:
+        if not has_compiled_answers(model):
             return tuple(np.reshape(self._rows, (-1, 5)).T)
         found = np.array(self._rows, float).reshape(-1).view(FORECAST)
         return columns_of(model, found, self.level, np.array(self._targets, float))

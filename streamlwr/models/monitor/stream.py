@@ -4,11 +4,10 @@ import datetime as dt
 from dataclasses import dataclass, field
 
 from ...inputs.schema import Features
-from ...local.rows import check_label
 from ..local import BayesianLWR
 from .clock import Clock
 from .normal import NormalPeriod
-from .reference import Label, ignore_labels
+from .reference import Label, check_target, has_compiled_answers, ignore_labels
 from .watch import Watch
 
 
@@ -29,7 +28,7 @@ class Stream:
     def has_been_calm(self, labels: int) -> bool:
         """Whether so many labels in a row were watched, by a model with compiled answers."""
         is_calm = isinstance(self.phase, Watch) and self.phase.novelty.calm >= labels
-        return is_calm and self.model._engine.forecasts_are_exact
+        return is_calm and has_compiled_answers(self.model)
 
     def reference(self) -> BayesianLWR:
         """The model that predicts."""
@@ -66,7 +65,7 @@ class Stream:
         self.clock.note_label(time)
 
     def _label(self, x: Features, y: float, time: float, number: int | None) -> Label:
-        check_label(self.model._engine, y, 1.0)
+        check_target(self.model, y)
         clock = self.clock
         row = clock.labels if number is None else number
         return Label(x, y, clock.moment(time), clock.gap_before(time), row, time)
