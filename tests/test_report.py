@@ -196,3 +196,13 @@ def test_plots_take_and_return_axes(rng):
     assert plot.surface(model, {"a": (0, 1), "b": (0, 1)}, ax=middle).get_ylabel() == "b"
     values, heights = plot.density(model.posterior({"a": 0.5}).future, ax=right).lines[0].get_data()
     assert np.trapezoid(heights, values) == pytest.approx(0.99, abs=0.002)
+
+
+def test_the_page_explains_only_what_it_shows(tmp_path):
+    table = sensor_log(900)
+    y = table["y"].to_numpy().copy()
+    y[100::40] = -9999
+    replay(table.set_column(3, "y", [y]), target="y", report=tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert "Step responses" in page and "dashed line" not in page
+    assert "By row (and value): 101 (-9999)" in page and "…</li>" in page

@@ -232,7 +232,9 @@ def on_keys(rows: list[dict[str, Any]]) -> Verdict:
         text = f"{len(failing):,} of {len(rows):,} with no skill or narrow intervals"
         return Verdict(DOUBTFUL, "Keys", f"{text}: {_some(failing)}.")
     return Verdict(
-        GOOD, "Keys", "None with enough rows to tell lacks skill or has narrow intervals."
+        GOOD,
+        "Keys",
+        "Each that has enough rows to tell has skill, and intervals that are wide enough.",
     )
 
 
