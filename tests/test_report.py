@@ -205,4 +205,4 @@ def test_the_page_explains_only_what_it_shows(tmp_path):
     replay(table.set_column(3, "y", [y]), target="y", report=tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text()
     assert "Step responses" in page and "dashed line" not in page
-    assert "By row (and value): 101 (-9999)" in page and "…</li>" in page
+    assert "(in brackets) looked like a glitch: 101 (-9999)" in page and "…</li>" in page

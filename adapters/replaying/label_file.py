@@ -102,7 +102,7 @@ class LabelFile:
         time = job.time if job.time and job.time in self._columns else self._other_time(arrived)
         sampled = self._reader(time, self.targets)
         arrivals = self._reader(arrived, []) if arrived else None
-        zones, spellings = Zones(job.time_zone, self._log_time), None
+        zones, spellings = Zones(job.time_zone, self._log_time), list[Spelling | None]()
         self.lost.clear()
         try:
             for rows, late in zip(sampled, arrivals or itertools.repeat(None)):
@@ -110,19 +110,14 @@ class LabelFile:
                     raise ValueError(
                         f"{self._path} needs the samples' times, in a column {job.time!r}"
                     )
-                spellings = spellings or (
-                    sampled.time_spelling,
-                    arrivals and arrivals.time_spelling,
-                )
+                spellings = spellings or [r.time_spelling for r in (sampled, arrivals) if r]
                 column = f"{sampled.roles.time!r} of the labels"
                 t = zones.aligned(rows["t"].to_numpy(), column, spellings[0], is_arrival=False)
                 columns = {"row": -1 - rows["row"].to_numpy(), "t": t}
                 columns |= {"key": rows["key"]} if job.key else {}
                 if late is not None:
-                    t, column = (
-                        _latest(late["t"].to_numpy(), *spellings),
-                        f"{arrived!r} of the labels",
-                    )
+                    column = f"{arrived!r} of the labels"
+                    t = _latest(late["t"].to_numpy(), *spellings)
                     columns["arrives"] = zones.aligned(t, column, spellings[1], is_arrival=True)
                 for target, name in zip(self.targets, sampled.roles.features or ()):
                     columns[TARGET + target] = numbers_in(

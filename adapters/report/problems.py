@@ -23,7 +23,7 @@ def problems_of(found: Statistics, summary: Summary, is_dated: bool) -> list[str
         (
             summary.left_out,
             "row",
-            f"left out of the scores, as the target looked like a glitch. By row (and value): {some}",
+            f"left out of the scores, as the target (in brackets) looked like a glitch: {some}",
         ),
         (summary.distrusted, "row", "taken for a glitch, and not learned"),
         (summary.blanked, "cell", "blanked: an absurd value of a feature was taken as unknown"),
