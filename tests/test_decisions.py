@@ -6,7 +6,6 @@ from helpers import fitted, row
 from scipy import stats
 
 from streamlwr import BayesianLWR, KnownNoise
-from streamlwr.models.suggest import suggest
 
 BOX = {"a": (-1, 1), "b": (-1, 1)}
 MODES = pytest.mark.parametrize("options", [{}, {"bandwidth": 2.0}])
@@ -150,12 +149,9 @@ def test_a_search_leaves_a_local_minimum_once_it_is_settled(rng, first):
 
 @pytest.mark.filterwarnings("error")
 def test_a_region_that_names_an_unknown_feature_is_warned_of(rng):
-    def suggestion(model, region):
-        return suggest(model._predict, model.n_learned, region, "min", 0, model.features)
-
     model = fitted(X := rng.random((30, 2)), X[:, 0])
     for stranger in (0, 1), ["east", "west"], 0.5:
         with pytest.warns(UserWarning, match="names 'B'.*Its features are: 'a', 'b'"):
-            assert suggestion(model, {"a": (0, 1), "B": stranger}).keys() == {"a", "B"}
-    suggestion(model, BOX | {"spare": None})
-    suggestion(BayesianLWR(), BOX)
+            assert model.suggest({"a": (0, 1), "B": stranger}, "min").keys() == {"a", "B"}
+    model.suggest(BOX | {"spare": None}, "min")
+    BayesianLWR().suggest(BOX, "min")

@@ -285,7 +285,7 @@ class BayesianLWR(base.Regressor):
         >>> sorted(BayesianLWR().suggest({"heat": (40, 80), "line": ["east", "west"]}, "min"))
         ['heat', 'line']
         """
-        return suggest(self._predict, self.n_learned, region, goal, seed)
+        return suggest(self._predict, self.n_learned, region, goal, seed, self.features)
 
     def response(
         self, feature: Any, at: Features | None = None, level: float | None = None

@@ -29,7 +29,7 @@ def suggest(
     region: Mapping[Any, Any],
     goal: str | float,
     seed: Seed,
-    known: Collection[Hashable] = (),
+    known: Collection[Hashable],
 ) -> dict[Any, Any]:
     """`rows` is how many the model has learned, and `known` are its features."""
     cost, choices, free = _cost(goal), {}, {}
