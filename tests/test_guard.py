@@ -40,6 +40,25 @@ def test_garbage_targets_far_apart_never_vouch_for_each_other(rng):
     assert assert_recovers(X, y, X, dirty, 10_500, timed=False).n_distrusted == 7
 
 
+@pytest.mark.parametrize("column", [0, 2])
+def test_bursts_of_garbage_never_vouch_for_each_other(rng, column):
+    X, y = stream(rng, 7500)
+    dirty = np.column_stack([X, y])
+    for start in range(1500, 7000, 1500):
+        dirty[start : start + 12, column] = rng.uniform(3e4, 6e4, 12)
+    model = assert_recovers(X, y, dirty[:, :2], dirty[:, 2], 6012, timed=bool(column))
+    assert model.n_blanked + model.n_distrusted == 48
+
+
+def test_surges_that_keep_coming_are_real(rng):
+    X, y = stream(rng, 7500)
+    surges = [slice(start, start + 30) for start in range(1500, 7000, 1500)]
+    for surge in surges:
+        y[surge] += 2000 * np.exp(-(np.linspace(-2.6, 2.6, 30) ** 2))
+    before = fitted(X[:5900], y[:5900]).n_distrusted
+    assert fitted(X, y).n_distrusted < before + 5
+
+
 @pytest.mark.parametrize("timed", [False, True])
 @pytest.mark.parametrize("column", [0, 2])
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from ...numeric.jit import Floats, Ints, Records
 from .guard import CALM_ROWS, CONSTANT_MARGIN
 
 LONGEST_BURST = 1000  # Rows. An episode that varies and lasts longer is real.
-REAL_BURSTS = 3  # So is one that varies and has come this often.
+REAL_BURSTS = 3  # So is one that varies and has come this often, unless it leapt grossly far.
 GROSS = 100.0  # In ranges
 SURROUNDING_ROWS = 64
 RARE = 0.02  # Inputs explain an episode if no more than this share of other rows have them.
@@ -63,8 +63,13 @@ def judge_episode(column: int, episode: Records, rows: Rows, features: Ints) -> 
         return None
     far = values[is_far]
     is_stuck = len(np.unique(far)) <= 1 + len(far) // 10
-    episode["bursts"] += not is_stuck
-    if not is_stuck and (len(far) > LONGEST_BURST or episode["bursts"] >= REAL_BURSTS):
+    # A real surge, such as a flood, passes through the values in between.
+    beyond = np.maximum(burst.low - far, far - burst.high)
+    is_surge = not is_stuck and np.quantile(beyond, 0.1) < GROSS * (burst.high - burst.low)
+    episode["bursts"] += is_surge
+    if (not is_stuck and len(far) > LONGEST_BURST) or (
+        is_surge and episode["bursts"] >= REAL_BURSTS
+    ):
         return None
     return None if _is_explained(column, rows, features, is_far) else burst
 
