@@ -32,7 +32,8 @@ def factorise(matrix: Floats, first: int, n: int) -> None:
                 t0, t1, t2, t3 = t0 - r0[k] * v, t1 - r1[k] * v, t2 - r2[k] * v, t3 - r3[k] * v
             pivot = t0 if b == a else t1 if b == a1 else t2 if b == a2 else t3
             # A direction that is lost in rounding is dropped.
-            scale = 1.0 / math.sqrt(pivot) if pivot > max(4e-15 * scale, 1e-300) else 0.0
+            is_sound = pivot > max(4e-15 * scale, 1e-300)
+            scale = math.sqrt(pivot) * (1.0 / pivot) if is_sound else 0.0  # Neither waits.
             if a1 > b:
                 r1[b] = t1 * scale
             if a2 > b:

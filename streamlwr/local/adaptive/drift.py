@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kdtree.moments import Moments, absorb, covariance, new_moments
+from ...kdtree.moments import Moments, absorb, new_moments
 from ...numeric.jit import Floats, compiled, vectorised
 from ...numeric.linalg import backward, factorise, forward
 
@@ -126,10 +126,14 @@ def remember(
     total, mean, cov, fit = moments.weight[0], moments.mean[0], moments.cov[0], drift.trends[slot]
     # The relation's value goes last, so that the factor's leading block is that of the features.
     last, solved = len(point), row.mean[0]
+    factor[last, last] = total * cov[1, 1]
+    for a in range(1, last):
+        into, own = factor[a, 1:], cov[a + 1, 2:]
+        for b in range(a):
+            into[b] = total * own[b]
+        factor[last, a] = total * cov[a + 1, 1]
     for a in range(1, last + 1):
-        column = a % last
-        for b in range(1, a + 1):
-            factor[a, b] = total * covariance(cov, column + 1, b + 1 if b < last else 1)
+        column = a if a < last else 0
         ridge = SLOPE_ROWS if column else GAIN_ROWS
         factor[a, a] += ridge * variance[column] if variance[column] > 0 else 1e200
         solved[a] = total * cov[column + 1, 0]
