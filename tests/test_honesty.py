@@ -134,6 +134,19 @@ def test_row_order_matters_little(rng, order):
     assert errors[0] < 2 * errors[1]
 
 
+def test_a_slow_sweep_teaches_as_much_as_shuffled_rows(rng):
+    """Hiding the newest rows of a sweep makes errors persist, which must not keep them hidden."""
+    line = np.linspace(0, 1, 200)
+    for _ in range(12):
+        x = rng.random(1000)
+        y, order = np.sin(6 * x) + np.sin(19 * x) / 2 + rng.normal(0, 0.08, 1000), x.argsort()
+        shuffled, swept = (
+            rmse(predicted(model, line), np.sin(6 * line) + np.sin(19 * line) / 2)
+            for model in (fitted(x, y), fitted(x[order], y[order]))
+        )
+        assert swept < 2 * shuffled
+
+
 def test_a_running_total_is_not_taken_for_a_sorted_table(rng):
     y = np.cumsum(rng.random(2000))
     assert rmse(prequential(BayesianLWR(), rng.random(2000), y).mu[500:], y[500:]) < 0.05 * y.std()

@@ -11,12 +11,14 @@ from .horizons import OF_RELATION, WITHOUT_CLOCK
 from .labels import label_at
 from .neighbours import OLD_SHARE
 from .relation import USUAL_RATE, error_correlation, is_sorted
+from .remainder import passing_share
 from .state import Scratch, State
 from .tuning import MEMBERS, tune
 
 MAX_REPEATS = 16
 IDLE_REPEATS = 128  # By now the row is learned, and its errors say nothing of any other's.
 MOST_HIDDEN, HIDDEN_SHARE = 64, 20  # Rows, and one in so many of those learned
+LEAST_PASSING = 0.1  # Of the noise
 FAR_SHARE = 0.1  # Of the queries, that are further from any row than the usual distance
 ADDITION_PACE, ADDITION_ROWS = 0.05, 200  # Before these rows, every place is unusual.
 
@@ -40,7 +42,9 @@ def is_repeat(state: State, row: Floats, time: float) -> bool:
 @compiled
 def count_hidden(state: State, arrivals: int, moment: Records) -> int:
     """How many of the newest rows a query may not see. If negative, how much older all rows are."""
-    persists, tally = error_correlation(state) > 0 and not is_sorted(state), state.labels.tally[0]
+    # Hiding rows can itself make errors persist, so the remainder, which fits them, must agree.
+    persists = error_correlation(state) > 0 and passing_share(state.remainder) > LEAST_PASSING
+    persists, tally = persists and not is_sorted(state), state.labels.tally[0]
     hidden = float(min(MOST_HIDDEN, arrivals // HIDDEN_SHARE)) * persists
     if moment.steady:
         hidden = -OLD_SHARE * arrivals

@@ -102,7 +102,7 @@ def new_process(columns: int, terms: int) -> Process:
         base_scales=np.zeros(terms),
         chosen=np.zeros(CAPACITY + 1, np.int64),
         points=np.zeros((1 + (columns + 1) // 3 * 3, 2 * points + 8)),
-        bases=np.zeros((terms, 2 * points + 8)),
+        bases=np.zeros(((terms + 2) // 3 * 3, 2 * points + 8)),
         residuals=np.zeros(points),
         whitened=np.zeros(points),
         weights=np.zeros(points),
@@ -126,6 +126,14 @@ def set_hyperparameters(remainder: Remainder, spreads: Floats, process: Process)
         process.values[k] = math.exp(first + remainder.offsets[k])
     for c in range(1, len(spreads)):
         process.stretch[c] = math.sqrt(process.values[2 + c]) / spreads[c] if spreads[c] else 0.0
+
+
+@compiled
+def passing_share(remainder: Remainder) -> float:
+    """How much of the noise's variance successive rows have in common."""
+    offsets = remainder.offsets
+    odds = FIRST_LOGS[NUGGET] + offsets[NUGGET] - FIRST_LOGS[PASSING] - offsets[PASSING]
+    return 1 / (1 + math.exp(odds))
 
 
 @compiled
@@ -245,25 +253,27 @@ def fill_covariance(process: Process, faded: bool) -> None:
     shifts = n // 2 + 1
     for i in range(shifts * padded):
         pairs[i] = 0.0
-    for shift in range(shifts):
-        squares, times = pairs[shift * padded :], apart[shift * padded :]
-        for c in range(1, len(points), 3):  # Three columns at a time; spare ones are 0.
-            u0, u1, u2 = points[c], points[c + 1], points[c + 2]
-            v0, v1, v2 = u0[shift:], u1[shift:], u2[shift:]
+    for c in range(1, len(points), 3):  # Three columns at a time; spare ones are 0.
+        u0, u1, u2 = points[c], points[c + 1], points[c + 2]
+        for shift in range(shifts):
+            squares, v0, v1, v2 = pairs[shift * padded :], u0[shift:], u1[shift:], u2[shift:]
             for i in range(padded):
                 squares[i] += square(u0[i] - v0[i]) + square(u1[i] - v1[i]) + square(u2[i] - v2[i])
-        here, there = points[0], points[0, shift:]
+    for shift in range(shifts):
+        times, here, there = apart[shift * padded :], points[0], points[0, shift:]
         for i in range(padded):
             times[i] = 1 + abs(here[i] - there[i])
     for i in range(shifts * padded):
         r = math.sqrt(5 * pairs[i])
         pairs[i] = signal * (1 + r + r * r * (1 / 3)) * exp_minus(r) + passing / square(apart[i])
+    for a in range(0, bases, 3):
+        u0, u1, u2 = process.bases[a], process.bases[a + 1], process.bases[a + 2]
+        for shift in range(shifts):
+            sums, v0, v1, v2 = pairs[shift * padded :], u0[shift:], u1[shift:], u2[shift:]
+            for i in range(padded):
+                sums[i] += u0[i] * v0[i] + u1[i] * v1[i] + u2[i] * v2[i]
     for shift in range(shifts):
         sums = pairs[shift * padded :]
-        for a in range(bases):
-            here, there = process.bases[a], process.bases[a, shift:]
-            for i in range(padded):
-                sums[i] += here[i] * there[i]
         below, wrapped, rest = factor[shift:], factor[n - shift :], sums[n - shift :]
         for i in range(n - shift):
             below[i, i] = sums[i]
