@@ -34,6 +34,8 @@ OF_RELATION, WITHOUT_CLOCK, WITH_CLOCK = range(3)
 ENOUGH_ROWS = 16.0  # A horizon is trusted after these, or after a sixteenth of the labels.
 OVERLAP = 0.84  # The factor on what an error teaches of the scale, each time that the gap doubles
 GAP_CAUTION = 2.0  # The rows' worth that the stack's prior gains, likewise
+# A young horizon's errors shrink fast. Later the knots follow them, and a restless size adds noise.
+SETTLING_ROWS, SETTLED_PACE = 2000.0, 0.5
 ROBUST_SCALES = 3.0  # Beyond these, an error counts in the stack by its size and not its square.
 LARGEST_SCALES = 16.0  # No error counts for more in a horizon's usual size.
 DRIFT_ROWS = (
@@ -198,7 +200,8 @@ def train(
         # Less what was put down to the place, and never more than the error, or it feeds on itself.
         size = abs(residual - mix.correction) * min(LARGEST_SCALES / (abs(z) + 1e-300), 1.0)
         size = min(size, mix.scale * abs(z))
-        rate = max(news * forgetting_rate(own.seen), share / own.seen)
+        pace = max(1 - own.seen / SETTLING_ROWS, SETTLED_PACE)
+        rate = max(news * pace * forgetting_rate(own.seen), share / own.seen)
         own.size += rate * (size - own.size)
         members = (
             EXPERTS
