@@ -52,6 +52,18 @@ def test_irregular_times_gaps_and_missing_values(rng):
     assert ours < 0.4 * static
 
 
+def test_a_nonlinear_response_is_found_under_a_slow_disturbance(rng):
+    errors = []
+    for _ in range(3):
+        X, t = np.column_stack([wandering(rng, 6000, 0.9) for _ in range(4)]), np.arange(6000)
+        a, b, c = (lagged(x, 15, 12) for x in X.T[:3])
+        truth = 2 * a * b + c
+        y = truth + 0.3 * wandering(rng, 6000, 0.997) + rng.normal(0, 0.08, 6000)
+        run = prequential(BayesianLWR(), X, y, t, observe=True, labelled=t < 5000)
+        errors.append(np.std((run.mu - truth)[5200:]))
+    assert np.mean(errors) < 0.24
+
+
 def test_the_networks_idle_where_the_past_tells_nothing(rng):
     x, noise = rng.normal(size=4000), rng.normal(0, 0.1, 4000)
     idle, busy = (

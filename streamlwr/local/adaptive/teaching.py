@@ -34,6 +34,9 @@ FIRST_FIT = 4  # Labels
 REPLAYS, EARLY_LABELS = 5.0, 10000.0  # For each label, and the count at which that is still doubled
 MOST_EAGER = 50.0  # The factor on that at the start
 AVERAGING = (0.01, 0.05)  # Of their weights. FREE's is slow, or it would lean on the latest labels.
+PACES = (2.0, 1.0)  # So it can take longer steps.
+PAIR_GAP = 16  # Labels. The inputs have moved by then, and a slow disturbance has not.
+MOST_SHARED = 0.5  # The correlation within a pair, at most, so that the level still counts
 
 
 @compiled
@@ -72,7 +75,8 @@ def train_networks(
         progress.credit -= 1
         progress.steps += 1
         for i in range(BATCH):
-            back = int(kept * spread_evenly(BATCH * progress.steps + i) ** 2)
+            back = int(kept * spread_evenly((BATCH * progress.steps + i) // 2) ** 2)
+            back = (back + i % 2 * PAIR_GAP) % kept
             while back and label_at(labels, count - 1 - back).row < oldest_row(history):
                 back //= 2
             recall_terms(dynamics, history, labels, count - 1 - back, work)
@@ -83,10 +87,11 @@ def train_networks(
                 work.targets[which, i] = gap * dynamics.scales[n + which]
         for which in range(2):
             network = dynamics.led if which else dynamics.free
-            set_gradient(
-                network[CURRENT], work.batch, work.targets[which], work.pulls, work.gradient
-            )
-            descend(network, work.gradient, progress.steps, kept, AVERAGING[which])
+            # The latest label takes what persists out of LED's errors.
+            rho = 0.0 if which else min(dynamics.linear.summary[0].persistence, MOST_SHARED)
+            targets, gradient = work.targets[which], work.gradient
+            set_gradient(network[CURRENT], work.batch, targets, rho, work.pulls, gradient)
+            descend(network, gradient, progress.steps, kept, PACES[which], AVERAGING[which])
 
 
 @compiled
