@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 LEVELS = (0.005, 0.05, 0.25, 0.5, 0.75, 0.95, 0.995)
 KNOTS = tuple(map(NormalDist().inv_cdf, LEVELS))
 NEWTON_STEPS = 50
-_KNOTS, _LAST_PIECE = np.array(KNOTS), len(KNOTS) - 2
+_KNOTS, _LENGTHS, _LAST_PIECE = np.array(KNOTS), np.diff(KNOTS), len(KNOTS) - 2
 
 
 def _moments(start: float, stop: float) -> tuple[float, float, float]:
@@ -47,18 +47,18 @@ KNOT_MEANS = _knot_means()
 
 def bent(heights: Floats, u: Any) -> Any:
     """h(u), for knots' heights along the last axis. The end pieces go on for ever."""
-    piece = np.clip(np.searchsorted(_KNOTS, u) - 1, 0, _LAST_PIECE)
+    piece = _KNOTS[1:-1].searchsorted(u)
     start, stop = heights[..., piece], heights[..., piece + 1]
-    return start + (stop - start) * ((u - _KNOTS[piece]) / np.diff(_KNOTS)[piece])
+    return start + (stop - start) * ((u - _KNOTS[piece]) / _LENGTHS[piece])
 
 
 def straightened(heights: Floats, z: Any) -> tuple[Any, Any]:
-    """The u at which h is z, and h's slope there. Each z may have heights of its own."""
-    heights = np.broadcast_to(heights, (*np.shape(z), len(KNOTS)))
-    piece = (heights[..., 1:-1] < np.asarray(z)[..., None]).sum(axis=-1, keepdims=True)
-    start, stop = (np.take_along_axis(heights, piece + k, -1)[..., 0] for k in (0, 1))
-    slope = (stop - start) / np.diff(_KNOTS)[piece[..., 0]]
-    return _KNOTS[piece[..., 0]] + (z - start) / slope, slope
+    """The u at which h is z, and h's slope there. Each z may have a row of heights of its own."""
+    piece = (heights[..., 1:-1] < np.asarray(z)[..., None]).sum(axis=-1)
+    rows = [np.arange(len(heights))] if heights.ndim > 1 else []
+    start, stop = heights[*rows, piece], heights[*rows, piece + 1]
+    slope = (stop - start) / _LENGTHS[piece]
+    return _KNOTS[piece] + (z - start) / slope, slope
 
 
 @lru_cache(64)
