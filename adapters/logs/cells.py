@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from . import numerals, times
+from . import layouts, numerals
 
 MISSING = (
     *("", "na", "n/a", "nan", "-nan", "null", "none", "-", "--", "\\n"),
@@ -28,12 +28,12 @@ _ERROR_WORD = re.compile(
 )
 _LIKE_A_TIME = re.compile(
     r"(?i)(?=.*((?<!\d)\d\d?[:h时][0-5]\d(?!\d)|-\d\dT\d\d|\d ?[ap]m\b))"  # A clock, and some day
-    rf".*((?<!\d)(19|20)\d\d(?!\d)|\d/\d+/\d|\b{times.MONTH}\b|^\d\d?[-./]\d\d?\.? )"
+    rf".*((?<!\d)(19|20)\d\d(?!\d)|\d/\d+/\d|\b{layouts.MONTH}\b|^\d\d?[-./]\d\d?\.? )"
     r"|(\w+,? )?\d\d?\W+(de )?[^\W\d]{3,}\W+(de )?(19|20)\d\d$"  # A month in another language
-    rf"|\d\d?\W+{times.MONTH}$|\d{{4}}-?W\d\d-?\d$"  # A day without its year, or by its week
+    rf"|\d\d?\W+{layouts.MONTH}$|\d{{4}}-?W\d\d-?\d$"  # A day without its year, or by its week
     r"|\d+[-/.]\d\d?[-/.]\d+(Z|[ T+]\d)"  # A day, and some clock
 )
-_LIKE_A_VALUE = re.compile(rf"(?i)(\W*|{times.MONTH}\W+)\d")
+_LIKE_A_VALUE = re.compile(rf"(?i)(\W*|{layouts.MONTH}\W+)\d")
 _PERIOD = re.compile(r"(?i)(\d\d?):[\d: apm]+(?:[-–/]|to) ?(\d\d?):")
 
 
@@ -55,9 +55,9 @@ def kind(cell: str) -> str | None:
 def _kind(cell: str) -> str | None:
     if cell.lower() in MISSING:
         return None
-    if times.is_date(cell):
+    if layouts.is_date(cell):
         return DATE
-    if times.is_clock(cell) and not _is_shift(cell):
+    if layouts.is_clock(cell) and not _is_shift(cell):
         return DURATION if "day" in cell.lower() else TIME_OF_DAY
     return NUMBER if numerals.looks_like_one(cell) else WORDS
 
@@ -96,10 +96,10 @@ def content_of(column: pa.Array, is_live: bool = False, follows_date: bool = Fal
     found = kind_of(values, distinct)
     if not values or (is_live and all(map(_ERROR_WORD.fullmatch, distinct))):
         return Content(None, f"has {values[0]!r:.80}, taken as unknown" if values else "")
-    if found == DATE and all(map(times.is_clock, values)):
+    if found == DATE and all(map(layouts.is_clock, values)):
         is_date = not follows_date and {*map(kind, values)} == {DATE}  # As 10.10.10 is both
         return Content(DATE if is_date else TIME_OF_DAY)
-    if found == DATE and times.BARE_PERIOD.search(values[0]):
+    if found == DATE and layouts.BARE_PERIOD.search(values[0]):
         return Content(DATE, "is read as periods. If it has zones, give --time-format with %z")
     if found == WORDS:
         starts = [cell[:LONGEST_READING] for cell in values]

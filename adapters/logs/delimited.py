@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from . import cells, times
+from . import cells, layouts
 from .block import MAX_COLUMNS, Block
 from .findings import Findings
 from .heading import COMMENT, Heading, evened, names_of, split
@@ -128,7 +128,7 @@ def _are_usual(lines: list[str], heading: Heading) -> Any:
         return np.zeros(len(lines), bool)
     mark, text = f"\\x{ord(heading.delimiter):02x}", pa.array(lines, pa.string())
     labels = f'("?[\\pL\\d][^{mark}]*)?{mark}(.*{mark})?' if heading.has_labels else ""
-    start = f'(?i)^{labels} *"?([-+.]*|{times.WEEKDAY}({times.MONTH} +)?)[0-9]'
+    start = f'(?i)^{labels} *"?([-+.]*|{layouts.WEEKDAY}({layouts.MONTH} +)?)[0-9]'
     is_usual, bare = pc.match_substring_regex(text, start), text
     if '"' in "".join(lines):
         cell, bare = f'([^"{mark}]*|"[^"]*")', pc.replace_substring_regex(text, '"[^"]*"', "")

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import pyarrow as pa
 
-from . import times
+from . import layouts
 from .names import fold
 from .options import TextOptions
 
@@ -25,16 +25,11 @@ class Spelling(NamedTuple):
         if (format := options.time_format) and not pa.types.is_date(column.type):
             return cls("%z" in format, any(f"%{code}" in format for code in "HITXc"))
         for row, cell in enumerate(str(cell.as_py()).strip() for cell in column):
-            if parts := _parts(cell):
+            if parts := layouts.parts_of(cell):
                 beside = str(following[0][row].as_py()).strip() if following else ""
-                if not parts["hour"] and times.is_clock(beside):  # The reader joins the two.
-                    parts = _parts(beside) or parts
+                if not parts["hour"] and layouts.is_clock(beside):  # The reader joins the two.
+                    parts = layouts.parts_of(beside) or parts
                 return cls(bool(parts.get("zone")), bool(parts["hour"]))
             if cell[:1].isdigit():  # A count since 1970 is in UTC. A spreadsheet's days are not.
                 return cls(options.time_unit != "d", True)
         return None
-
-
-def _parts(cell: str) -> dict[str, str] | None:
-    matches = (pattern.match(cell) for pattern in (*times.DATES, times.PACKED, times.CLOCK))
-    return next((match.groupdict() for match in matches if match), None)

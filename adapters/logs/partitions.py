@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from . import times
+from . import layouts
 from .findings import Findings
 from .names import Roles, fold, listed
 from .options import TextOptions
@@ -35,7 +35,7 @@ class Partitions:
             if fold(name) in map(fold, table.column_names):
                 continue
             column = pa.repeat(pa.scalar(value, pa.string()), len(table))
-            if value and times.is_date(value) and fold(name) not in self._named:
+            if value and layouts.is_date(value) and fold(name) not in self._named:
                 self._findings.note(f"days {name}", f"Leaving out the partitions' dates, {name!r}")
             elif fold(name) in self._texts or not _WHOLE.fullmatch(value or "0"):
                 table = table.append_column(name, column)

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from . import cells, numerals, time_columns, time_parts, times
+from . import cells, layouts, numerals, time_columns, time_parts, times
 from .block import JSON, TYPED, Block
 from .cells import DATE, NUMBER, READINGS, TIME_OF_DAY, TIMES, UNKNOWN_TIME, WORDS, Content
 from .findings import Ambiguous, BadCell, Findings
@@ -163,9 +163,9 @@ class TextReader:
                 return Content(kind, note if lacks_year else "", format)
         if not is_named or found.kind in TIMES or self.options.time_unit:
             return found
-        if all(map(times.is_clock, values)):  # Shifts
+        if all(map(layouts.is_clock, values)):  # Shifts
             return Content(TIME_OF_DAY)
-        is_count = found.kind == NUMBER and not all(map(times.PACKED.match, values))
+        is_count = found.kind == NUMBER and not all(map(layouts.PACKED.match, values))
         return found if is_count else Content(DATE)
 
     def _find_time(self, schema: pa.Schema, columns: list[_Column]) -> tuple[list[_Column], ...]:
