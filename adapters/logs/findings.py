@@ -1,6 +1,8 @@
 """What reading has to tell the user: notes, problems, bad lines, and how far it has come."""
 
+import contextlib
 import logging
+from collections.abc import Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,6 +31,20 @@ class BadCell(ValueError):
 
 class Ambiguous(BadCell):
     """A sound value that has two readings."""
+
+
+class Lasting(BadCell):
+    """A value that shows that every line of a feed will be bad."""
+
+
+@contextlib.contextmanager
+def naming(column: str) -> Iterator[None]:
+    """A bad cell that is found meanwhile is in this column."""
+    try:
+        yield
+    except BadCell as bad:
+        bad.column = column
+        raise
 
 
 class Findings:

@@ -43,7 +43,8 @@ _DATED_END = rf"(?:{_UNTIL}(?:p[\dt]|\d+[-/.]\w+[-/.]\d).*)?"  # No suffix, as e
         # sun may 14 20:00:00 2023
         rf"{WEEKDAY}(?P<day>{MONTH} +\d\d?) {_HOUR}:{_AFTER_HOUR}(?P<year> \d{{4}})",
         # 202305142000, or 2023-05
-        r"(?P<day>(?:19|20)\d\d(?:-\d\d$|(?:0[1-9]|1[0-2])[0-3]\d))(?:[t _-]?(?P<hour>[01]\d|2[0-4])"
+        r"(?P<day>(?:19|20)\d\d(?:-\d\d$|(?:0[1-9]|1[0-2])[0-3]\d))"
+        r"(?:[t _-]?(?P<hour>[01]\d|2[0-4])"
         rf"(?::?{_MINUTE}(?::?{_SECOND}(?:\.?{_FRACTION})?)?)?(?P<suffix>.*))?",
         # 20:00, or 2 days 20:00:00
         rf"(?:(?P<days>\d{{1,5}}) days?,? )?(?P<hour>\d{{1,5}})[:.]{_AFTER_HOUR}{_DATED_END}",

@@ -12,11 +12,12 @@ from .block import Block
 from .cells import DATE
 from .clock import Clock, could_be_dates, within_a_day
 from .columnar import widest
+from .contents import kind_of_type
 from .joins_times import Spelling
 from .names import Columns, Roles, fold, is_unnamed, listed
 from .options import TextOptions
 from .sources import Log, Source
-from .time_columns import find, kind_of_type
+from .time_columns import place_of_time
 
 __all__ = ["FEATURE", "Roles", "RowReader"]
 
@@ -148,7 +149,7 @@ class RowReader:
         schema = table.schema
         is_spare = (f.name in taken or pa.types.is_date(f.type) for f in schema)
         kinds = [None if spare else kind_of_type(k) for k, spare in zip(schema.types, is_spare)]
-        for at in find(schema, kinds, None)[0]:
+        if (at := place_of_time(schema, kinds, None)) is not None:
             self._note("time", f"Using {schema[at].name!r} as the time. Name another with --time")
             return str(schema[at].name)
         if DATE in kinds:

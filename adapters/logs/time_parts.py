@@ -5,33 +5,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .findings import BadCell, Findings
+from .times import MICROS
 
 _HALVES = pa.array(["am", "a.m.", "pm", "p.m."])
 _HOUR = 3600 * 10**6  # Microseconds
-_MICROS = pa.duration("us")
 
 
-def are_days(dates: pa.Array) -> bool:
-    return bool(pc.floor_temporal(dates, unit="day").equals(dates))
-
-
-def are_halves(words: pa.Array, times: pa.Array) -> bool:
-    """Whether words are the AM and PM of these times. Beside days or 13:00 they name shifts."""
-    is_day = not pa.types.is_time(times.type) and are_days(times)
-    if is_day or 2 * _halves(words).null_count > len(words) + words.null_count:
-        return False
-    return bool((pc.max(pc.hour(times)).as_py() or 0) <= 12)
+def halves(words: pa.Array) -> pa.Array:
+    """0 for AM and 1 for PM."""
+    return pc.divide(pc.index_in(pc.ascii_lower(words), _HALVES), 2)
 
 
 def in_halves(times: pa.Array, words: pa.Array) -> pa.Array:
     """On a 24-hour clock. A time that lacks its AM or PM is unknown."""
-    halves, hours = _halves(words), pc.hour(times)
+    half, hours = halves(words), pc.hour(times)
     remedy = "If this column is no part of the time, name it with --categories"
-    BadCell.at_first_lost(words, halves, f"is neither AM nor PM. {remedy}")
-    steps = pc.subtract(halves, pc.greater_equal(hours, 12).cast(pa.int64()))
-    is_absurd = pc.and_(pc.equal(halves, 0), pc.greater(hours, 12))
+    BadCell.at_first_lost(words, half, f"is neither AM nor PM. {remedy}")
+    is_absurd = pc.and_(pc.equal(half, 0), pc.greater(hours, 12))
     BadCell.at_first(is_absurd, words, f"follows an hour past 12. {remedy}")
-    shifts = pc.multiply(steps, 12 * _HOUR).view(_MICROS)
+    steps = pc.subtract(half, pc.greater_equal(hours, 12).cast(pa.int64()))
+    shifts = pc.multiply(steps, 12 * _HOUR).view(MICROS)
     if pa.types.is_time(times.type):
         return pc.add(_since_midnight(times), shifts).view(pa.time64("us"))
     return pc.add(times, shifts)
@@ -66,10 +59,5 @@ class Joiner:
         return filled
 
 
-def _halves(words: pa.Array) -> pa.Array:
-    """0 for AM and 1 for PM."""
-    return pc.divide(pc.index_in(pc.ascii_lower(words), _HALVES), 2)
-
-
 def _since_midnight(clocks: pa.Array) -> pa.Array:
-    return clocks.cast(pa.time64("us"), safe=False).view(_MICROS)
+    return clocks.cast(pa.time64("us"), safe=False).view(MICROS)
