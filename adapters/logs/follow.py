@@ -32,6 +32,7 @@ class _Tail:
     def __init__(self, path: Path, formats: Formats) -> None:
         self.path, self.seen = path, path.stat()
         self._formats, self.parser = formats, formats.new_parser(str(path))
+        self._totals = formats.new_totals(str(path))
         self.offset, self.has_rows = 0, False
         self._first = self._last = b""
 
@@ -62,7 +63,7 @@ class _Tail:
     def rows(self, data: bytes, is_last: bool = False) -> Iterator[Piece]:
         for table in self._formats.of_blocks(str(self.path), self.parser.feed(data, is_last)):
             self.has_rows |= len(table) > 0
-            yield self.path, table
+            yield self.path, self._totals.left_out(table)
 
 
 class _Whole:

@@ -1,12 +1,14 @@
 """Leaving out the rows that sum up a table of any format.
 
-Such a row is marked, as by a label or the lack of a date, and its target follows from the readings.
+A summary is a marked row whose target is the sum of the readings. The mark is a label such as
+Total, or the lack of a date. A file's last rows are held to a looser rule: see `_closes`.
 """
 
 import contextlib
 import re
 from collections import Counter, deque
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,10 +22,11 @@ from .findings import Findings
 from .names import fold
 
 LAST_ROWS = 6  # Elsewhere only a sum counts, as readings often equal a mean or an extreme.
-FEWEST_TERMS = 5  # Of a sum that has no label. With fewer it could be chance.
+FEWEST_TERMS = 5  # Of a sum that has no mark. With fewer it could be chance.
 ROUNDING = 1e-3
 PATIENCE = 100  # After so many readings without a date, that is no mark.
 FEW_TEXTS = 200  # Python matches fewer before Arrow has compiled the pattern.
+NO_DATE = "no date"
 _SCALES = 10.0 ** np.arange(1, 16)  # A mean is rounded to some number of decimals.
 SUMMARY = re.compile(
     r"((grand|sub|daily|monthly)[- ]?)?(totals?|sum|summe|gesamt|somme|suma|totaal|totale|合计"
@@ -32,68 +35,129 @@ SUMMARY = re.compile(
 )
 
 
-def without_totals(
-    file: str, tables: Iterator[pa.Table], target: str, findings: Findings
-) -> Iterator[pa.Table]:
-    """A whole file's tables."""
-    sums, settled, has_ended, first = (0.0, 0, np.inf, -np.inf), 0.0, False, None
-    readings: Counter[str] = Counter()  # By label. One that a reading has had is a category.
-    for table, later in _with_rows_after(tables):
-        first = first or table.slice(0, 1)
-        y, marks, start = _values(table, target), _marks(table, readings), 0
-        last = range(max(len(table) + later - LAST_ROWS, 0), len(table))
-        is_kept = np.ones(len(table), bool)
-        for at in sorted({*marks, *last}):
-            label = marks.get(at)
-            if label is not None and readings[label] >= (1 if label else PATIENCE):
-                label = None
-            if label is None and at not in last:
-                continue
-            sums, start, row = _added(sums, y[start:at]), at, table.slice(at, 1)
-            if label and not sums[1]:  # Above the readings, of which more may be to come
-                total, *rest = _added(sums, np.delete(y, [*marks]))
-                is_more = later and abs(y[at]) > abs(total)
-                is_summary = _is_sum(y[at], "", (y[at] if is_more else total, *rest))
-            elif label is not None or _has_a_word_for_a_number(row, first):
-                is_summary = has_ended or _is_sum(y[at], label or "", sums, settled)
-                is_summary |= at in last and _is_mean_or_extreme(y[at], label or "", sums)
+@dataclass
+class _Tally:
+    """Of the readings' targets."""
+
+    total: float = 0.0
+    count: int = 0
+    low: float = np.inf
+    high: float = -np.inf
+    summed: float = 0.0  # The total at the latest summary
+
+    @np.errstate(all="ignore")
+    def add(self, y: Any) -> None:
+        if len(y := y[np.isfinite(y)]):
+            self.total, self.count = self.total + float(y.sum()), self.count + len(y)
+            self.low, self.high = min(self.low, float(y.min())), max(self.high, float(y.max()))
+
+    @np.errstate(all="ignore")
+    def has_sum(self, y: float, mark: str) -> bool:
+        """Of all, or of those since the latest summary. One that is no outlier must be named so."""
+        largest = max(-self.low, self.high)
+        miss = min(abs(y - self.total), abs(y - (self.total - self.summed)))
+        is_close = self.count > 1 and miss <= ROUNDING * max(abs(y), largest)
+        return bool(is_close and (abs(y) > largest or "total" in mark))
+
+    @np.errstate(all="ignore")
+    def has_mean_or_extreme(self, y: float, mark: str) -> bool:
+        if self.low < y < self.high:
+            means = np.rint(self.total * _SCALES / self.count) / _SCALES
+            return any(abs(y - means) < 1e-9 * max(-self.low, self.high))
+        extreme = {"min": self.low, "max": self.high}.get(mark[:3])
+        return bool(self.low < self.high and y == extreme)
+
+
+class Totals:
+    """Takes the tables of one file or feed, in order."""
+
+    def __init__(self, file: str, target: str | None, findings: Findings) -> None:
+        self._file, self._target, self._findings = file, fold(target or ""), findings
+        self._above, self._has_ended = _Tally(), False
+        self._marked_readings: Counter[str] = Counter()
+        self._first_row: pa.Table | None = None
+
+    def left_out_of_file(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+        """Each table waits until it is known whether it holds one of the last rows."""
+        held: deque[pa.Table] = deque()
+        for table in tables:
+            held.append(table)
+            while sum(map(len, held)) - len(held[0]) >= LAST_ROWS:
+                yield self.left_out(held.popleft(), LAST_ROWS)
+        while held:
+            yield self.left_out(held.popleft(), sum(map(len, held)))
+
+    def left_out(self, table: pa.Table, later: int | None = None) -> pa.Table:
+        """The readings. `later` counts the rows to come, which a feed cannot know."""
+        self._first_row = self._first_row or table.slice(0, 1)
+        y, marks = _targets(table, self._target), _marks(table, self._marked_readings)
+        n, start, is_kept = len(y), 0, np.ones(len(y), bool)
+        last = range(n if later is None else max(n + later - LAST_ROWS, 0), n)
+        for at, mark in self._suspects(marks, last):
+            self._above.add(y[start:at])
+            row = table.slice(at, 1)
+            if mark not in ("", NO_DATE) and not self._above.count:
+                is_summary = _is_sum_of(y[at], np.delete(y, [*marks]), has_more=bool(later))
+            elif at in last:
+                is_summary = self._closes(y[at], mark, row)
             else:
-                is_summary = has_ended or (sums[1] >= FEWEST_TERMS and _is_sum(y[at], "", sums))
-                is_summary &= not any(pa.types.is_temporal(kind) for kind in row.schema.types)
-            if is_summary:
-                shown = ",".join(str(cell[0]) for cell in row.columns if not cell.null_count)
-                findings.left_out(file, "a summary of other rows", f"{shown!r:.80}")
-                # Whatever follows the summary of a whole table belongs to it.
-                is_whole = sums[1] > 0 and not settled and "sub" not in (label or "")
-                has_ended |= is_whole and at in last
-                is_kept[at], start, settled = False, at + 1, sums[0]
-            elif label is not None:
-                readings[label] += 1
-                if label:
-                    doubt = f"Taking the rows of {file} that are labelled {label!r} for readings"
-                    findings.note(f"label {label}", f"{doubt}. If they sum up others, delete them")
-        sums = _added(sums, y[start:])
-        yield table if is_kept.all() else table.filter(is_kept)
+                is_summary = self._above.has_sum(y[at], mark)
+            start, is_kept[at] = at + is_summary, not is_summary
+            self._record(row, mark, is_summary)
+        self._above.add(y[start:])
+        return table if is_kept.all() else table.filter(is_kept)
+
+    def _suspects(self, marks: dict[int, str], last: range) -> Iterator[tuple[int, str]]:
+        """The marked rows and the last. A mark that readings have had counts no longer."""
+        for at in sorted({*marks, *last}):
+            mark = marks.get(at, "")
+            if mark and self._marked_readings[mark] < (PATIENCE if mark == NO_DATE else 1):
+                yield at, mark
+            elif at in last:
+                yield at, ""
+
+    def _closes(self, y: float, mark: str, row: pa.Table) -> bool:
+        """Whether one of a file's last rows is a summary.
+
+        Here a mean or an extreme counts too, and a sum of many needs no mark if there are no dates.
+        Whatever follows the summary of the whole table belongs to it.
+        """
+        above = self._above
+        if mark or _has_a_word_for_a_number(row, self._first_row):
+            is_summary = above.has_sum(y, mark) or above.has_mean_or_extreme(y, mark)
+        elif any(map(pa.types.is_temporal, row.schema.types)):
+            return False
+        else:
+            is_summary = above.count >= FEWEST_TERMS and above.has_sum(y, mark)
+        self._has_ended |= is_summary and not above.summed and "sub" not in mark
+        return is_summary or self._has_ended
+
+    def _record(self, row: pa.Table, mark: str, is_summary: bool) -> None:
+        if is_summary:
+            self._above.summed = self._above.total
+            shown = ",".join(str(cell[0]) for cell in row.columns if not cell.null_count)
+            return self._findings.left_out(self._file, "a summary of other rows", f"{shown!r:.80}")
+        self._marked_readings[mark] += 1
+        if mark not in ("", NO_DATE):
+            doubt = f"Taking the rows of {self._file} that are labelled {mark!r} for readings"
+            self._findings.note(f"label {mark}", f"{doubt}. If they sum up others, delete them")
 
 
-def _with_rows_after(tables: Iterator[pa.Table]) -> Iterator[tuple[pa.Table, int]]:
-    """Each waits until it is known whether it holds one of the last rows."""
-    held: deque[pa.Table] = deque()
-    for table in tables:
-        held.append(table)
-        while sum(map(len, held)) - len(held[0]) >= LAST_ROWS:
-            yield held.popleft(), LAST_ROWS
-    while held:
-        yield held.popleft(), sum(map(len, held))
+def _is_sum_of(y: float, below: Any, has_more: bool) -> bool:
+    """Of the readings below it. If more are to come, it need only exceed their sum so far."""
+    (tally := _Tally()).add(below)
+    if has_more and abs(y) > abs(tally.total):
+        tally.total = y
+    return tally.has_sum(y, "")
 
 
 def _marks(table: pa.Table, readings: Counter[str]) -> dict[int, str]:
-    """By row, its label, or an empty one for the lack of a date."""
+    """By row, its label, or NO_DATE."""
     marks: dict[int, str] = {}
     dates = [column for column in table.columns if pa.types.is_temporal(column.type)]
     if dates and all(column.null_count for column in dates):
         is_undated = np.all([column.is_null() for column in dates], axis=0)
-        marks = dict.fromkeys(np.flatnonzero(is_undated).tolist(), "")
+        marks = dict.fromkeys(np.flatnonzero(is_undated).tolist(), NO_DATE)
     for column in (column for column in table.columns if column.type == pa.string()):
         if len(texts := pc.unique(column).drop_null()) > FEW_TEXTS:
             texts = texts.filter(pc.match_substring_regex(texts, f"(?i)^{SUMMARY.pattern}"))
@@ -113,36 +177,9 @@ def _has_a_word_for_a_number(row: pa.Table, first: pa.Table) -> bool:
     )
 
 
-def _values(table: pa.Table, target: str) -> Any:
+def _targets(table: pa.Table, target: str) -> Any:
     for name, column in zip(table.column_names, table.columns):
-        if fold(name) == fold(target):
+        if fold(name) == target:
             with contextlib.suppress(TypeError, ValueError):  # Which is reported in its turn
                 return numbers_of(column, name)
     return np.full(len(table), np.nan)
-
-
-@np.errstate(all="ignore")
-def _added(sums: Any, y: Any) -> Any:
-    """The targets' sum, how many they are, and their extremes."""
-    total, count, low, high = sums
-    y = y[np.isfinite(y)]
-    return total + y.sum(), count + len(y), y.min(initial=low), y.max(initial=high)
-
-
-@np.errstate(all="ignore")
-def _is_sum(y: float, label: str, sums: Any, settled: float = 0.0) -> bool:
-    """Of all the readings, or of those that no earlier summary has `settled`."""
-    total, count, low, high = sums
-    largest = max(-low, high)
-    is_close = min(abs(y - total), abs(y - (total - settled))) <= ROUNDING * max(abs(y), largest)
-    return bool(count > 1 and is_close and (abs(y) > largest or "total" in label))
-
-
-@np.errstate(all="ignore")
-def _is_mean_or_extreme(y: float, label: str, sums: Any) -> bool:
-    total, count, low, high = sums
-    is_mean = any(abs(y - np.rint(total * _SCALES / count) / _SCALES) < 1e-9 * max(-low, high))
-    return bool(
-        low < high
-        and ((is_mean and low < y < high) or y == {"min": low, "max": high}.get(label[:3]))
-    )
