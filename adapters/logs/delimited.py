@@ -17,28 +17,22 @@ import pyarrow.csv
 from . import cells, layouts
 from .block import MAX_COLUMNS, Block
 from .findings import Findings
-from .heading import COMMENT, Heading, evened, names_of, split
-from .names import fold
-from .options import TextOptions
-from .totals import SUMMARY
+from .heading import Heading, evened, split
+from .judging import Row, judge
 
 FEW_ROWS = 5  # Python gets through fewer before Arrow has started.
 MAX_CELL_LINES = 1000
-_NO_LABEL = re.compile(r"// |//[^/]*$|/\*|<!--|; ")  # Unlike "# 2 pump" and "% open"
-_RULE = re.compile(r"[-=_+:|,;\s]+")
-_REMARKS = re.compile(r"(?i)((comment|remark|note|event|marker)s?)?")
 
 
 class Delimited:
     """Takes the lines below one file's heading as they come."""
 
-    def __init__(self, file: str, heading: Heading, options: TextOptions, findings: Findings):
+    def __init__(self, file: str, heading: Heading, findings: Findings):
         if len(heading.names) > MAX_COLUMNS:
             raise ValueError(f"{file} has more than {MAX_COLUMNS:,} columns, the limit")
         if units := ", ".join(cell for row in heading.units for cell in row if cell):
             findings.note("units", f"Skipping the units in {file}: {units:.300}")
         self._file, self._heading, self._findings = file, heading, findings
-        self._missing = options.missing_words()
         self._held: list[str] = []  # From a quote that is still open
         self._done = heading.lines  # Lines before those
         self._gap = 0  # The latest empty line, or the last of a footer that follows it
@@ -69,48 +63,38 @@ class Delimited:
                 break
             else:
                 is_kept[at:stop] = False
-                if self._is_reading(first + at, row, is_cut=not self._held[at].endswith("\n")):
+                if self._is_reading(first + at, row, has_end=self._held[at].endswith("\n")):
                     quoted = ['"' + cell.replace('"', '""') + '"' for cell in row] + ['""'] * width
                     is_kept[at], lines[at] = True, heading.delimiter.join(quoted[:width]) + "\n"
         self._held, self._done = self._held[len(is_kept) :], self._done + len(is_kept)
         return [*itertools.compress(lines, is_kept.tolist())], first + np.flatnonzero(is_kept)
 
-    def _is_reading(self, line: int, row: list[str], is_cut: bool) -> bool:
+    def _is_reading(self, line: int, row: list[str], has_end: bool) -> bool:
         """Judge a row that is not usual. One that is no reading is reported."""
-        heading, findings = self._heading, self._findings
-        if not (filled := [text for cell in row if (text := cell.strip(" \t\0\x1a"))]):
-            self._gap = 0 if findings.is_live else line  # A feed has no footer.
-            return False
-        fits, above = _fits(row, heading.names), (heading.names, *heading.units)
-        if fits and row[0][:1].isdigit() and all(row[0] != first for first, *_ in above):
+        heading, findings, follows_gap = self._heading, self._findings, line == self._gap + 1
+        verdict = judge(row, heading, follows_gap)
+        if verdict == Row.READING and line > heading.last_limit:
             return True
         where, text = f"{self._file}, line {line}", heading.delimiter.join(row).strip("\0")
-        names, has_number = _folded(names_of(filled, " ")), cells.has_number(filled)
-        is_word = cells.kind(row[0]) == cells.WORDS and filled[0].lower() not in self._missing
-        is_apart = line == self._gap + 1 and not any(map(str.isdigit, row[0]))
-        is_marked = COMMENT.match(row[0]) is not None
-        is_label = heading.has_labels and fits and has_number
-        is_comment = _NO_LABEL.match(row[0]) or (is_marked and is_word and not is_label)
-        has_values = has_number or (len(filled) > 1 and len({*filled}) == 1)  # Or ERR throughout
-        is_footer = is_apart or SUMMARY.match(row[0]) or not (fits and has_values)
-        if names in map(_folded, above):
-            findings.note("headers", f"Skipping repeated headers, as at {where}")
-        elif not has_number and _is_header(names, heading, is_marked, is_apart):
-            self._other_header, self._gap = self._other_header or line, line
-            findings.no_reading(self._file, line, text)
-        elif is_comment or _RULE.fullmatch(text):
-            findings.note("comments", f"Skipping comments and rules, as at {where}")
-        elif is_cut and not fits and not is_word:
-            findings.cut_short(self._file)
-        elif (is_word and is_footer and not heading.has_labels) or not (fits or has_number):
-            self._gap += is_apart
-            findings.no_reading(self._file, line, text)
-        elif not fits:
-            self._check_header(line)
-            cause = f"{len(row)} values under a header of {len(heading.names)}"
-            findings.bad_line(where, f"{cause}, split at {heading.delimiter!r}: {text!r:.80}")
-        else:
-            return True
+        match verdict:
+            case Row.EMPTY:
+                self._gap = 0 if findings.is_live else line  # A feed has no footer.
+            case Row.SAME_HEADER:
+                findings.note("headers", f"Skipping repeated headers, as at {where}")
+            case Row.COMMENT:
+                findings.note("comments", f"Skipping comments and rules, as at {where}")
+            case Row.OTHER_HEADER:
+                self._other_header, self._gap = self._other_header or line, line
+                findings.no_reading(self._file, line, text)
+            case _ if not has_end and (verdict == Row.RAGGED or row[0][:1].isdigit()):
+                findings.cut_short(self._file)
+            case Row.RAGGED:
+                self._check_header(line)
+                cause = f"{len(row)} values under a header of {len(heading.names)}"
+                findings.bad_line(where, f"{cause}, split at {heading.delimiter!r}: {text!r:.80}")
+            case _:  # A message, or a row of limits
+                self._gap += follows_gap
+                findings.no_reading(self._file, line, text)
         return False
 
     def _check_header(self, reading: int) -> None:
@@ -156,25 +140,6 @@ def _cells(lines: list[str], heading: Heading) -> pa.RecordBatch:
         ),
     )
     return table.combine_chunks().to_batches()[0]
-
-
-def _fits(row: list[str], names: list[str]) -> bool:
-    """Whether a ragged row has only empty cells too many, or lacks only remarks."""
-    extra, lacking = row[len(names) :], names[len(row) :]
-    return not any(map(str.strip, extra)) and all(map(_REMARKS.fullmatch, lacking))
-
-
-def _folded(names: list[str]) -> list[str]:
-    return [fold(name) for name in names if name]
-
-
-def _is_header(names: list[str], heading: Heading, is_comment: bool, is_apart: bool) -> bool:
-    """Whether words are these columns in another order or number, or those of a second table."""
-    old, new = {*_folded(heading.names)}, {*names}
-    if is_comment:
-        return old <= new
-    is_table = is_apart and len(new) == len(heading.names) > 1
-    return len(old & new) > 1 or (is_table and {*map(cells.kind, names)} == {cells.WORDS})
 
 
 def _record(lines: list[str], at: int, heading: Heading) -> tuple[list[str] | None, int]:

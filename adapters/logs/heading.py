@@ -2,33 +2,37 @@
 
 import contextlib
 import csv
+import itertools
 import re
-from collections import Counter
+import statistics
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from . import cells
-from .cells import DATE, NUMBER, READINGS, WORDS
+from .cells import DATE, NUMBER, READINGS, TIMES, WORDS
 from .names import fold
 from .options import TextOptions
 
 DELIMITERS = ",;\t| "
 HEAD_LINES, LONG_HEAD_LINES = 200, 5000
 MAX_UNIT_ROWS = 3
+MAX_LIMIT_ROWS = 5  # A setpoint, and two limits on either side
 SAMPLED_ROWS = 5
 COMMENT = re.compile(r"(?i)[#;%!]|//|/\*|<!--|([*']|--|rem) ")
 
-Rows = list[list[str]]
+Rows = dict[int, list[str]]  # By line
 
 
 class Heading(NamedTuple):
     delimiter: str
     lines: int  # Down to and including the header and its units
     names: list[str]  # Empty where a column has none
-    units: Rows
+    units: list[list[str]]
     is_wanted: bool  # Whether it has a name that the user gave
     readings: int  # Rows below it, among the lines seen
     has_labels: bool  # Whether those start with a word, and not with a time or a number
+    last_limit: int  # The line of the last undated row above the readings, or 0
+    missing: list[str]  # The user's words for no reading
 
     @property
     def columns(self) -> list[str]:
@@ -63,47 +67,66 @@ def find_heading(lines: list[str], options: TextOptions, wanted: set[str]) -> He
     return heading
 
 
+class _Candidate(NamedTuple):
+    merit: tuple[int, ...]
+    is_wanted: bool
+    delimiter: str
+    line: int
+    width: int  # Of most rows
+    rows: Rows
+
+
 def _heading(lines: list[str], options: TextOptions, wanted: set[str]) -> Heading | None:
-    """The header is the first line with most wanted names or, failing that, of the usual width."""
-    text, delimiter = "".join(lines), options.delimiter
-    marks = delimiter or [mark for mark in DELIMITERS if mark == "," or mark in text]
-    candidates = (c for mark in marks for c in _candidates(lines, mark, wanted, bool(delimiter)))
-    if not (best := max(candidates, key=lambda candidate: candidate[0], default=None)):
+    text, given, missing = "".join(lines), options.delimiter, options.missing_words()
+    marks = given or [mark for mark in DELIMITERS if mark == "," or mark in text]
+    candidates = (c for mark in marks for c in _candidates(lines, mark, wanted, bool(given)))
+    if not (best := max(candidates, key=lambda candidate: candidate.merit, default=None)):
         return None
-    (found, *_), mark, line, width, rows = best
-    names = names_of(rows[line], mark)
-    below = {at: row for at, row in rows.items() if at > line}
-    units = _unit_rows([*below.values()], options.missing_words())
-    readings = [*below.values()][len(units) :]
-    readings = [row for row in readings if any(cells.kind(c) in READINGS for c in reversed(row))]
-    full = [row for row in readings if len(row) == width]
+    _, is_wanted, mark, line, width, rows = best
+    names, below = names_of(rows[line], mark), {at: row for at, row in rows.items() if at > line}
+    units = _unit_rows(below, missing)
+    last = max(units, default=line)
+    readings = {at: row for at, row in below.items() if at > last and _has_reading(row)}
+    last_limit = _last_limit(readings)
+    full = [row for at, row in readings.items() if at > last_limit and len(row) == width]
     if len(names) + 1 == width and full and _have_row_names(full, lines[line:], mark):
         names = ["", *names]
     starts = [row[0] for row in full if not COMMENT.match(row[0])][: cells.SAMPLED_CELLS]
-    last, has_labels = [line, *below][len(units)], cells.kind_of(starts) == WORDS
-    return Heading(mark, last, names, units, found > 0, len(readings), has_labels)
+    has_labels = cells.kind_of(starts) == WORDS
+    unit_rows, count = [*units.values()], len(readings)
+    return Heading(mark, last, names, unit_rows, is_wanted, count, has_labels, last_limit, missing)
 
 
-def _candidates(lines: list[str], mark: str, wanted: set[str], is_given: bool) -> Iterator[Any]:
-    """For each row that could be the header: its merit, the mark, its line, the width, all rows."""
-    reader, rows = split(evened(lines, mark), mark), {}
+def _candidates(
+    lines: list[str], mark: str, wanted: set[str], is_given: bool
+) -> Iterator[_Candidate]:
+    """The header is the first line with most wanted names or, failing that, of the usual width.
+
+    Any title splits at spaces, so a space is the delimiter only if nothing else is as good.
+    """
+    reader, rows, is_space = split(evened(lines, mark), mark), {}, mark == " "
     with contextlib.suppress(csv.Error):
         for row in reader:
             if any(row := [cell.strip() for cell in row]):
                 rows[reader.line_num] = row
     readings = [*filter(cells.has_number, rows.values())] or [*rows.values()]
-    for width, _ in Counter(map(len, reversed(readings))).most_common(1):
-        for line, row in rows.items():
-            names = names_of(row, mark)
-            is_title = mark == " " and (len(names) < 2 or len(names) not in (width, width - 1))
-            if is_given or not is_title:
-                found = len(wanted.intersection(map(fold, names)))
-                fits = len(names) == width and 2 * sum(map(bool, names)) >= width
-                is_table = fits and width > 1 and (mark != " " or found > 0)
-                yield (found, is_table, mark != " ", fits * width, -line), mark, line, width, rows
+    width = statistics.mode(map(len, reversed(readings))) if readings else 0
+    for line, row in rows.items():
+        names = names_of(row, mark)
+        if is_space and not is_given and (len(names) < 2 or len(names) not in (width, width - 1)):
+            continue
+        found = len(wanted.intersection(map(fold, names)))
+        fits = len(names) == width and 2 * sum(map(bool, names)) >= width
+        is_table = fits and width > 1 and (found > 0 or not is_space)
+        merit = found, is_table, not is_space, fits * width, -line
+        yield _Candidate(merit, found > 0, mark, line, width, rows)
 
 
-def _have_row_names(rows: Rows, lines: list[str], delimiter: str) -> bool:
+def _has_reading(row: list[str]) -> bool:
+    return any(cells.kind(cell) in READINGS for cell in reversed(row))
+
+
+def _have_row_names(rows: list[list[str]], lines: list[str], delimiter: str) -> bool:
     """Whether the cell that rows have too many is their first, and so is no decimal comma."""
     firsts, (first, second) = [row[0] for row in rows], map(cells.kind, rows[0][:2])
     is_split_stamp = delimiter == " " and (first, second) == (DATE, cells.TIME_OF_DAY)
@@ -112,18 +135,30 @@ def _have_row_names(rows: Rows, lines: list[str], delimiter: str) -> bool:
     return any(row[-1] for row in rows) and (is_split_stamp or is_counted or is_quoted)
 
 
-def _unit_rows(rows: Rows, missing: list[str]) -> Rows:
+def _unit_rows(below: Rows, missing: list[str]) -> Rows:
     """The first rows, if they have words where the others have numbers, and are no readings."""
-    rows = rows[: MAX_UNIT_ROWS + SAMPLED_ROWS]
-    kinds = [[None if c.lower() in missing else cells.kind(c) for c in row] for row in rows]
+    rows = [*below.items()][: MAX_UNIT_ROWS + SAMPLED_ROWS]
+    kinds = [[None if c.lower() in missing else cells.kind(c) for c in row] for _, row in rows]
     numeric = {at for row in kinds for at, kind in enumerate(row) if kind == NUMBER}
     is_dated = any(DATE in row for row in kinds)
-    count, words = 0, set[str]()
-    for row, found in zip(rows[:MAX_UNIT_ROWS], kinds):
+    units, words = {}, set[str]()
+    for (line, row), found in zip(rows[:MAX_UNIT_ROWS], kinds):
         over_numbers = {row[at] for at, k in enumerate(found) if k == WORDS and at in numeric}
         if (DATE if is_dated else NUMBER) in found or not over_numbers:
             break
-        count, words = count + 1, words | over_numbers
+        units[line], words = row, words | over_numbers
     # With no date to go by, one bare word across the board may be an error code, to be reported.
     is_sure = is_dated or len(words) > 1 or any(word.startswith(("[", "(", "°")) for word in words)
-    return rows[:count] if is_sure else []
+    return units if is_sure else {}
+
+
+def _last_limit(readings: Rows) -> int:
+    """A few rows that have no time and start with no digit, if the next all start with a date."""
+
+    def is_undated(row: list[str]) -> bool:
+        return not re.search(r"\d", row[0]) and not any(cells.kind(cell) in TIMES for cell in row)
+
+    rows = [*readings.values()][: MAX_LIMIT_ROWS + SAMPLED_ROWS]
+    count = len([*itertools.takewhile(is_undated, rows[:MAX_LIMIT_ROWS])])
+    are_limits = count and {cells.kind(row[0]) for row in rows[count:]} == {DATE}
+    return [*readings][count - 1] if are_limits else 0

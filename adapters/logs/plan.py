@@ -72,7 +72,9 @@ class Planner:
             key = fold(name)
             if key in texts and values.type == pa.string():
                 content = Content(TEXT, first=values)
-            elif not (content := settled.get((key, values.type))):
+            elif (key, values.type) in settled:
+                content = settled[key, values.type]
+            else:
                 follows_date = at > 0 and columns[-1].content.kind == DATE
                 content = self._content(block, key, values, key in named, follows_date)
             if content.kind:
