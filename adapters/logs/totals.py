@@ -51,13 +51,12 @@ class _Tally:
             self.total, self.count = self.total + float(y.sum()), self.count + len(y)
             self.low, self.high = min(self.low, float(y.min())), max(self.high, float(y.max()))
 
-    @np.errstate(all="ignore")
     def has_sum(self, y: float, mark: str) -> bool:
         """Of all, or of those since the latest summary. One that is no outlier must be named so."""
         largest = max(-self.low, self.high)
         miss = min(abs(y - self.total), abs(y - (self.total - self.summed)))
         is_close = self.count > 1 and miss <= ROUNDING * max(abs(y), largest)
-        return bool(is_close and (abs(y) > largest or "total" in mark))
+        return is_close and (abs(y) > largest or "total" in mark)
 
     @np.errstate(all="ignore")
     def has_mean_or_extreme(self, y: float, mark: str) -> bool:
@@ -65,7 +64,7 @@ class _Tally:
             means = np.rint(self.total * _SCALES / self.count) / _SCALES
             return any(abs(y - means) < 1e-9 * max(-self.low, self.high))
         extreme = {"min": self.low, "max": self.high}.get(mark[:3])
-        return bool(self.low < self.high and y == extreme)
+        return self.low < self.high and y == extreme
 
 
 class Totals:
@@ -74,7 +73,7 @@ class Totals:
     def __init__(self, file: str, target: str | None, findings: Findings) -> None:
         self._file, self._target, self._findings = file, fold(target or ""), findings
         self._above, self._has_ended = _Tally(), False
-        self._marked_readings: Counter[str] = Counter()
+        self._usual: Counter[str] = Counter()  # The marks that readings have had
         self._first_row: pa.Table | None = None
 
     def left_out_of_file(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
@@ -90,18 +89,18 @@ class Totals:
     def left_out(self, table: pa.Table, later: int | None = None) -> pa.Table:
         """The readings. `later` counts the rows to come, which a feed cannot know."""
         self._first_row = self._first_row or table.slice(0, 1)
-        y, marks = _targets(table, self._target), _marks(table, self._marked_readings)
+        y, marks = _targets(table, self._target), _marks(table, self._usual)
         n, start, is_kept = len(y), 0, np.ones(len(y), bool)
         last = range(n if later is None else max(n + later - LAST_ROWS, 0), n)
         for at, mark in self._suspects(marks, last):
             self._above.add(y[start:at])
-            row = table.slice(at, 1)
+            row, value = table.slice(at, 1), float(y[at])
             if mark not in ("", NO_DATE) and not self._above.count:
-                is_summary = _is_sum_of(y[at], np.delete(y, [*marks]), has_more=bool(later))
+                is_summary = _is_sum_of(value, np.delete(y, [*marks]), has_more=bool(later))
             elif at in last:
-                is_summary = self._closes(y[at], mark, row)
+                is_summary = self._closes(value, mark, row)
             else:
-                is_summary = self._above.has_sum(y[at], mark)
+                is_summary = self._above.has_sum(value, mark)
             start, is_kept[at] = at + is_summary, not is_summary
             self._record(row, mark, is_summary)
         self._above.add(y[start:])
@@ -111,7 +110,7 @@ class Totals:
         """The marked rows and the last. A mark that readings have had counts no longer."""
         for at in sorted({*marks, *last}):
             mark = marks.get(at, "")
-            if mark and self._marked_readings[mark] < (PATIENCE if mark == NO_DATE else 1):
+            if mark and self._usual[mark] < (PATIENCE if mark == NO_DATE else 1):
                 yield at, mark
             elif at in last:
                 yield at, ""
@@ -137,7 +136,7 @@ class Totals:
             self._above.summed = self._above.total
             shown = ",".join(str(cell[0]) for cell in row.columns if not cell.null_count)
             return self._findings.left_out(self._file, "a summary of other rows", f"{shown!r:.80}")
-        self._marked_readings[mark] += 1
+        self._usual[mark] += 1
         if mark not in ("", NO_DATE):
             doubt = f"Taking the rows of {self._file} that are labelled {mark!r} for readings"
             self._findings.note(f"label {mark}", f"{doubt}. If they sum up others, delete them")
@@ -151,18 +150,19 @@ def _is_sum_of(y: float, below: Any, has_more: bool) -> bool:
     return tally.has_sum(y, "")
 
 
-def _marks(table: pa.Table, readings: Counter[str]) -> dict[int, str]:
+def _marks(table: pa.Table, usual: Counter[str]) -> dict[int, str]:
     """By row, its label, or NO_DATE."""
     marks: dict[int, str] = {}
-    dates = [column for column in table.columns if pa.types.is_temporal(column.type)]
+    kinds = table.schema.types
+    dates = [table[at] for at, kind in enumerate(kinds) if pa.types.is_temporal(kind)]
     if dates and all(column.null_count for column in dates):
         is_undated = np.all([column.is_null() for column in dates], axis=0)
         marks = dict.fromkeys(np.flatnonzero(is_undated).tolist(), NO_DATE)
-    for column in (column for column in table.columns if column.type == pa.string()):
+    for column in (table[at] for at, kind in enumerate(kinds) if kind == pa.string()):
         if len(texts := pc.unique(column).drop_null()) > FEW_TEXTS:
             texts = texts.filter(pc.match_substring_regex(texts, f"(?i)^{SUMMARY.pattern}"))
         found = {text: m[0].lower() for text in texts.to_pylist() if (m := SUMMARY.match(text))}
-        if new := [text for text, label in found.items() if not readings[label]]:
+        if new := [text for text, label in found.items() if not usual[label]]:
             rows = np.flatnonzero(pc.is_in(column, pa.array(new)))
             marks.update(zip(rows.tolist(), map(found.__getitem__, column.take(rows).to_pylist())))
     return marks
@@ -178,8 +178,9 @@ def _has_a_word_for_a_number(row: pa.Table, first: pa.Table) -> bool:
 
 
 def _targets(table: pa.Table, target: str) -> Any:
-    for name, column in zip(table.column_names, table.columns):
+    for at, name in enumerate(table.column_names):
         if fold(name) == target:
             with contextlib.suppress(TypeError, ValueError):  # Which is reported in its turn
-                return numbers_of(column, name)
+                column = table[at]
+                return column.to_numpy() if column.type == pa.float64() else numbers_of(column, name)
     return np.full(len(table), np.nan)
