@@ -69,7 +69,7 @@ class Content:
         if self.format:
             return times.by_format(self.first, self.format)
         choices = [layouts.CLOCK] if self.kind == TIME_OF_DAY else layouts.LAYOUTS
-        return times.clocks(layouts.cut(self.first, choices)).view(pa.time64("us"))
+        return times.clocks(layouts.cut(pc.unique(self.first), choices)).view(pa.time64("us"))
 
 
 class Column(NamedTuple):

@@ -128,9 +128,9 @@ def _are_usual(lines: list[str], heading: Heading) -> Any:
 def _cells(lines: list[str], heading: Heading) -> pa.RecordBatch:
     data, names = "".join(lines).encode(), heading.columns
     if len(lines) < FEW_ROWS:
-        rows = [*split(lines, heading.delimiter)]
-        columns = ([row[at] or None for row in rows] for at in range(len(names)))
-        return pa.record_batch([pa.array(column, pa.string()) for column in columns], names)
+        rows, n = [*split(lines, heading.delimiter)], len(lines)
+        flat = pa.array([row[at] or None for at in range(len(names)) for row in rows], pa.string())
+        return pa.record_batch([flat.slice(at * n, n) for at in range(len(names))], names)
     table = pyarrow.csv.read_csv(
         pa.BufferReader(data),
         pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),

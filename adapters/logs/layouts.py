@@ -58,12 +58,11 @@ SUFFIX = re.compile(
 )
 # The end of 08:00-09:00 could be a zone. It is one only after seconds or a T.
 BARE_PERIOD = re.compile(r"(^\d+:\d\d[^-:]*| \d\d?:\d\d)-(\d\d?:\d\d)$")
-_PLAIN_PERIOD = r"\1 to \2"
 
 
 def match(text: str, layouts: Iterable[re.Pattern[str]] = LAYOUTS) -> re.Match[str] | None:
     """With the first layout that fits."""
-    text = BARE_PERIOD.sub(_PLAIN_PERIOD, text.lower())
+    text = BARE_PERIOD.sub(r"\1 to \2", text.lower())
     matches = filter(None, (layout.match(text) for layout in layouts))
     return next((found for found in matches if SUFFIX.fullmatch(found["suffix"] or "")), None)
 
@@ -92,10 +91,12 @@ def cut(column: pa.Array, layouts: list[re.Pattern[str]]) -> dict[str, pa.Array]
     found = match(first, layouts)
     if found and len(column) == 1:  # Arrow would compile the pattern for each row of a feed.
         return {name: pa.array([part], pa.string()) for name, part in found.groupdict("").items()}
-    text = pc.ascii_lower(column)
-    if not parts_of(first, layouts).get("zone"):
-        text = pc.replace_substring_regex(text, BARE_PERIOD.pattern, _PLAIN_PERIOD)
     # The shorter pattern is four times as fast, and strptime checks the month.
     pattern = (found.re if found else layouts[0]).pattern.replace(MONTH, "[a-z]+")
-    parts = pc.extract_regex(text, pattern)
-    return dict(zip(parts.type.names, parts.flatten()))
+    fields = pc.extract_regex(pc.ascii_lower(column), pattern)
+    parts = dict(zip(fields.type.names, fields.flatten()))
+    if pc.match_substring(parts["suffix"], "-").true_count and not parts_of(first).get("zone"):
+        is_bare = pc.match_substring_regex(column, BARE_PERIOD.pattern)
+        ends = pc.replace_substring(parts["suffix"], "-", " to ")
+        parts["suffix"] = pc.if_else(is_bare, ends, parts["suffix"])
+    return parts

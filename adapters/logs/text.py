@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from . import cells, numerals, time_parts, times
 from .block import TYPED, Block
-from .cells import DATE, DURATION, NUMBER, TIME_OF_DAY, WORDS
-from .contents import Column
+from .cells import DATE, DURATION, NUMBER, TIMES, WORDS
+from .contents import Column, Content
 from .findings import Ambiguous, BadCell, Findings, Lasting, naming
 from .names import Roles, fold
 from .options import TextOptions
@@ -83,7 +83,7 @@ class TextReader:
         for column in plan.read:
             if column.content.kind != NUMBER:
                 with naming(column.name):
-                    values[column.at] = self._read(column, values[column.at].cast(pa.string()))
+                    values[column.at] = self._read(column, values[column.at])
         numeric = [column for column in plan.read if column.content.kind == NUMBER]
         for column, numbers in zip(numeric, self._numbers(numeric, values)):
             is_time = plan.time and column == plan.time.whole
@@ -98,19 +98,19 @@ class TextReader:
 
     def _read(self, column: Column, values: pa.Array) -> pa.Array:
         """Times and words."""
-        kind, format, text = column.content.kind, column.content.format, self._trimmed(values)
+        kind, format = column.content.kind, column.content.format
+        if kind not in TIMES:
+            words = cells.trimmed(values, self._no_text) if kind else pa.nulls(len(values))
+            return _checked(words, column.content) if kind == WORDS else words
+        text = self._trimmed(values.cast(pa.string()))
         if format:
             moments = times.by_format(text, format)
             BadCell.at_first_lost(text, moments, f"does not fit --time-format {format}")
             return moments
         if kind == DATE:
             return self._dates(column, text)
-        if kind in (TIME_OF_DAY, DURATION):
-            spans = times.to_durations(text)
-            return spans if kind == DURATION else spans.view(pa.time64("us"))
-        if kind == WORDS:
-            _check_words(column, text)
-        return cells.trimmed(values, self._no_text) if kind else pa.nulls(len(text))
+        spans = times.to_durations(text)
+        return spans if kind == DURATION else spans.view(pa.time64("us"))
 
     def _dates(self, column: Column, text: pa.Array) -> pa.Array:
         """If they need an order, the whole log is searched for it."""
@@ -163,15 +163,14 @@ class TextReader:
         return None
 
 
-def _check_words(column: Column, text: pa.Array) -> None:
+def _checked(words: pa.Array, content: Content) -> pa.Array:
     """Numbers would each become a category."""
-    content = column.content
-    if cells.kind_of(*cells.samples(text)) != NUMBER:
-        content.strays = 0
-        return
-    content.strays += len(text) == 1
-    is_number = pc.match_substring_regex(text, r"(?i)\d|^(true|false|.?inf)")
-    cause = "is a number, after rows that held only words"
-    remedy = "Name those with --missing, or use --categories"
-    error = Lasting if content.strays >= STRAY_NUMBERS else BadCell
-    error.at_first(is_number, text, f"{cause}. {remedy}")
+    if cells.kind_of(*cells.samples(words)) == NUMBER:
+        content.strays += len(words) == 1
+        is_number = pc.match_substring_regex(words, r"(?i)\d|^(true|false|.?inf)")
+        cause = "is a number, after rows that held only words"
+        remedy = "Name those with --missing, or use --categories"
+        error = Lasting if content.strays >= STRAY_NUMBERS else BadCell
+        error.at_first(is_number, words, f"{cause}. {remedy}")
+    content.strays = 0
+    return words

@@ -182,5 +182,7 @@ def _targets(table: pa.Table, target: str) -> Any:
         if fold(name) == target:
             with contextlib.suppress(TypeError, ValueError):  # Which is reported in its turn
                 column = table[at]
-                return column.to_numpy() if column.type == pa.float64() else numbers_of(column, name)
+                return (
+                    column.to_numpy() if column.type == pa.float64() else numbers_of(column, name)
+                )
     return np.full(len(table), np.nan)
