@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 from streamlwr.adapters import TextOptions
 from streamlwr.adapters.cli.commands import app
-from streamlwr.adapters.logs import follow, lines, pipe
+from streamlwr.adapters.logs import follow, lines, pipe, plan
 from streamlwr.adapters.logs.roles import Roles, RowReader
 
 FEEDS = {
@@ -260,3 +260,25 @@ def test_a_stray_number_among_words_is_passed_over(send):
     steps = [lambda line=line: send(line) for line in ["7,9\n", "off,2\n"] * 12]
     seen, reader = played("-", [*steps, bool])
     assert [y for ys in seen for y in ys] == [1] + [2] * 12 and reader.log.passed_over == 12
+
+
+@pytest.mark.parametrize("is_piped", [False, True])
+@pytest.mark.parametrize(("start", "mark"), [("P", "Total"), ("2024-03-1", "")])
+def test_a_feed_leaves_out_the_sums_of_its_rows(tmp_path, send, is_piped, start, mark):
+    write = send if is_piped else lambda text: append(tmp_path / "log.csv", text)()
+    write(f"what,y\n{start}3,1\n")
+    later = [f"{start}4,5\n", f"{mark},6\n", f"{start}5,2\n{start}6,7\n", f"{mark},9\n"]
+    steps = [lambda line=line: write(line) for line in later]
+    seen, reader = played("-" if is_piped else tmp_path / "log.csv", [*steps, bool])
+    assert [y for ys in seen for y in ys] == [1, 5, 2, 7]
+    [problem] = reader.log.problems
+    assert "as a summary of other rows" in problem
+
+
+def test_a_feed_is_planned_again_only_when_a_column_first_has_values(send, monkeypatch):
+    plans, make = [], plan.Planner.plan
+    monkeypatch.setattr(plan.Planner, "plan", lambda *given: plans.append(1) or make(*given))
+    send("a,late,y\n1,,1\n")
+    steps = [lambda line=line: send(line) for line in ["2,,2\n", "3,on,3\n", "4,off,4\n"]]
+    _, reader = played("-", [*steps, bool])
+    assert len(plans) == 2 and reader.text_features == {"a": False, "late": True}

@@ -69,8 +69,10 @@ def test_list_flags_reach_the_reader():
         DATED + ",2.33,23.33\n",
         COUNTED.replace("y\n", "y\nTotal,7,70\n"),
         DATED.replace("y\n", "y\nMin,1,10\nMax,4,40\n"),
+        DATED.replace("y\n", "y\n,0,0\n,9,99\n"),
+        DATED.replace("y\n", "y\n,bar,kW\nLow limit,0,0\n# alarms\nHigh limit,9,99\n"),
     ],
-    ids=range(21),
+    ids=range(23),
 )
 def test_a_row_that_is_no_reading_is_left_out_and_named(tmp_path, content):
     reader = reader_of(written(tmp_path, content), features="a")
@@ -156,6 +158,28 @@ def test_a_row_that_is_commented_out_is_no_reading(tmp_path, caplog, mark, count
     with caplog.at_level("INFO"):
         assert column(reader_of(log, features="a"), "y") == [10, 20, 40]
     assert "Skipping comments" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        (DATED.replace("y\n", "y\n" + ",1,5\n" * 6), 9),
+        ("serviced,a,y\n,1,10\n2024-03-02,2,20\n,4,45\n", 3),
+    ],
+)
+def test_first_rows_are_no_limits_if_they_are_many_or_dates_are_few(tmp_path, content, rows):
+    assert len(column(reader_of(written(tmp_path, content)), "y")) == rows
+
+
+def test_a_garbled_first_date_is_no_row_of_limits(tmp_path):
+    with pytest.raises(ValueError, match="row 1, column 'when': '2024-0' is not a date"):
+        list(reader_of(written(tmp_path, DATED.replace("2024-03-01", "2024-0"))))
+
+
+@pytest.mark.parametrize("content", [NAMED + "P4,8", DATED + "2024-03-04,8", DATED + "2024-0"])
+def test_a_last_line_may_be_cut_anywhere(tmp_path, content):
+    assert column(reader := reader_of(written(tmp_path, content)), "y") == [10, 20, 40]
+    assert "cut short" in reader.log.problems[0]
 
 
 def test_a_footer_may_have_a_header_of_its_own(tmp_path):

@@ -87,6 +87,9 @@ def test_packed_stamps_in_text_and_as_integers(tmp_path, format):
         ("5/14/2023 8:00-9:00 am", "2023-05-14 08:00"),
         ("5/14/2023 11:00 - 12:00 PM", "2023-05-14 11:00"),
         ("5/14/2023 11:00 - 12:00 AM", "2023-05-14 23:00"),
+        ("14.05.2023 - 15.05.2023", "2023-05-14"),
+        ("2023-05-14T20-30-00Z", "2023-05-14 20:30"),
+        ("20230514 08:00 PM", "2023-05-14 20:00"),
         ("14.05.68", "2068-05-14"),
         ("14.05.69", "1969-05-14"),
     ],
@@ -235,6 +238,11 @@ def test_a_western_zone_is_not_taken_for_a_period(tmp_path):
         assert column(reader_of(log_of(tmp_path, [text])), "time")[0].hour == 17
 
 
+def test_a_clock_in_its_own_column_may_have_a_western_zone(tmp_path):
+    log = written(tmp_path, "day,clock,y\n2023-05-14,15:00:00-05:00,1\n")
+    assert column(reader_of(log), "time") == [START]
+
+
 def test_what_could_be_a_period_or_a_zone_has_a_note_and_a_flag(tmp_path, caplog):
     log = log_of(tmp_path, ["2023-05-14 22:00-06:00"])
     with caplog.at_level("INFO"):
@@ -261,6 +269,7 @@ def test_a_short_period_or_a_named_one_is_the_clock(tmp_path, period, time):
         *("May 14 20:00:01", "14. Mai 2023 20:00", "20:00:00 14/05/2023", "05-14 20:00:00"),
         *("14 de mayo de 2023", "2023年05月14日 20时00分", "2024-W11-3", "13-Mar"),
         *("2023-05-14Z", "2023-05-14 2000", "2023-05-14 20:00.5", "2023/5/14 8:5:3"),
+        *("14.05.2023 - 20:00 Uhr", "2023-05-14-20:00:00 (CET)"),
     ],
 )
 @pytest.mark.parametrize("is_table", [False, True])
