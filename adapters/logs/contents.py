@@ -52,8 +52,8 @@ class Content:
     @cached_property
     def is_halves(self) -> bool:
         """Whether it has words, and most are AM or PM."""
-        words = self.first.drop_null()
-        return self.kind == WORDS and 2 * time_parts.halves(words).null_count <= len(words)
+        words = self.first.drop_null() if self.kind == WORDS else None
+        return words is not None and 2 * time_parts.halves(words).null_count <= len(words)
 
     @cached_property
     def is_12_hour(self) -> bool:
