@@ -165,7 +165,8 @@ class TextReader:
 
 def _checked(words: pa.Array, content: Content) -> pa.Array:
     """Numbers would each become a category."""
-    if cells.kind_of(*cells.samples(words)) == NUMBER:
+    sampled = cells.samples(words)
+    if any(map(cells.has_number, sampled)) and cells.kind_of(*sampled) == NUMBER:
         content.strays += len(words) == 1
         is_number = pc.match_substring_regex(words, r"(?i)\d|^(true|false|.?inf)")
         cause = "is a number, after rows that held only words"

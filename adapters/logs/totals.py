@@ -90,7 +90,7 @@ class Totals:
         """The readings. `later` counts the rows to come, which a feed cannot know."""
         self._first_row = self._first_row or table.slice(0, 1)
         y, marks = _targets(table, self._target), _marks(table, self._usual)
-        n, start, is_kept = len(y), 0, np.ones(len(y), bool)
+        n, start, summaries = len(y), 0, list[int]()
         last = range(n if later is None else max(n + later - LAST_ROWS, 0), n)
         for at, mark in self._suspects(marks, last):
             self._above.add(y[start:at])
@@ -101,10 +101,11 @@ class Totals:
                 is_summary = self._closes(value, mark, row)
             else:
                 is_summary = self._above.has_sum(value, mark)
-            start, is_kept[at] = at + is_summary, not is_summary
+            start = at + is_summary
+            summaries += [at] if is_summary else []
             self._record(row, mark, is_summary)
         self._above.add(y[start:])
-        return table if is_kept.all() else table.filter(is_kept)
+        return table.filter(~np.isin(np.arange(n), summaries)) if summaries else table
 
     def _suspects(self, marks: dict[int, str], last: range) -> Iterator[tuple[int, str]]:
         """The marked rows and the last. A mark that readings have had counts no longer."""
