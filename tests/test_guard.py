@@ -50,6 +50,12 @@ def test_bursts_of_garbage_never_vouch_for_each_other(rng, column):
     assert model.n_blanked + model.n_distrusted == 48
 
 
+def test_a_short_burst_is_not_explained_by_rows_that_happen_to_be_alike(rng):
+    X, y = stream(rng, 600)
+    X[400:405, 0], X[403:405, 1] = rng.uniform(1e8, 2e8, 5), (0.9, 0.901)
+    assert fitted(X, y).n_blanked == 5
+
+
 def test_surges_that_keep_coming_are_real(rng):
     X, y = stream(rng, 7500)
     surges = [slice(start, start + 30) for start in range(1500, 7000, 1500)]
@@ -133,8 +139,12 @@ def test_a_features_value_never_costs_the_row(rng, usual, rare, share):
     )
 
 
-def test_rare_large_demand_counts_in_the_total(rng):
-    y = np.where(rng.random(6000) < 0.05, 500, rng.integers(0, 3, 6000))
+@pytest.mark.parametrize("is_whole", [True, False])
+@pytest.mark.parametrize("seed", range(6))
+def test_rare_large_demand_counts_in_the_total(seed, is_whole):
+    rng = np.random.default_rng(seed)
+    usual = rng.integers(0, 3, 6000) if is_whole else rng.uniform(0, 2, 6000)
+    y = np.where(rng.random(6000) < 0.05, 500, usual)
     assert prequential(BayesianLWR(), rng.random(6000), y).mu.sum() == pytest.approx(
         y.sum(), rel=0.2
     )
@@ -148,7 +158,9 @@ def test_a_target_may_saturate_at_a_code(rng):
     )
 
 
-def test_a_code_is_not_explained_by_a_feature_that_only_tells_the_time(rng):
+@pytest.mark.parametrize("seed", range(6))
+def test_a_code_is_not_explained_by_a_feature_that_only_tells_the_time(seed):
+    rng = np.random.default_rng(seed)
     X = np.column_stack([np.arange(3000), np.cumsum(rng.normal(size=3000))])
     y = rng.normal(size=3000)
     y[(bad := (rng.random(3000) < 0.4) & (np.arange(3000) % 500 > 450))] = -9999
@@ -170,6 +182,14 @@ def test_a_log_that_starts_idle_loses_nothing(rng, idle):
     model = fitted(speed, speed**2 / 100 + rng.normal(0, 0.01 + 20 * on))
     assert model.n_distrusted <= 3
     assert model.predict_one({"a": 1200}) == pytest.approx(14_400, rel=0.01)
+
+
+def test_features_of_held_rows_vouch_for_a_start(rng):
+    """The target goes on leaping, so that rows are held while the speed has plainly changed."""
+    speed = np.concatenate([np.zeros(400), rng.uniform(900, 1500, 100), np.zeros(100)])
+    speed[400:412] = [1000, 1020, 1010, 990, 1400, 1000, 1010, 1350, 1000, 1480, 1440, 1000]
+    model = fitted(speed, speed**2 / 100 + rng.normal(0, 0.01 + speed / 50))
+    assert model.n_blanked == 0 and model.n_distrusted <= 4
 
 
 def test_the_guard_can_be_turned_off(rng):
@@ -252,9 +272,10 @@ def test_a_child_forked_while_a_thread_learns_can_use_the_model(rng):
     assert os.waitpid(child, 0)[1] == 0
 
 
-def test_one_far_value_that_recurs_for_no_cause_is_a_code(rng):
+@pytest.mark.parametrize("code", [9999, 888, 255, 6553.5, -1, -200])
+def test_one_far_value_that_recurs_for_no_cause_is_a_code(rng, code):
     X, is_bad = rng.random((3000, 2)), (rng.random(3000) < 0.01) & (np.arange(3000) > 50)
     y = 50 + X.sum(axis=1)
-    model = fitted(X, np.where(is_bad, 9999, y + rng.normal(0, 0.1, 3000)))
+    model = fitted(X, np.where(is_bad, code, y + rng.normal(0, 0.1, 3000)))
     assert model.n_distrusted == is_bad.sum()
     assert np.abs(predicted(model, X) - y).max() < 0.2

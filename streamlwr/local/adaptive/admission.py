@@ -23,8 +23,11 @@ def open_episode(guard: Guard, c: int, arrivals: int, usual_error: float) -> Non
 
 
 @compiled
-def screen_features(guard: Guard, row: Floats, arrivals: int, is_new: bool) -> None:
-    """Make unknown the features that nothing vouches for. Only a new row bears witness."""
+def screen_features(guard: Guard, row: Floats, arrivals: int, is_new: bool, is_due: bool) -> None:
+    """If a row `is_due`, make unknown the features that nothing vouches for.
+
+    Only a new row bears witness.
+    """
     for c in range(1, len(row)):
         far = excess(guard, c, row[c], 0.0)
         if far == 0.0:
@@ -34,9 +37,9 @@ def screen_features(guard: Guard, row: Floats, arrivals: int, is_new: bool) -> N
             guard.counts[0].offered += 1
             add_witness(guard, c, row[c])
             guard.counts[0].offered -= 1
-        if verdict == LASTS:
+        if is_due and verdict == LASTS:
             open_episode(guard, c, arrivals, 0.0)
-        elif verdict == DOUBTED:
+        elif is_due and verdict == DOUBTED:
             row[c] = math.nan
             guard.counts[0].blanked += 1
 

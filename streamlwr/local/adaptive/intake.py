@@ -68,7 +68,7 @@ def judge_target(tree: Tree, state: State, scratch: Scratch, row: Floats) -> tup
     verdict, occasions = hear_witnesses(guard, 0, target, far)
     if verdict != REAL and occasions > 2 and not is_overload(target):
         scored = state.running.progress[0].scored
-        if is_explained(guard, tree, state.drift, scored, row, far, occasions):
+        if is_explained(guard, tree, state.drift, state.running.changes, scored, row, far):
             return far, REAL
     return far, verdict
 
@@ -87,12 +87,11 @@ def offer(
     guard, is_on = state.guard, scratch.options[0].guard
     if verdict == LASTS:
         open_episode(guard, 0, rows, state.horizons.sizes[OF_RELATION].usual)
-    if is_on and far == 0.0:
-        screen_features(guard, row, rows, True)
+    if is_on:  # A held row's features bear witness at once, and are judged once it is released.
+        screen_features(guard, row, rows, True, far == 0.0)
     admit(guard, row, request.weight, request.time, far, verdict, rows)
-    released = guard.counts[0].released
-    for k in range(released if far != 0.0 else 0):
-        screen_features(guard, guard.rows[guard.queue[k]], rows, k == released - 1)
+    for k in range(guard.counts[0].released if far != 0.0 else 0):
+        screen_features(guard, guard.rows[guard.queue[k]], rows, False, True)
 
 
 @compiled

@@ -7,9 +7,10 @@ import numpy as np
 from ...kdtree.knowledge import Rows
 from ...numeric.jit import Floats, Ints, Records
 from .guard import CALM_ROWS, CONSTANT_MARGIN
+from .witnesses import CHANCE
 
 LONGEST_BURST = 1000  # Rows. An episode that varies and lasts longer is real.
-REAL_BURSTS = 3  # So is one that varies and has come this often, unless it leapt grossly far.
+REAL_BURSTS = 3  # So is one that varies and has come this often, unless it is garbage.
 GROSS = 100.0  # In ranges
 SURROUNDING_ROWS = 64
 RARE = 0.02  # Inputs explain an episode if no more than this share of other rows have them.
@@ -63,15 +64,17 @@ def judge_episode(column: int, episode: Records, rows: Rows, features: Ints) -> 
         return None
     far = values[is_far]
     is_stuck = len(np.unique(far)) <= 1 + len(far) // 10
-    # A real surge, such as a flood, passes through the values in between.
-    beyond = np.maximum(burst.low - far, far - burst.high)
-    is_surge = not is_stuck and np.quantile(beyond, 0.1) < GROSS * (burst.high - burst.low)
-    episode["bursts"] += is_surge
-    if (not is_stuck and len(far) > LONGEST_BURST) or (
-        is_surge and episode["bursts"] >= REAL_BURSTS
-    ):
-        return None
-    return None if _is_explained(column, rows, features, is_far) else burst
+    may_recur = not (is_stuck or _is_garbage(far, burst))
+    episode["bursts"] += may_recur
+    is_real = not is_stuck and len(far) > LONGEST_BURST
+    is_real |= may_recur and episode["bursts"] >= REAL_BURSTS
+    return None if is_real or _is_explained(column, rows, features, is_far) else burst
+
+
+def _is_garbage(far: Floats, usual: Finding) -> bool:
+    """A real surge passes through the values in between, and a real level is steady."""
+    leap = np.quantile(np.maximum(usual.low - far, far - usual.high), 0.1)
+    return bool(min(leap, np.ptp(far)) > GROSS * (usual.high - usual.low))
 
 
 def _is_explained(column: int, rows: Rows, features: Ints, is_far: np.ndarray) -> bool:
@@ -85,5 +88,7 @@ def _explains(values: Floats, is_far: np.ndarray) -> bool:
     before, after = values[: at[0]][-SURROUNDING_ROWS:], values[at[-1] + 1 :][:SURROUNDING_ROWS]
     medians = [np.median(rows) for rows in (before, after) if len(rows)]
     sides = {int(median > high) - int(median < low) for median in medians}
-    share = np.mean((low <= values[~is_far]) & (values[~is_far] <= high))
-    return bool(sides in ({1}, {-1}) and share <= RARE)
+    is_among = (low <= values[~is_far]) & (values[~is_far] <= high)
+    share = (is_among.sum() + 1) / (len(is_among) + 1)
+    is_chance = len(at) * share ** (len(at) - 1) > CHANCE  # As when a few rows happen to be alike
+    return bool(sides in ({1}, {-1}) and share <= RARE and not is_chance)

@@ -4,6 +4,7 @@ import math
 
 from ...kdtree.tree import LIVE, NONE, Tree
 from ...numeric.jit import Floats, compiled
+from ...numeric.scalars import square
 from .drift import RING, Drift
 from .guard import WITNESSES, Guard, is_code
 
@@ -11,6 +12,7 @@ ALIKE = 3.0  # Suspects are alike if they are as far out to within this factor.
 LASTING_ROWS = 4
 RECURRENCES, RECURRENCE_ROWS = 6, 1200
 LEVEL_REACH = 30.0  # In ranges. Beyond it, a feature's one repeated value stays unknown.
+TARGET_REACH = 1000.0  # The same for the target, whose rare large values are what users look for
 CHANCE, CODE_CHANCE = 1e-3, 1e-6  # That inputs seem to explain suspects when they do not
 SAMPLED_ROWS = 256
 DOUBTED, LASTS, REAL = range(3)
@@ -24,13 +26,31 @@ def is_alike(other: float, value: float, far: float) -> bool:
 
 
 @compiled
+def count_chances(guard: Guard, value: float, far: float, speed: float) -> float:
+    """How many times a feature could have left the place of a suspect target's like, and did not.
+
+    `speed` is its mean squared change in a row, over the square of that place's width.
+    """
+    chances, before = 0.0, 0
+    for age in range(WITNESSES + 1):  # Oldest first, and then the suspect itself
+        place = (guard.next_place[0] + age) % WITNESSES
+        at = guard.offered_at[place, 0] if age < WITNESSES else guard.counts[0].offered + 1
+        if age == WITNESSES or (at and is_alike(guard.witnesses[place, 0], value, far)):
+            if before and at > before + 1:
+                chances += min((at - before) ** 2 * speed, 1.0)
+            before = at
+    return chances
+
+
+@compiled
 def is_explained(
-    guard: Guard, tree: Tree, drift: Drift, scored: int, row: Floats, far: float, occasions: int
+    guard: Guard, tree: Tree, drift: Drift, changes: Floats, scored: int, row: Floats, far: float
 ) -> bool:
     """Whether, in some feature, a suspect target and its like lie where ordinary rows seldom do.
 
     If a share p of ordinary rows lies among k occasions, chance does as well with probability about
-    k p^(k-1). Rows since the first occasion are counted apart, as a slow feature is a clock.
+    k p^(k-1). A slow feature is a clock, so occasions count only as far as it had time to move
+    between them, and the rows since the first are counted apart.
     """
     nodes, root, first = tree.nodes, tree.roots[LIVE], guard.counts[0].offered
     for c in range(1, len(row) if root != NONE else 0):
@@ -43,6 +63,7 @@ def is_explained(
                 low, high = other if other < low else low, max(high, other)
         if math.isnan(low) or is_code(row[c]):
             continue
+        chances = count_chances(guard, row[0], far, changes[c] / (square(high - low) + 1e-300))
         lately = sampled = among_late = among_sampled = 1
         for back in range(min(guard.counts[0].offered - first, RING, scored)):
             slot = (scored - back) % RING
@@ -50,8 +71,8 @@ def is_explained(
                 lately += 1
                 among_late += low <= drift.rows[c, slot] <= high
         share = among_late / lately
-        allowed = (CODE_CHANCE if is_code(row[0]) else CHANCE) / (occasions * (len(row) - 1))
-        if share ** (occasions - 1) > allowed:
+        allowed = (CODE_CHANCE if is_code(row[0]) else CHANCE) / ((chances + 1) * (len(row) - 1))
+        if share**chances > allowed:
             continue
         samples = min(SAMPLED_ROWS, nodes[root].size)
         for turn in range(samples):
@@ -62,9 +83,21 @@ def is_explained(
             if not is_alike(tree.rows[nodes[node].bucket, 0, at], row[0], far):
                 sampled += 1
                 among_sampled += low <= tree.rows[nodes[node].bucket, c, at] <= high
-        if max(share, among_sampled / sampled) ** (occasions - 1) <= allowed:
+        if max(share, among_sampled / sampled) ** chances <= allowed:
             return True
     return False
+
+
+@compiled
+def is_like_code(guard: Guard, value: float, far: float) -> bool:
+    """Whether a target that recurs exactly is likelier a code of the logger's own than a level.
+
+    People choose such numbers as 888, 6999, 255 or -200, or one that is absurdly far.
+    """
+    span, whole = guard.high[0] - guard.low[0], int(min(abs(value), 1e18))
+    is_patterned = (whole % 1000 > 0 and whole % 1000 % 111 == 0) or whole & (whole + 1) == 0
+    is_odd = abs(far) > TARGET_REACH * span or (abs(far) > LEVEL_REACH * span and is_patterned)
+    return bool(span > 0 and (is_odd or value < 0 <= guard.low[0]))
 
 
 @compiled
@@ -92,8 +125,7 @@ def hear_witnesses(guard: Guard, c: int, value: float, far: float) -> tuple[int,
     is_near = abs(far) < LEVEL_REACH * (guard.high[c] - guard.low[c])
     if is_code(value) or (c and not (varied or is_near)):
         return DOUBTED, occasions
-    # One far value, again and again for no cause, is a code of the logger's own.
-    if recent >= RECURRENCES and (varied or is_near or guard.high[c] == guard.low[c]):
+    if recent >= RECURRENCES and (c or varied or not is_like_code(guard, value, far)):
         return REAL, occasions
     return (LASTS if running >= LASTING_ROWS else DOUBTED), occasions
 
