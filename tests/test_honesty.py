@@ -202,12 +202,15 @@ def test_a_dead_sensor_is_filled_from_the_others(rng):
         LogNormalNoise({"a": 3}, {"a": 1e-3}, np.log(0.25), 0.2),
     ],
 )
-def test_a_prior_counts_while_rows_are_few(rng, prior):
+@pytest.mark.parametrize("seed", range(4))
+def test_a_prior_counts_while_rows_are_few(seed, prior):
+    rng = np.random.default_rng(seed)
     x = rng.uniform(0, 0.2, 5)
     model = fitted(x, 3 * x + rng.normal(0, 0.5, 5), prior=prior)
     post = model.posterior({"a": 0.1})
     assert post.gradient["a"].mu == pytest.approx(3, abs=1)
     assert post.noise.quantile(0.5) == pytest.approx(0.5, rel=0.3)
+    assert post.future.sigma > 0.4
     assert BayesianLWR(prior=prior).posterior({"a": 0.1}).gradient["a"].mu == pytest.approx(3)
     x = rng.random(2000)
     model.learn_many(frame(x), -x + rng.normal(0, 0.5, 2000))

@@ -13,8 +13,7 @@ from ...bayes.predictive import KNOTS, Predictive, bent, straightened
 from ...inputs.schema import Schema
 from ...numeric.jit import Floats, Records
 from ..steps import Steps
-from .hyperparameters import PRIOR_SDS
-from .remainder import NUGGET
+from .remainder import NUGGET, PRIOR_SDS
 from .state import Scratch
 
 BOUND_SCALES = 8.0  # The mean's distribution has no need of a bound that is further off.

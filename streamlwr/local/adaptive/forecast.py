@@ -16,6 +16,7 @@ from .horizons import (
     OF_RELATION,
     combine,
 )
+from .options import stated_share
 from .state import Scratch, State
 
 USUAL_VARIANCE, USUAL_SHARE = 2.0, 0.25  # The mean's doubt is usual up to these multiples of its
@@ -26,6 +27,7 @@ BEYOND_TARGET, BEYOND_FIT = 1.3, 0.5  # Of their variances, for each unit of `be
 MOST_BEYOND = 4.0  # In the target's variances: the most of the latter
 MOST_DRAG = 0.25  # Likewise: the most doubt that may move the mean away from a bound
 BACKWARD_STEPS = 2  # Towards the stack's mean. At a bound, matching it would take no end of them.
+SHRINKING_STEPS = 6  # One is exact, unless a second bound cuts the forecast too.
 MEAN_SLACK = 0.07  # Of its distance from a bound: how far the mean may be off the stack's
 MODEL_ROWS = 8.0  # The remainder's own noise counts as this many errors.
 
@@ -63,9 +65,12 @@ def shrink_to_mean(knots: Floats, size: float, doubt: float, out: Records) -> No
     `size` is the usual error. On a bound, a normal `doubt` rightly moves the mean by √(doubt / 2π).
     """
     bound = out.low if out.mu > out.mean else out.high
-    slack = MEAN_SLACK * max(abs(out.mean - bound), size / 2) + math.sqrt(doubt / (2 * math.pi))
-    if abs(out.mu - out.mean) > slack:
-        share = (abs(out.mean - bound) + slack) / abs(out.mu - bound)
+    away = abs(out.mean - bound)
+    slack = MEAN_SLACK * max(away, size / 2) + math.sqrt(doubt / (2 * math.pi))
+    for _ in range(SHRINKING_STEPS):
+        share = (away + slack) / abs(out.mu - bound)
+        if not (abs(out.mu - out.mean) > slack and share < 1 - 1e-3):
+            break
         out.location, out.scale = bound + share * (out.location - bound), share * out.scale
         out.mu = censored_mean(out.location, out.scale, knots, out.low, out.high)
 
@@ -98,6 +103,9 @@ def forecast(
         mix.correction -= lost
     if trained and lag and mix.lower != IN_STEP:
         mix.scale *= staleness(state, scratch, bank) * ageing(state, scratch)
+    if trained:  # A few errors may all be small by chance.
+        stated = math.sqrt(scratch.beliefs.noise[0]) * stated_share(scratch.beliefs, rows)
+        mix.scale = max(mix.scale, stated)
 
     # The calibrated scale has the usual doubt of the mean in it, and not what is unusual here.
     calibrated = mix.scale**2

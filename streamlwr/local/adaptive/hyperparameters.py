@@ -19,9 +19,8 @@ from ...numeric.jit import Floats, compiled, vectorised
 from ...numeric.linalg import add_rows, backward, factorise, forward, invert
 from ...numeric.scalars import clip, exp_minus, running_rate, square
 from .options import Beliefs
-from .remainder import FIRST_LOGS, MOST_ROWS, NUGGET, PASSING, SIGNAL, Process, Remainder
+from .remainder import MOST_ROWS, NUGGET, PASSING, PRIOR_SDS, SIGNAL, Process, Remainder
 
-PRIOR_SDS = (2.0, 2.5, 2.5)
 METRIC_SD = 1.5  # Of each feature's log metric, and again of a part that they share
 ANCHORED = 0.8  # Were all of the local factor taken out, nothing would fix the overall size.
 DAMPING = 0.3
@@ -119,9 +118,7 @@ def score_neighbourhood(process: Process, work: Scoring) -> None:
 
 
 @compiled
-def take_step(
-    remainder: Remainder, k: int, rows: float, unit: float, beliefs: Beliefs, work: Scoring
-) -> None:
+def take_step(remainder: Remainder, k: int, rows: float, beliefs: Beliefs, work: Scoring) -> None:
     """Move θ by a scored neighbourhood of k rows, out of a stream of `rows`."""
     offsets, information, hessian = remainder.offsets, remainder.information, work.hessian
     n, step, v, seen = len(offsets), work.gradient, work.directions, k / max(rows, k)
@@ -140,8 +137,7 @@ def take_step(
                 own = dot(v[a], v[b], k) / (2 * k)
                 information[a, b] += min(2 * rate, 1.0) * (own - information[a, b])
                 hessian[a, b] = k / seen * information[a, b] + prior + DAMPING * (a == b)
-    believed = math.log(beliefs.noise[0] / unit**2) - FIRST_LOGS[NUGGET]
-    step[NUGGET] += beliefs.noise[1] / 2 * (believed - offsets[NUGGET])
+    step[NUGGET] -= beliefs.noise[1] / 2 * offsets[NUGGET]
     hessian[NUGGET, NUGGET] += beliefs.noise[1] / 2
     factorise(hessian, 0, n)
     forward(hessian, step, 0, n)

@@ -7,7 +7,7 @@ import numpy as np
 from ...bayes.conjugate import Evidence
 from ...bayes.priors import Prior
 from ...inputs.schema import Schema
-from ...numeric.jit import Floats
+from ...numeric.jit import Floats, compiled
 
 # Each can be switched off, which is how benchmarks/ablation.py shows what it is worth.
 PARTS = ("remainder", "wide_scales", "local_scales", "drift", "linear", "network", "shape")
@@ -22,6 +22,7 @@ OPTIONS = np.dtype(
         *((part, "i8") for part in PARTS),
     ]
 )
+STATED_ROWS = 30.0  # The most rows that a prior's noise outweighs, so that a wrong one gives way
 
 
 class Beliefs(NamedTuple):
@@ -34,6 +35,13 @@ class Beliefs(NamedTuple):
 
 def no_beliefs(terms: int) -> Beliefs:
     return Beliefs(np.zeros(terms), np.zeros(terms), np.array([1.0, 0.0]))
+
+
+@compiled
+def stated_share(beliefs: Beliefs, rows: int) -> float:
+    """How far to go by the prior's noise, and not by the errors of so many rows."""
+    worth = min(beliefs.noise[1], STATED_ROWS)
+    return float(worth / (worth + rows))
 
 
 def beliefs_of(prior: Prior | None, schema: Schema) -> Beliefs:

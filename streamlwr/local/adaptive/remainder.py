@@ -35,6 +35,7 @@ UNRELATED = 1e3  # A distance in time at which errors have nothing in common
 JITTER = 1e-10  # Of the prior variance, which keeps the factorisation sound without noise
 SIGNAL, NUGGET, PASSING = range(3)  # The first log hyperparameters. Column c's metric is at 2 + c.
 FIRST_LOGS = (0.0, -3.5, -7.0)
+PRIOR_SDS = (2.0, 2.5, 2.5)
 FIRST_LOG_METRIC = -1.0  # Summed over the features
 SUMMARY = np.dtype(
     [
@@ -116,7 +117,9 @@ def new_process(columns: int, terms: int) -> Process:
 
 
 @compiled
-def set_hyperparameters(remainder: Remainder, spreads: Floats, process: Process) -> None:
+def set_hyperparameters(
+    remainder: Remainder, spreads: Floats, beliefs: Beliefs, process: Process
+) -> None:
     """`spreads` are the columns' standard deviations, and 0 for a constant."""
     varying = 0
     for c in range(1, len(spreads)):
@@ -124,6 +127,10 @@ def set_hyperparameters(remainder: Remainder, spreads: Floats, process: Process)
     for k in range(len(process.values)):
         first = FIRST_LOGS[k] if k <= PASSING else FIRST_LOG_METRIC - math.log(max(varying, 1))
         process.values[k] = math.exp(first + remainder.offsets[k])
+    if beliefs.noise[1]:  # A stated noise is in the target's units, whatever its spread is so far.
+        share = beliefs.noise[1] / (beliefs.noise[1] + 2 / PRIOR_SDS[NUGGET] ** 2)
+        stated = math.log(beliefs.noise[0] / spreads[0] ** 2) - FIRST_LOGS[NUGGET]
+        process.values[NUGGET] *= math.exp(share * stated)
     for c in range(1, len(spreads)):
         process.stretch[c] = math.sqrt(process.values[2 + c]) / spreads[c] if spreads[c] else 0.0
 
@@ -297,8 +304,11 @@ def evenness_weight(remainder: Remainder, rows: int) -> float:
 
 
 @compiled
-def predict(remainder: Remainder, unit: float, process: Process) -> None:
-    """The value kᵀK⁻¹y and its variance, once the covariance is factorised."""
+def predict(remainder: Remainder, unit: float, stated: float, process: Process) -> None:
+    """The value kᵀK⁻¹y and its variance, once the covariance is factorised.
+
+    The noise differs from place to place, but for the share of it that is `stated`.
+    """
     result, factor, whitened = process.result[0], process.factor, process.whitened
     k, value, counted, squares = result.rows, 0.0, 0.0, 0.0
     for j in range(k):
@@ -307,7 +317,7 @@ def predict(remainder: Remainder, unit: float, process: Process) -> None:
         squares += whitened[j] ** 2
         value += factor[k, j] * whitened[j]
     result.misfit = max(squares, 1e-3) / max(counted, 1e-3)
-    result.inflation = result.misfit ** evenness_weight(remainder, k)
+    result.inflation = result.misfit ** (evenness_weight(remainder, k) * (1 - stated))
     variance = 1 / factor[k, k] ** 2 if factor[k, k] else 0.0
     result.value, result.freedom = process.trend[0] + unit * value, variance / result.freedom
     result.variance = unit**2 * result.inflation * variance

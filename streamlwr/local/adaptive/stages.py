@@ -26,6 +26,7 @@ from .learning import (
     weigh_additions,
 )
 from .neighbours import UNBOUNDED, narrow, penalise_age, search, width_for
+from .options import stated_share
 from .recording import record_inputs
 from .relation import (
     count_terms,
@@ -74,12 +75,13 @@ def examine(
         fits.metric_gradient[c] = 0.0
     for scale in range(1, SCALES):
         if scale == FIRST_LOCAL:
-            set_hyperparameters(state.remainder, scratch.spreads, process)
+            set_hyperparameters(state.remainder, scratch.spreads, scratch.beliefs, process)
             set_trend(fits, scratch.spreads, terms, rows, scratch.beliefs, process)
             choose(found, n, rows, in_order, process)
             gather(tree, found, query, fits, scratch.spreads[0], process)
             fill_covariance(process, True)
-            predict(state.remainder, scratch.spreads[0], process)
+            stated = stated_share(scratch.beliefs, rows)
+            predict(state.remainder, scratch.spreads[0], stated, process)
             note_near_changes(tree, state, scratch)
         if scale != FIRST_LOCAL and not (
             options.wide_scales if scale < FIRST_LOCAL else options.local_scales
@@ -168,7 +170,5 @@ def learn_relation(state: State, scratch: Scratch, target: float, rows: int) -> 
         fill_covariance(process, False)
         score_neighbourhood(process, scratch.scoring)
         k, remembered = process.result[0].rows, min(scratch.fits.moments.weight[0], rows)
-        take_step(
-            state.remainder, k, remembered, scratch.spreads[0], scratch.beliefs, scratch.scoring
-        )
+        take_step(state.remainder, k, remembered, scratch.beliefs, scratch.scoring)
     return error
