@@ -153,5 +153,8 @@ def _as_table(frame: Any) -> pa.Table:
     try:
         return pa.table(frame)
     except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
-        cause = "a column or the index of the frame mixes types, as a row of totals makes it do"
+        cause = (
+            "a column or the index of the frame mixes types, as a row of totals makes it do; or it "
+            "has one that Arrow lacks, such as Polars' Int128"
+        )
         raise ValueError(f"{cause}: {'. '.join(map(str, error.args))}") from None
