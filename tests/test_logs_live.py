@@ -44,7 +44,7 @@ def send(monkeypatch):
         yield lambda data: feed.write(data if isinstance(data, bytes) else data.encode())
 
 
-def played(source, steps, features=None, time=None, **text):
+def played(source, steps, features=None, time=None, key=None, **text):
     """The targets that came at first and after each step, and the reader."""
     steps, seen = list(steps), [[]]
 
@@ -55,7 +55,7 @@ def played(source, steps, features=None, time=None, **text):
         else:
             reader.log.is_wanted = False
 
-    roles = Roles("y", features, time, None)
+    roles = Roles("y", features, time, key)
     reader = RowReader(source, roles, TextOptions(**text), follow=True, on_idle=on_idle)
     for rows in reader:
         seen[-1] += rows["y"].to_pylist()
@@ -273,6 +273,13 @@ def test_a_feed_leaves_out_the_sums_of_its_rows(tmp_path, send, is_piped, start,
     assert [y for ys in seen for y in ys] == [1, 5, 2, 7]
     [problem] = reader.log.problems
     assert "as a summary of other rows" in problem
+
+
+@pytest.mark.parametrize("ys", [[3, 4, 7], [0, 0, 0]])
+def test_a_key_of_a_feed_may_be_named_total(send, ys):
+    send("meter,y\n" + "".join(f"{key},{y}\n" for key, y in zip(["A", "B", "Total"], ys)))
+    seen, reader = played("-", [bool], key="Meter")
+    assert [y for some in seen for y in some] == ys and not reader.log.problems
 
 
 def test_a_feed_is_planned_again_only_when_a_column_first_has_values(send, monkeypatch):

@@ -171,6 +171,27 @@ def test_first_rows_are_no_limits_if_they_are_many_or_dates_are_few(tmp_path, co
     assert len(column(reader_of(written(tmp_path, content)), "y")) == rows
 
 
+@pytest.mark.parametrize(
+    ("first", "flags"),
+    [
+        (",1", {"time": "a"}),
+        (",1709251200", {}),
+        ("NaN,1", {}),
+        ("NOFIX,1", {"missing": ["NOFIX"]}),
+        ("trial,1", {"categories": ["when"]}),
+        ("trial,1", {"key": "when"}),
+    ],
+)
+def test_a_first_reading_may_lack_its_date(tmp_path, first, flags):
+    path = written(tmp_path, DATED.replace("y\n", f"y\n{first},5\n"))
+    assert column(reader_of(path, **flags), "y") == [5, 10, 20, 40]
+
+
+def test_units_below_an_empty_line_and_limits_are_no_other_header(tmp_path):
+    path = written(tmp_path, DATED.replace("y\n", "y\n\n,0,0\n,9,99\nUnit,bar,kW\n"))
+    assert column(reader_of(path), "y") == [10, 20, 40]
+
+
 def test_a_garbled_first_date_is_no_row_of_limits(tmp_path):
     with pytest.raises(ValueError, match="row 1, column 'when': '2024-0' is not a date"):
         list(reader_of(written(tmp_path, DATED.replace("2024-03-01", "2024-0"))))

@@ -442,3 +442,12 @@ def test_rows_without_a_time_are_kept_counted_and_named():
     for source in (pa.table(log), feed_of(log)):
         assert len(column(reader := reader_of(source, time="when"), "y")) == 33
         assert reader.log.problems == ["3 rows have no time in 'when': row 1, 2, 12"]
+
+
+@pytest.mark.parametrize(
+    ("clock", "hour"),
+    [("08:00 UTC-05:00", 13), ("8:00 AM GMT-05:00", 13), ("8:00 AM-09:00", 8), ("08.00-09:00", 8)],
+)
+def test_a_lone_clock_has_a_zone_after_a_name_and_else_an_end(tmp_path, clock, hour):
+    path = written(tmp_path, f"day,clock,y\n2024-03-13,{clock},1\n2024-03-14,{clock},2\n")
+    assert [time.hour for time in column(reader_of(path), "time")] == [hour, hour]

@@ -93,7 +93,7 @@ class Delimited:
                 cause = f"{len(row)} values under a header of {len(heading.names)}"
                 findings.bad_line(where, f"{cause}, split at {heading.delimiter!r}: {text!r:.80}")
             case _:  # A message, or a row of limits
-                self._gap += follows_gap
+                self._gap += follows_gap and verdict == Row.MESSAGE
                 findings.no_reading(self._file, line, text)
         return False
 

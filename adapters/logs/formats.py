@@ -49,10 +49,10 @@ class Formats:
         return (table for block in blocks for table in self._even(self._text.tables(name, block)))
 
     def new_parser(self, name: str) -> LineParser:
-        return LineParser(name, self._text.options, self._wanted, self._findings)
+        return LineParser(name, self._text.options, self._text.roles, self._wanted, self._findings)
 
     def new_totals(self, name: str) -> Totals:
-        return Totals(name, self._text.roles.target, self._findings)
+        return Totals(name, self._text.roles, self._findings)
 
     def schema_of(self, path: Path, format: str) -> pa.Schema:
         """Empty for text, and for a file whose damage will be reported in its turn."""
@@ -68,7 +68,7 @@ class Formats:
         if format == "excel":
             options = dataclasses.replace(options, delimiter="\t", encoding="utf-8")
             chunks = sheet_as_text(path, self._wanted, options.decimal or ".", findings)
-        return LineParser(str(path), options, self._wanted, findings).read(chunks)
+        return LineParser(str(path), options, self._text.roles, self._wanted, findings).read(chunks)
 
     def blocks_in_memory(self, batches: Iterable[Any]) -> Iterator[Block]:
         return self._typed(map(self._columnar.checked, batches))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from . import cells
 from .cells import DATE, NUMBER, READINGS, TIMES, WORDS
-from .names import fold
+from .names import Roles, fold, listed
 from .options import TextOptions
 
 DELIMITERS = ",;\t| "
@@ -19,6 +19,7 @@ MAX_UNIT_ROWS = 3
 MAX_LIMIT_ROWS = 5  # A setpoint, and two limits on either side
 SAMPLED_ROWS = 5
 COMMENT = re.compile(r"(?i)[#;%!]|//|/\*|<!--|([*']|--|rem) ")
+_SINCE_1970 = re.compile(r"1\d{9}")
 
 Rows = dict[int, list[str]]  # By line
 
@@ -59,11 +60,13 @@ def names_of(header: list[str], delimiter: str) -> list[str]:
     return others if delimiter == " " and others and header[0] and not first else [first, *others]
 
 
-def find_heading(lines: list[str], options: TextOptions, wanted: set[str]) -> Heading | None:
+def find_heading(
+    lines: list[str], options: TextOptions, roles: Roles, wanted: set[str]
+) -> Heading | None:
     """Among the first lines or, if they have no wanted name, among many more."""
-    heading = _heading(lines[:HEAD_LINES], options, wanted)
+    heading = _heading(lines[:HEAD_LINES], options, roles, wanted)
     if heading and wanted and not heading.is_wanted and len(lines) > HEAD_LINES:
-        return _heading(lines[:LONG_HEAD_LINES], options, wanted)
+        return _heading(lines[:LONG_HEAD_LINES], options, roles, wanted)
     return heading
 
 
@@ -76,7 +79,9 @@ class _Candidate(NamedTuple):
     rows: Rows
 
 
-def _heading(lines: list[str], options: TextOptions, wanted: set[str]) -> Heading | None:
+def _heading(
+    lines: list[str], options: TextOptions, roles: Roles, wanted: set[str]
+) -> Heading | None:
     text, given, missing = "".join(lines), options.delimiter, options.missing_words()
     marks = given or [mark for mark in DELIMITERS if mark == "," or mark in text]
     candidates = (c for mark in marks for c in _candidates(lines, mark, wanted, bool(given)))
@@ -87,7 +92,7 @@ def _heading(lines: list[str], options: TextOptions, wanted: set[str]) -> Headin
     units = _unit_rows(below, missing)
     last = max(units, default=line)
     readings = {at: row for at, row in below.items() if at > last and _has_reading(row)}
-    last_limit = _last_limit(readings)
+    last_limit = _last_limit(readings, names, options, roles)
     full = [row for at, row in readings.items() if at > last_limit and len(row) == width]
     if len(names) + 1 == width and full and _have_row_names(full, lines[line:], mark):
         names = ["", *names]
@@ -152,11 +157,17 @@ def _unit_rows(below: Rows, missing: list[str]) -> Rows:
     return units if is_sure else {}
 
 
-def _last_limit(readings: Rows) -> int:
+def _last_limit(readings: Rows, names: list[str], options: TextOptions, roles: Roles) -> int:
     """A few rows that have no time and start with no digit, if the next all start with a date."""
+    if fold(names[0]) in map(fold, filter(None, (roles.key, *listed(options.categories, names)))):
+        return 0
+    unset = {"nan", "na", "null", "none", *options.missing_words()}  # Until a logger's clock is set
+    named = [at for at, name in enumerate(names) if roles.time and fold(name) == fold(roles.time)]
 
     def is_undated(row: list[str]) -> bool:
-        return not re.search(r"\d", row[0]) and not any(cells.kind(cell) in TIMES for cell in row)
+        has_digit = any(re.search(r"\d", row[at]) for at in (0, *named) if at < len(row))
+        has_time = any(cells.kind(cell) in TIMES or _SINCE_1970.match(cell) for cell in row)
+        return not (has_digit or has_time or row[0].lower() in unset)
 
     rows = [*readings.values()][: MAX_LIMIT_ROWS + SAMPLED_ROWS]
     count = len([*itertools.takewhile(is_undated, rows[:MAX_LIMIT_ROWS])])

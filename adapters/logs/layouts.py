@@ -56,8 +56,8 @@ SUFFIX = re.compile(
     r"(?:(?P<sign>[-+])(?P<hours>0?[0-9]|1[0-4]):?(?P<minutes>00|30|45)?)?)(?: utc)?"
     rf"(?:{_UNTIL}(?P<end_hour>[0-9]{{1,2}})[:.][:0-9]+(?:\W?(?P<end_half>[ap])\.?m)?.*)?"
 )
-# The end of 08:00-09:00 could be a zone. It is one only after seconds or a T.
-BARE_PERIOD = re.compile(r"(^\d+:\d\d[^-:]*| \d\d?:\d\d)-(\d\d?:\d\d)$")
+# The end of 08:00-09:00 could be a zone. It is one only after seconds, a T or a name such as UTC.
+BARE_PERIOD = re.compile(r"(?i)(^\d+[:.]\d\d(?:\W?[ap]\.?m\.?)? ?| \d\d?:\d\d)-(\d\d?:\d\d)$")
 
 
 def match(text: str, layouts: Iterable[re.Pattern[str]] = LAYOUTS) -> re.Match[str] | None:

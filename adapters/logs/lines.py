@@ -13,6 +13,7 @@ from .delimited import Delimited
 from .findings import Findings
 from .heading import HEAD_LINES, SAMPLED_ROWS, Heading, find_heading
 from .jsonlines import JsonLines
+from .names import Roles
 from .options import TextOptions
 
 MAX_LINE = 2**24  # Characters
@@ -23,10 +24,13 @@ _JSON_ARRAY = re.compile(r"\s*\[\s*\{")
 class LineParser:
     """Reads one file or pipe. A line waits until its end has come, and the format is known."""
 
-    def __init__(self, file: str, options: TextOptions, wanted: set[str], findings: Findings):
+    def __init__(
+        self, file: str, options: TextOptions, roles: Roles, wanted: set[str], findings: Findings
+    ):
         self.heading: Heading | None = None  # A rotated file may lack one, and is given the last.
         self.half_line = ""
         self._file, self._options, self._wanted, self._findings = file, options, wanted, findings
+        self._roles = roles
         self._format: Delimited | JsonLines | None = None
         self._held: list[str] = []
         self._count, self._is_too_long = 0, False
@@ -92,7 +96,7 @@ class LineParser:
         is_all, is_live = is_last or len(self._held) >= HEAD_LINES, self._findings.is_live
         if not is_all and not is_live:
             return None
-        if (heading := find_heading(self._held, self._options, self._wanted)) is None:
+        if (heading := find_heading(self._held, self._options, self._roles, self._wanted)) is None:
             if is_live:
                 return None
             raise ValueError(f"{self._file} has no header row")

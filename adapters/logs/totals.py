@@ -19,7 +19,7 @@ from streamlwr.inputs.frames import numbers_of
 
 from . import cells
 from .findings import Findings
-from .names import fold
+from .names import Roles, fold
 
 LAST_ROWS = 6  # Elsewhere only a sum counts, as readings often equal a mean or an extreme.
 FEWEST_TERMS = 5  # Of a sum that has no mark. With fewer it could be chance.
@@ -70,8 +70,9 @@ class _Tally:
 class Totals:
     """Takes the tables of one file or feed, in order."""
 
-    def __init__(self, file: str, target: str | None, findings: Findings) -> None:
-        self._file, self._target, self._findings = file, fold(target or ""), findings
+    def __init__(self, file: str, roles: Roles, findings: Findings) -> None:
+        self._file, self._target, self._findings = file, fold(roles.target or ""), findings
+        self._key = roles.key and fold(roles.key)
         self._above, self._has_ended = _Tally(), False
         self._usual: Counter[str] = Counter()  # The marks that readings have had
         self._first_row: pa.Table | None = None
@@ -89,7 +90,8 @@ class Totals:
     def left_out(self, table: pa.Table, later: int | None = None) -> pa.Table:
         """The readings. `later` counts the rows to come, which a feed cannot know."""
         self._first_row = self._first_row or table.slice(0, 1)
-        y, marks = _targets(table, self._target), _marks(table, self._usual)
+        key = self._key if later is None else None  # Someone waits for each key's answers.
+        y, marks = _targets(table, self._target), _marks(table, self._usual, key)
         n, start, summaries = len(y), 0, list[int]()
         last = range(n if later is None else max(n + later - LAST_ROWS, 0), n)
         for at, mark in self._suspects(marks, last):
@@ -151,15 +153,16 @@ def _is_sum_of(y: float, below: Any, has_more: bool) -> bool:
     return tally.has_sum(y, "")
 
 
-def _marks(table: pa.Table, usual: Counter[str]) -> dict[int, str]:
-    """By row, its label, or NO_DATE."""
+def _marks(table: pa.Table, usual: Counter[str], key: str | None) -> dict[int, str]:
+    """By row, its label, or NO_DATE. The column `key` has no labels."""
     marks: dict[int, str] = {}
     kinds = table.schema.types
     dates = [table[at] for at, kind in enumerate(kinds) if pa.types.is_temporal(kind)]
     if dates and all(column.null_count for column in dates):
         is_undated = np.all([column.is_null() for column in dates], axis=0)
         marks = dict.fromkeys(np.flatnonzero(is_undated).tolist(), NO_DATE)
-    for column in (table[at] for at, kind in enumerate(kinds) if kind == pa.string()):
+    words = (at for at, kind in enumerate(kinds) if kind == pa.string())
+    for column in (table[at] for at in words if not key or fold(table.field(at).name) != key):
         if len(texts := pc.unique(column).drop_null()) > FEW_TEXTS:
             texts = texts.filter(pc.match_substring_regex(texts, f"(?i)^{SUMMARY.pattern}"))
         found = {text: m[0].lower() for text in texts.to_pylist() if (m := SUMMARY.match(text))}
