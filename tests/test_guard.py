@@ -7,7 +7,7 @@ import threading
 import numpy as np
 import pyarrow as pa
 import pytest
-from helpers import fitted, frame, predicted, prequential, ripple, rmse
+from helpers import fitted, frame, predicted, prequential, ripple, rmse, wandering
 
 from streamlwr import BayesianLWR
 
@@ -38,6 +38,26 @@ def test_garbage_targets_far_apart_never_vouch_for_each_other(rng):
     dirty = y.copy()
     dirty[1500:12_000:1500] = 41210, 30977, 52004, 38111, 45000, 36020, 49990
     assert assert_recovers(X, y, X, dirty, 10_500, timed=False).n_distrusted == 7
+
+
+def test_garbage_targets_that_come_often_are_no_heavy_tail(rng):
+    X, y = stream(rng, 5000)
+    is_bad = (rng.random(5000) < 0.01) & (np.arange(5000) > 50) & (np.arange(5000) < 3500)
+    dirty = np.where(is_bad, rng.uniform(3e4, 5e4, 5000), y)
+    assert assert_recovers(X, y, X, dirty, 3500, timed=False).n_distrusted == is_bad.sum()
+
+
+def test_a_steep_features_outage_does_not_spoil_the_tuning(rng):
+    ratios = []
+    for _ in range(4):
+        X = np.column_stack([wandering(rng, 3900, 0.9) for _ in range(3)])
+        y, gappy = np.sin(X[:, 0]) + 0.5 * X.sum(axis=1) + rng.normal(0, 0.1, 3900), X.copy()
+        gappy[2000:2400, 0] = np.nan
+        hit, clean = (
+            rmse(prequential(BayesianLWR(), Z, y).mu[3400:], y[3400:]) for Z in (gappy, X)
+        )
+        ratios.append(hit / clean)
+    assert np.mean(ratios) < 1.2
 
 
 @pytest.mark.parametrize("column", [0, 2])
@@ -156,6 +176,11 @@ def test_a_target_may_saturate_at_a_code(rng):
     assert model.n_distrusted < 10 and model.predict_one({"a": 0.95}) == pytest.approx(
         65535, abs=200
     )
+
+
+def test_a_slow_input_may_drive_the_target_into_its_limit(rng):
+    x = 0.5 - 0.5 * np.cos(np.arange(3000) / 80)
+    assert fitted(x, np.minimum(80_000 * x + rng.normal(0, 100, 3000), 65535)).n_distrusted < 10
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -61,8 +61,11 @@ def judge_target(tree: Tree, state: State, scratch: Scratch, row: Floats) -> tup
     if not scratch.options[0].guard:
         return 0.0, REAL
     far = excess(guard, 0, target, usual)
-    if far == 0.0 and is_code(target) and abs(target - scratch.base[0].value) > CODE_ERRORS * usual:
-        far = target - scratch.base[0].value
+    if far == 0.0 and is_code(target):
+        expected = scratch.base[0].value
+        saturates = guard.high[0] <= target <= expected or expected <= target <= guard.low[0]
+        if abs(target - expected) > CODE_ERRORS * usual and not saturates:
+            far = target - expected
     if far == 0.0:
         return far, REAL
     verdict, occasions = hear_witnesses(guard, 0, target, far)

@@ -5,7 +5,7 @@ import math
 from ...kdtree.tree import LIVE, NONE, Tree
 from ...numeric.jit import Floats, Records, compiled, merged
 from ...numeric.scalars import clip, is_same, running_rate
-from .calibration import track
+from .calibration import MAE_TO_SD, track
 from .drift import remember
 from .horizons import OF_RELATION, WITHOUT_CLOCK
 from .labels import label_at
@@ -73,9 +73,12 @@ def retune(state: State, scratch: Scratch, target: float) -> float:
     for member in range(MEMBERS):
         low, high = min(low, scratch.values[member]), max(high, scratch.values[member])
     believed = clip(target, min(low, base.value + robust), max(high, base.value + robust))
+    # What an unknown feature adds to the errors would drown what all other rows have shown.
+    calibrated = MAE_TO_SD * state.horizons.calibrations[0].size + base.floor
+    known = 1 / math.sqrt(1 + base.filling / calibrated**2)
     for member in range(MEMBERS):
-        errors[member] = scratch.values[member] - believed
-    tune(state.tuning, scratch.fits, errors, robust, scored, haste)
+        errors[member] = known * (scratch.values[member] - believed)
+    tune(state.tuning, scratch.fits, errors, known * robust, scored, haste)
 
     rate, usual = running_rate((scored + 1) / 2, USUAL_RATE), state.drift.usual_leverage
     progress.log_noise += rate * (base.log_noise - progress.log_noise)

@@ -12,7 +12,7 @@ ALIKE = 3.0  # Suspects are alike if they are as far out to within this factor.
 LASTING_ROWS = 4
 RECURRENCES, RECURRENCE_ROWS = 6, 1200
 LEVEL_REACH = 30.0  # In ranges. Beyond it, a feature's one repeated value stays unknown.
-TARGET_REACH = 1000.0  # The same for the target, whose rare large values are what users look for
+TARGET_REACH = 1000.0  # In ranges. Beyond it, recurring alone does not make a target real.
 CHANCE, CODE_CHANCE = 1e-3, 1e-6  # That inputs seem to explain suspects when they do not
 SAMPLED_ROWS = 256
 DOUBTED, LASTS, REAL = range(3)
@@ -92,12 +92,11 @@ def is_explained(
 def is_like_code(guard: Guard, value: float, far: float) -> bool:
     """Whether a target that recurs exactly is likelier a code of the logger's own than a level.
 
-    People choose such numbers as 888, 6999, 255 or -200, or one that is absurdly far.
+    People choose such numbers as 888, 6999, 255 or -200.
     """
     span, whole = guard.high[0] - guard.low[0], int(min(abs(value), 1e18))
     is_patterned = (whole % 1000 > 0 and whole % 1000 % 111 == 0) or whole & (whole + 1) == 0
-    is_odd = abs(far) > TARGET_REACH * span or (abs(far) > LEVEL_REACH * span and is_patterned)
-    return bool(span > 0 and (is_odd or value < 0 <= guard.low[0]))
+    return bool((abs(far) > LEVEL_REACH * span and is_patterned) or value < 0 <= guard.low[0])
 
 
 @compiled
@@ -122,10 +121,11 @@ def hear_witnesses(guard: Guard, c: int, value: float, far: float) -> tuple[int,
     if now != before + 1:
         running, counted = 1, False
     occasions, recent = occasions + (not counted), recent + (not counted)
-    is_near = abs(far) < LEVEL_REACH * (guard.high[c] - guard.low[c])
-    if is_code(value) or (c and not (varied or is_near)):
+    span = guard.high[c] - guard.low[c]
+    if is_code(value) or (c and not (varied or abs(far) < LEVEL_REACH * span)):
         return DOUBTED, occasions
-    if recent >= RECURRENCES and (c or varied or not is_like_code(guard, value, far)):
+    is_absurd = abs(far) > TARGET_REACH * span or (not varied and is_like_code(guard, value, far))
+    if recent >= RECURRENCES and not (c == 0 and span > 0 and is_absurd):
         return REAL, occasions
     return (LASTS if running >= LASTING_ROWS else DOUBTED), occasions
 
