@@ -168,6 +168,16 @@ def test_slopes_are_steady_state_gains_that_cover(kind):
     assert np.median([gain.sigma for gain in gains]) < 0.3
 
 
+def test_a_slow_disturbance_under_noise_is_not_taken_for_a_long_response(rng):
+    gains = []
+    for _ in range(24):
+        X = np.column_stack([wandering(rng, 2000, 0.9) for _ in range(2)])
+        y = X @ [2, -1] + wandering(rng, 2000, 0.995) + rng.normal(0, 0.3, 2000)
+        gains.append(fitted(X, y, t=np.arange(2000)).posterior({"a": 0, "b": 0}).gradient["a"])
+    assert rmse([gain.mu for gain in gains], 2) < 0.5
+    assert np.mean([2 in gain.interval(0.9) for gain in gains]) >= 0.8
+
+
 def test_what_if_is_the_steady_state(rng):
     X, y = plant(rng, 4000)
     model, queries = fitted(X, y, t=np.arange(4000)), rng.normal(0, 0.7, (50, 2))

@@ -6,7 +6,8 @@ z - ρ z₋₁, whose covariance is (1 - ρ)² G + ρ D.
 
 A coefficient has the prior N(0, noise / λ), in units of its term's spread and narrower for older
 windows. Each λ follows MacKay's (1992) evidence update, drawn towards those of the windows beside
-it, so that the prior comes to have the shape of the response.
+it, so that the prior comes to have the shape of the response. A slow disturbance has more power
+than ρ allows for, and a window that varies as slowly must stand out from that.
 """
 
 import math
@@ -25,6 +26,12 @@ FORGETTING = 2.0  # The covariances rest on about 1 / (1 + FORGETTING) of the la
 # In well-determined coefficients: the pull of a λ towards that of the windows beside it, of theirs
 # towards their input's, and of that towards the λ of all.
 SHARING, INPUT_SHARING, GROUP_SHARING = 1.5, 0.03, 0.1
+USUAL_POWER = (
+    1.5  # Up to this multiple of the power that a model allows for, the errors' is chance.
+)
+# By model: the weight of the power past that. The evidence keeps any term that is a standard error
+# from 0, which is too few for gains.
+SLOW_CAUTION = (1.0, 8.0, 0.0, 0.0)
 FIRMEST = 100.0  # A prior never outweighs the rows by more than this, so a term can come back.
 MOST_PERSISTENCE = 0.999
 FEWEST_SHARE, FEWEST_ROWS = 0.1, 20.0  # Persistent errors never discount the labels below these.
@@ -52,6 +59,7 @@ class Design(NamedTuple):
     used: Ints  # [model, term]: 1 or 0
     groups: Ints  # [term]
     fades: Floats  # [term]: the prior standard deviation, beside that of the present's
+    spectrum: Floats  # [term]: the errors' power for each label, at the pace of the term
     terms: Floats  # [term], and room for `fill_windows`
     gaps: Floats  # [term]
     changes: Floats  # [term]
@@ -62,6 +70,7 @@ class Design(NamedTuple):
     solved: Floats  # [member]
     column: Floats  # [member]
     determined: Floats  # [member]: MacKay's γ
+    doubts: Floats  # [member]: the factor on the noise that it sees
     by_group: Floats  # [2, group]
     inputs: Ints  # [1]: how far apart one input's successive windows are
 
@@ -82,12 +91,13 @@ def new_design(used: Ints, groups: Ints, spare: int) -> Design:
     n = len(groups)
     vectors = {
         name: np.zeros(n)
-        for name in ("gaps", "changes", "scales", "solved", "column", "determined")
+        for name in ("gaps", "changes", "scales", "solved", "column", "determined", "doubts")
     }
     return Design(
         used,
         groups,
         fades=np.ones(n),
+        spectrum=np.zeros(n),
         terms=np.zeros(n + spare),
         members=np.zeros(n, np.int64),
         factor=np.zeros((n, n)),
@@ -217,9 +227,14 @@ def solve(linear: Linear, model: int, design: Design) -> None:
         sizes[design.groups[a]] += solved[i] ** 2
         all_counts, all_sizes = all_counts + design.determined[i], all_sizes + solved[i] ** 2
     noise = max(squares, 1e-12 * total) / max(rows - all_counts, 1.0)
+    allowed = USUAL_POWER * noise * summary.weight / (rows * (1 - rho) ** 2) + 1e-300
+    for i in range(n):
+        excess = max(design.spectrum[members[i]] / allowed - 1, 0.0)
+        design.doubts[i] = 1 + SLOW_CAUTION[model] * excess
     for group in range(len(counts) if model == RESPONSE else 0):
         for i in range(n):
-            design.column[i] = scales[i] * (design.groups[members[i]] == group)
+            is_own = design.groups[members[i]] == group
+            design.column[i] = is_own * scales[i] * math.sqrt(design.doubts[i])
         linear.gain_variances[group] = noise * forward(factor, design.column, 0, n)
     for i in range(n if all_sizes > 0 else 0):
         a, overall = members[i], all_sizes / (all_counts + 1e-6)
@@ -231,7 +246,7 @@ def solve(linear: Linear, model: int, design: Design) -> None:
                 size, count = size + solved[j] ** 2, count + design.determined[j]
         variance = (solved[i] ** 2 + SHARING * size / count) / (design.determined[i] + SHARING)
         most = FIRMEST * rows * scales[i] ** 2 * whitened(linear, a, a, rho)
-        precisions[a] = max(min(noise / variance, most), 1e-6)
+        precisions[a] = max(min(design.doubts[i] * noise / variance, most), 1e-6)
 
 
 @merged

@@ -5,6 +5,7 @@ E[m_k m_{k-1}] / E[m_k²] of its worth over such a gap. And the level moves by a
 3/2 E[(m_k - m_{k-1})²], which is exact for a random walk (Allan, 1966).
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -65,6 +66,19 @@ def note_errors(
         block.rows += 1
         for k in range(3):
             block.sums[k] += errors[k]
+
+
+@compiled
+def wander(persistence: Persistence, steps: float) -> float:
+    """The Allan variance over so many steps, of the errors that no prediction explains.
+
+    Below the shortest blocks it is taken to be a random walk's, and past the longest to stay.
+    """
+    at, level = math.log2(steps) - FIRST_LEVEL, 0
+    while level + 1 < min(at + 0.5, LEVELS) and persistence.blocks[level + 1].pairs > 0:
+        level += 1
+    changes = persistence.blocks[level].changes
+    return float(min(changes[OF_RELATION], changes[OF_RESPONSE]) / 2 * 2 ** min(at - level, 0.0))
 
 
 @compiled

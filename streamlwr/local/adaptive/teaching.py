@@ -21,6 +21,7 @@ from .horizons import BY_RELATION, OF_RELATION, WITH_CLOCK
 from .labels import Labels, label_at
 from .linear import add_terms, forget, refit, remembered
 from .network import BATCH, CURRENT, descend, set_gradient
+from .persistence import wander
 from .stacking import loss_of
 from .state import Scratch, State
 
@@ -113,6 +114,18 @@ def is_clock_useful(state: State) -> bool:
 
 
 @compiled
+def set_spectrum(state: State, work: Workshop) -> None:
+    """A window that reaches far back varies slowly, and so can pass for a slow disturbance."""
+    clock, edges, inputs = state.history.clock[0], state.history.edges, len(work.inputs)
+    spacing = math.exp(state.labels.tally[0].log_spacing)
+    for k in range(1, len(edges) if clock.unit else 0):
+        reach = edges[k] * clock.step
+        power = wander(state.persistence, reach / clock.unit) * reach / spacing
+        for a in range(inputs):
+            work.design.spectrum[k * inputs + a] = power
+
+
+@compiled
 def teach(state: State, scratch: Scratch, target: float, weight: float) -> None:
     """With the terms that were just consulted or recalled."""
     dynamics, work, summary = state.dynamics, scratch.workshop, state.dynamics.linear.summary[0]
@@ -129,6 +142,7 @@ def teach(state: State, scratch: Scratch, target: float, weight: float) -> None:
     is_needed = sizes.usual > GROWN_ERROR * calmest or is_clock_useful(state)
     effort = 1.0 if is_needed else IDLE_EFFORT
     if summary.labels >= max(summary.due, FIRST_FIT):
+        set_spectrum(state, work)
         refit(dynamics.linear, work.design, effort)
     if scratch.options[0].network:
         train_networks(dynamics, state.history, state.labels, effort, work)
