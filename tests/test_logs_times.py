@@ -360,6 +360,12 @@ def test_a_format_that_fits_no_column_is_not_asked_for_again(tmp_path):
     assert column(reader_of(log, time_format="%F %H:%M XYZT"), "time") == [START]
 
 
+def test_a_later_file_may_split_the_day_from_its_clock(tmp_path):
+    whole = written(tmp_path, "when,y\n2023-05-14 20:00,1\n", "a.csv")
+    split = written(tmp_path, "when,clock,y\n2023-05-14,21:00,2\n", "b.csv")
+    assert [time.hour for time in column(reader_of([whole, split]), "time")] == [20, 21]
+
+
 def test_dotnet_ticks_are_not_taken_for_nanoseconds(tmp_path):
     ticks = [(moment - dt.datetime.min) // dt.timedelta(microseconds=1) * 10 for moment in MOMENTS]
     log = log_of(tmp_path, ticks)

@@ -5,6 +5,7 @@ or is a part of the time. In a typed format, only the time is read.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -73,7 +74,7 @@ class Planner:
             if key in texts and values.type == pa.string():
                 content = Content(TEXT, first=values)
             elif (key, values.type) in settled:
-                content = settled[key, values.type]
+                content = self._renewed(settled[key, values.type], values)
             else:
                 follows_date = at > 0 and columns[-1].content.kind == DATE
                 content = self._content(block, key, values, key in named, follows_date)
@@ -84,6 +85,14 @@ class Planner:
         if self._time and not has_time and block.delimiter == JSON and self._findings.is_live:
             raise BadCell(0, "it has no time", str(self._roles.time))  # The first row sets roles.
         return columns, settled
+
+    def _renewed(self, content: Content, values: pa.Array) -> Content:
+        """A later file may put the clock of its dates in a column of its own."""
+        if content.kind != DATE or self._findings.is_live or values.null_count == len(values):
+            return content
+        is_text = content.first.type == pa.string()
+        first = cells.trimmed(values.cast(pa.string()), self.no_reading) if is_text else values
+        return replace(content, first=first)
 
     def _content(
         self, block: Block, key: str, values: pa.Array, is_named: bool, follows_date: bool
