@@ -91,8 +91,10 @@ class Planner:
         if content.kind != DATE or self._findings.is_live or values.null_count == len(values):
             return content
         is_text = content.first.type == pa.string()
-        first = cells.trimmed(values.cast(pa.string()), self.no_reading) if is_text else values
-        return replace(content, first=first)
+        return replace(content, first=self._text_of(values) if is_text else values)
+
+    def _text_of(self, values: pa.Array) -> pa.Array:
+        return cells.trimmed(values.cast(pa.string()), self.no_reading)
 
     def _content(
         self, block: Block, key: str, values: pa.Array, is_named: bool, follows_date: bool
@@ -100,7 +102,7 @@ class Planner:
         is_time, is_typed = key == self._time, block.delimiter == TYPED
         if values.type != pa.string() and not (is_time and pa.types.is_integer(values.type)):
             return Content(contents.kind_of_type(values.type), first=values)
-        text = cells.trimmed(values.cast(pa.string()), self.no_reading)
+        text = self._text_of(values)
         is_live = self._findings.is_live and not is_typed
         if is_live and key == fold(self._roles.target or ""):
             return Content(NUMBER, first=text)

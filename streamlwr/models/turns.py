@@ -50,9 +50,8 @@ def _order(
     first, count, held = len(due) - len(clock), 0, 0
     for row in range(len(due) + 1):
         is_new = first <= row < len(due)
-        now = (
-            clock[row - first] if is_new else -math.inf
-        )  # Without a delay, labels wait for no row.
+        # Without a delay, labels wait for no row.
+        now = clock[row - first] if is_new else -math.inf
         while row >= first and held and due[heap[0]] <= now:
             steps[0, count], steps[1, count], is_waiting[heap[0]] = heap[0], LEARN, False
             count, held = count + 1, pop(keys, heap, held)

@@ -26,9 +26,7 @@ FORGETTING = 2.0  # The covariances rest on about 1 / (1 + FORGETTING) of the la
 # In well-determined coefficients: the pull of a λ towards that of the windows beside it, of theirs
 # towards their input's, and of that towards the λ of all.
 SHARING, INPUT_SHARING, GROUP_SHARING = 1.5, 0.03, 0.1
-USUAL_POWER = (
-    1.5  # Up to this multiple of the power that a model allows for, the errors' is chance.
-)
+USUAL_POWER = 1.5  # By chance, errors may have this multiple of the power that a model allows for.
 # By model: the weight of the power past that. The evidence keeps any term that is a standard error
 # from 0, which is too few for gains.
 SLOW_CAUTION = (1.0, 8.0, 0.0, 0.0)

@@ -89,14 +89,15 @@ def is_explained(
 
 
 @compiled
-def is_like_code(guard: Guard, value: float, far: float) -> bool:
-    """Whether a target that recurs exactly is likelier a code of the logger's own than a level.
+def is_absurd(guard: Guard, value: float, far: float, varied: bool) -> bool:
+    """Whether a target that recurs is too far out to be real, or is a code of the logger's own.
 
-    People choose such numbers as 888, 6999, 255 or -200.
+    For a code, people choose one number such as 888, 6999, 255 or -200.
     """
     span, whole = guard.high[0] - guard.low[0], int(min(abs(value), 1e18))
     is_patterned = (whole % 1000 > 0 and whole % 1000 % 111 == 0) or whole & (whole + 1) == 0
-    return bool((abs(far) > LEVEL_REACH * span and is_patterned) or value < 0 <= guard.low[0])
+    is_like_code = (abs(far) > LEVEL_REACH * span and is_patterned) or value < 0 <= guard.low[0]
+    return bool(span > 0 and (abs(far) > TARGET_REACH * span or (is_like_code and not varied)))
 
 
 @compiled
@@ -121,11 +122,10 @@ def hear_witnesses(guard: Guard, c: int, value: float, far: float) -> tuple[int,
     if now != before + 1:
         running, counted = 1, False
     occasions, recent = occasions + (not counted), recent + (not counted)
-    span = guard.high[c] - guard.low[c]
-    if is_code(value) or (c and not (varied or abs(far) < LEVEL_REACH * span)):
+    is_near = abs(far) < LEVEL_REACH * (guard.high[c] - guard.low[c])
+    if is_code(value) or (c and not (varied or is_near)):
         return DOUBTED, occasions
-    is_absurd = abs(far) > TARGET_REACH * span or (not varied and is_like_code(guard, value, far))
-    if recent >= RECURRENCES and not (c == 0 and span > 0 and is_absurd):
+    if recent >= RECURRENCES and not (c == 0 and is_absurd(guard, value, far, varied)):
         return REAL, occasions
     return (LASTS if running >= LASTING_ROWS else DOUBTED), occasions
 
