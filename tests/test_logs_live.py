@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 from streamlwr.adapters import TextOptions
 from streamlwr.adapters.cli.commands import app
-from streamlwr.adapters.logs import follow, lines, pipe, plan
+from streamlwr.adapters.logs import follow, lines, pipe
 from streamlwr.adapters.logs.roles import Roles, RowReader
 
 FEEDS = {
@@ -127,7 +127,7 @@ BAD_LINES = [
     ("csv", b"2024-03-01 10:00,1\n", "2 values under a header of 3"),
     ("csv", b'2024-03-01 10:00,"1,7\n', "stray quote"),
     ("csv", b"connection lost\n", "no reading"),
-    ("csv", b"\xff\xfe,1,7\n", "is not a date"),
+    ("csv", b"\xff\xfe,1,7\n", "no reading"),
     ("jsonl", b'{"a": 1, "y":\n', "no row of JSON Lines"),
     ("jsonl", b"[1, 2]\n", "not an object"),
     ("jsonl", b'{"a": "\\ud800"}\n', "surrogates"),
@@ -282,10 +282,8 @@ def test_a_key_of_a_feed_may_be_named_total(send, ys):
     assert [y for some in seen for y in some] == ys and not reader.log.problems
 
 
-def test_a_feed_is_planned_again_only_when_a_column_first_has_values(send, monkeypatch):
-    plans, make = [], plan.Planner.plan
-    monkeypatch.setattr(plan.Planner, "plan", lambda *given: plans.append(1) or make(*given))
+def test_a_column_of_a_feed_is_settled_when_it_first_has_values(send):
     send("a,late,y\n1,,1\n")
     steps = [lambda line=line: send(line) for line in ["2,,2\n", "3,on,3\n", "4,off,4\n"]]
     _, reader = played("-", [*steps, bool])
-    assert len(plans) == 2 and reader.text_features == {"a": False, "late": True}
+    assert reader.text_features == {"a": False, "late": True}

@@ -49,3 +49,10 @@ def test_widths_merge_and_a_value_may_be_said_twice():
     assert "--bandwidth load takes one value" in refusal(*flags, "--bandwidth", "load=3")
     assert "--bandwidth takes one value" in refusal(*flags[:-1], 1, "--bandwidth", 2)
     assert "--bandwidth must be" in refusal(*flags, "--bandwidth", 2)
+
+
+def test_columns_whose_names_differ_only_in_case_keep_their_own_kinds(tmp_path):
+    (log := tmp_path / "log.csv").write_text("T,t,y\n21.5,2024-03-01,1\n22.5,2024-03-02,2\n")
+    for time in (None, "t"):
+        [rows] = RowReader(log, Roles("y", None, time, None), None)
+        assert rows["x:T"].to_pylist() == [21.5, 22.5] and rows["time"][1].as_py().day == 2

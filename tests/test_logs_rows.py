@@ -69,7 +69,7 @@ def test_list_flags_reach_the_reader():
         DATED + ",2.33,23.33\n",
         COUNTED.replace("y\n", "y\nTotal,7,70\n"),
         DATED.replace("y\n", "y\nMin,1,10\nMax,4,40\n"),
-        DATED.replace("y\n", "y\n,0,0\n,9,99\n"),
+        DATED.replace("y\n", "y\n\nLow,0,0\nHigh,9,99\nUnit,bar,kW\n"),
         DATED.replace("y\n", "y\n,bar,kW\nLow limit,0,0\n# alarms\nHigh limit,9,99\n"),
     ],
     ids=range(23),
@@ -123,10 +123,11 @@ def test_every_reading_is_kept(tmp_path, content):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (DATED + "\nAlarms\nstart,code,level\n2024-03-04,7,2\n", "line 7: other columns start"),
+        (DATED + "\nAlarms\nstart,code,level\n2024-03-04,7,2\n", "line 7: .*other columns start"),
         (COUNTED.replace("3,4,40", "y,n,a\n40,3,4"), "line 4: other columns start"),
         (COUNTED.replace("3,4,40", "# y,n,a\n40,3,4"), "line 4: other columns start"),
         (COUNTED.replace("3,4,40", "n,a,y,new\n3,4,40,0"), "line 4: other columns start"),
+        (DATED.replace("2024-03-02", "NOFIX"), "line 3: 'NOFIX,2,20' starts.*--missing"),
         (COUNTED.replace("y\n", "y,b\n"), "line 2: 3 values under a header of 4"),
         ("a,y\n1,2,5\n2,3,5\n", "line 2: 3 values under a header of 2"),
         (COUNTED.replace("2,20", "2,20,7"), "line 3: 4 values"),
@@ -163,11 +164,12 @@ def test_a_row_that_is_commented_out_is_no_reading(tmp_path, caplog, mark, count
 @pytest.mark.parametrize(
     ("content", "rows"),
     [
+        (DATED.replace("y\n", "y\n,1,5\n"), 4),
         (DATED.replace("y\n", "y\n" + ",1,5\n" * 6), 9),
         ("serviced,a,y\n,1,10\n2024-03-02,2,20\n,4,45\n", 3),
     ],
 )
-def test_first_rows_are_no_limits_if_they_are_many_or_dates_are_few(tmp_path, content, rows):
+def test_first_rows_with_an_empty_date_are_readings(tmp_path, content, rows):
     assert len(column(reader_of(written(tmp_path, content)), "y")) == rows
 
 
@@ -185,11 +187,6 @@ def test_first_rows_are_no_limits_if_they_are_many_or_dates_are_few(tmp_path, co
 def test_a_first_reading_may_lack_its_date(tmp_path, first, flags):
     path = written(tmp_path, DATED.replace("y\n", f"y\n{first},5\n"))
     assert column(reader_of(path, **flags), "y") == [5, 10, 20, 40]
-
-
-def test_units_below_an_empty_line_and_limits_are_no_other_header(tmp_path):
-    path = written(tmp_path, DATED.replace("y\n", "y\n\n,0,0\n,9,99\nUnit,bar,kW\n"))
-    assert column(reader_of(path), "y") == [10, 20, 40]
 
 
 def test_a_garbled_first_date_is_no_row_of_limits(tmp_path):

@@ -114,7 +114,7 @@ def test_spellings_may_change_within_a_column(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        *("2023-02-30 10:00", "2023-05-14 25:30", "x", "31 Apr 2023", "2023-05-14 13:30 AM"),
+        *("2023-02-30 10:00", "2023-05-14 25:30", "x7", "31 Apr 2023", "2023-05-14 13:30 AM"),
         "2023-05-14 24:00 PM",
     ],
 )
@@ -421,7 +421,7 @@ def test_am_and_pm_may_be_shifts(times, text):
 @pytest.mark.parametrize(("clock", "half"), [("13:30", "AM"), ("11:30", "night")])
 def test_a_half_that_cannot_be_one_is_named(clock, half):
     log = feed_of({"clock": ["11:00", clock], "half": ["AM", half], "y": [1, 2]})
-    with pytest.raises(ValueError, match=f"row 2, column 'half': '{half}'.*--categories"):
+    with pytest.raises(ValueError, match=f"row 2, column 'clock': '{clock} {half}'.*--categories"):
         list(reader_of(log, time="clock"))
 
 
@@ -437,10 +437,14 @@ def test_a_day_may_be_written_on_its_first_row_alone(tmp_path, monkeypatch, capl
 
 
 def test_a_day_is_not_carried_past_midnight(tmp_path):
-    rows = [",22:00", "2023-05-14,23:00", ",", ",00:10", ",23:30", "2023-05-17,01:00", ",02:00"]
-    log = written(tmp_path, "day,clock,y\n" + "".join(f"{row},1\n" for row in rows))
-    days = [time and time.day for time in column(reader_of(log), "time")]
-    assert days == [None, 14, None, None, None, 17, 17]
+    def days(*rows):
+        log = written(tmp_path, "day,clock,y\n" + "".join(f"{row},1\n" for row in rows))
+        return [time and time.day for time in column(reader_of(log), "time")]
+
+    first = ",22:00", "2023-05-14,23:00", ","
+    assert days(*first, ",23:30", "2023-05-17,01:00", ",02:00") == [None, 14, None, 14, 17, 17]
+    with pytest.raises(ValueError, match=r"row 4, column 'day': '00:10.*Write that row's day"):
+        days(*first, ",00:10")
 
 
 def test_rows_without_a_time_are_kept_counted_and_named():

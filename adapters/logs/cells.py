@@ -1,4 +1,4 @@
-"""Telling what a cell of text holds: a number, a time or words."""
+"""Telling what a cell or a column of text holds: numbers, times or words."""
 
 import functools
 from collections import Counter
@@ -32,28 +32,19 @@ def _kind(cell: str) -> str | None:
         return None
     if layouts.is_date(cell):
         return DATE
-    if layouts.is_clock(cell) and not _is_shift(cell):
+    if layouts.is_clock(cell) and not layouts.is_shift(cell):
         return DURATION if "day" in cell.lower() else TIME_OF_DAY
     return NUMBER if numerals.looks_like_one(cell) else WORDS
-
-
-def _is_shift(clock: str) -> bool:
-    """Hours such as 06:00-14:00 name a part of the day. On a 12-hour clock, 12 to 1 is one hour."""
-    parts = layouts.parts_of(clock, [layouts.CLOCK])
-    return bool(parts["end_hour"]) and (int(parts["end_hour"]) - int(parts["hour"])) % 12 > 1
 
 
 def has_number(row: list[str]) -> bool:
     return any(kind(cell) == NUMBER for cell in reversed(row))  # Times come first, and cost more.
 
 
-def samples(column: pa.Array) -> tuple[list[str], list[str]]:
-    """Some of its rows and some of its distinct values, evenly spread."""
+def samples(column: pa.Array) -> list[str]:
+    """Some of its values, evenly spread."""
     values = column.drop_null() if column.null_count else column
-    if len(values) <= SAMPLED_CELLS:
-        return (cells := values.to_pylist()), list(dict.fromkeys(cells))
-    rows, distinct = (v[:: len(v) // SAMPLED_CELLS + 1] for v in (values, pc.unique(values)))
-    return rows.to_pylist(), distinct.to_pylist()
+    return list(values[:: len(values) // SAMPLED_CELLS + 1].to_pylist())
 
 
 def kind_of(*sampled: Iterable[str]) -> str:
@@ -65,8 +56,14 @@ def kind_of(*sampled: Iterable[str]) -> str:
     return WORDS
 
 
+def kind_of_type(kind: pa.DataType) -> str:
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return DATE
+    return TIME_OF_DAY if pa.types.is_time(kind) else DURATION if pa.types.is_duration(kind) else ""
+
+
 def trimmed(column: pa.Array, missing: pa.Array) -> pa.Array:
-    """With null for each of the words in `missing`, which are in lower case."""
-    column = pc.utf8_trim_whitespace(column)
+    """As text, with null for each of the words in `missing`, which are in lower case."""
+    column = pc.utf8_trim_whitespace(column.cast(pa.string()))
     found = pc.is_in(pc.utf8_lower(column), missing)
     return pc.if_else(found, pa.NULL.cast(pa.string()), column) if found.true_count else column

@@ -1,22 +1,25 @@
-"""What a column holds, as its first values show."""
+"""What each column holds: what the user says, or else what its first values show."""
 
 import re
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from . import cells, layouts, time_parts, times
-from .cells import DATE, DURATION, NUMBER, TIME_OF_DAY, TIMES, WORDS
+from . import cells, layouts, times
+from .block import JSON, TYPED, Block
+from .cells import DATE, NUMBER, TIME_OF_DAY, TIMES, WORDS
+from .findings import Ambiguous, BadCell, Findings, naming
+from .names import Roles, fold, is_listed, is_unnamed
 from .options import TextOptions
+from .time_columns import place_of_time
 
+HALF = "AM or PM of the column before"
 TEXT = "text, whatever it looks like"
 UNKNOWN_TIME = "time in an unknown spelling"
-OTHER = "typed, and no time"
 
-# What sensors and historians send for a number. These do not show that a column is text.
+# What sensors and historians send for a number. These do not show that a feed's column is text.
 _ERROR_WORD = re.compile(
     r"(?i)([\w/]+[ _])?(err(or)?|fail(ed|ure)?|fault|bad|invalid|init|(over|under)(.?range|flow)?"
     r"|no.?data|unavailable|unknown|undefined|offline|time.?out|not.?connected)(?![a-z]).*"
@@ -30,105 +33,121 @@ _LIKE_A_TIME = re.compile(
     r"|\d+[-/.]\d\d?[-/.]\d+(Z|[ T+]\d)"  # A day, and some clock
 )
 _LIKE_A_VALUE = re.compile(rf"(?i)(\W*|{layouts.MONTH}\W+)\d")
+_HOUR = re.compile(r"(?<![\d:.])\d\d?(?=:\d\d|\.\d\d\.\d\d$)")
 
 
-@dataclass(eq=False)
-class Content:
-    """Kept for the whole log, once it has a kind."""
-
-    kind: str | None
+class Content(NamedTuple):
+    kind: str | None  # None until the column has values
     note: str = ""  # Follows the column's name, if the column is used
     format: str | None = None  # The user's, for times
-    first: pa.Array = None  # The values that settled it, trimmed if they are text
-    order: str | None = None  # Of dates, once the log has shown it
-    strays: int = 0  # Numbers running, among a feed's words
-
-    @cached_property
-    def is_days(self) -> bool:
-        """Whether it has dates without a time of day."""
-        clocks = self._first_clocks()
-        return self.kind == DATE and bool(pc.floor_temporal(clocks, unit="day").equals(clocks))
-
-    @cached_property
-    def is_halves(self) -> bool:
-        """Whether it has words, and most are AM or PM."""
-        words = self.first.drop_null() if self.kind == WORDS else None
-        return words is not None and 2 * time_parts.halves(words).null_count <= len(words)
-
-    @cached_property
-    def is_12_hour(self) -> bool:
-        """Whether it could lack an AM or PM. Beside days or 13:00, those name shifts."""
-        if self.kind not in (DATE, TIME_OF_DAY) or self.is_days:
-            return False
-        return bool((pc.max(pc.hour(self._first_clocks())).as_py() or 0) <= 12)
-
-    def _first_clocks(self) -> pa.Array:
-        """Times with the clocks of its first values, which need no order of dates."""
-        if self.first.type != pa.string():
-            return self.first
-        if self.format:
-            return times.by_format(self.first, self.format)
-        choices = [layouts.CLOCK] if self.kind == TIME_OF_DAY else layouts.LAYOUTS
-        return times.clocks(layouts.cut(pc.unique(self.first), choices)).view(pa.time64("us"))
+    is_used: bool = True
 
 
-class Column(NamedTuple):
-    at: int
-    name: str
-    content: Content
+class Contents:
+    def __init__(
+        self, options: TextOptions, roles: Roles, known: Sequence[str], findings: Findings
+    ) -> None:
+        """`known` are a model's features, which stay features."""
+        self._options, self._roles, self._findings = options, roles, findings
+        self._known = {*map(fold, known)}
+        self.settled: dict[tuple[str, pa.DataType], Content] = {}  # By a column's name and type
+        self.no_reading = pa.array([*cells.MISSING, *options.missing_words()])
+
+    def of(self, block: Block) -> list[Content]:
+        schema, found, is_first = block.cells.schema, list[Content](), not self.settled
+        for at, (name, type) in enumerate(zip(schema.names, schema.types)):
+            if not (content := self.settled.get((name, type))):
+                is_named = fold(name) in self._roles.named([name])
+                content = self._first(block, at, is_named, found[-1].kind if found else None)
+                if not is_named and (self._roles.features is not None or is_unnamed(name)):
+                    content = content._replace(is_used=False)
+                elif content.note:
+                    self._findings.note(f"column {name}", f"The column {name!r} {content.note}")
+                if content.kind is not None:
+                    self.settled[name, type] = content
+            found.append(content)
+        if is_first:
+            self._check_time(block, found)
+        return found
+
+    def _first(self, block: Block, at: int, is_named: bool, before: str | None) -> Content:
+        roles, options, values = self._roles, self._options, block.cells[at]
+        name, is_typed = fold(block.cells.field(at).name), block.delimiter == TYPED
+        given = roles.time, roles.key, roles.target
+        is_time, is_key, is_target = (role is not None and fold(role) == name for role in given)
+        is_fed = self._findings.is_live and not is_typed
+        if values.type != pa.string() and not (is_time and pa.types.is_integer(values.type)):
+            return Content(cells.kind_of_type(values.type))
+        if is_key or is_listed(name, options.categories):
+            return Content(TEXT)
+        if is_fed and is_target:
+            return Content(NUMBER)
+        if not (first := cells.samples(text := cells.trimmed(values, self.no_reading))):
+            return Content(None)
+        if is_fed and all(map(_ERROR_WORD.fullmatch, first)):
+            return Content(None, f"has {first[0]!r:.80}, taken as unknown")
+        if before in (DATE, TIME_OF_DAY) and _are_halves(first, block.cells[at - 1]):
+            return Content(HALF)
+        found = _of_cells(text, first, follows_date=before == DATE)
+        if is_time or not roles.time:
+            found = _as_time(first, found, options, is_time)
+        is_feature = not is_time and (is_named or name in self._known)
+        if is_feature and (found.kind == UNKNOWN_TIME or (is_typed and found.kind in TIMES)):
+            return Content(TEXT)
+        return found
+
+    def _check_time(self, block: Block, found: list[Content]) -> None:
+        """The first rows settle the roles, so they must show the time if there is one."""
+        kinds, time = [content.kind for content in found], self._roles.time
+        at = place_of_time(block.cells.schema, kinds, time)
+        is_unseen = at is None or kinds[at] is None
+        if time and is_unseen and block.delimiter == JSON and self._findings.is_live:
+            raise BadCell(0, "it has no time", time)
+        cause = "looks like a time, in a spelling that is not known. Give --time-format"
+        if format := self._options.time_format:
+            cause = f"does not fit --time-format {format}. Correct that"
+        for name, text, content in zip(block.cells.schema.names, block.cells.columns, found):
+            if content.kind == UNKNOWN_TIME and content.is_used and is_unseen and DATE not in kinds:
+                with naming(name):
+                    Ambiguous.at_first(
+                        text.is_valid(), text, f"{cause}; or, for text, --categories"
+                    )
 
 
-def kind_of_type(kind: pa.DataType) -> str:
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return DATE
-    if pa.types.is_time(kind):
-        return TIME_OF_DAY
-    return DURATION if pa.types.is_duration(kind) else OTHER
+def _are_halves(words: list[str], clocks: pa.Array) -> bool:
+    """Whether most words are AM or PM. Beside days or 13:00, those name shifts."""
+    if 2 * sum(word.lower().replace(".", "") in ("am", "pm") for word in words) < len(words):
+        return False
+    hours = (_HOUR.search(cell) for cell in cells.samples(clocks.cast(pa.string())))
+    return 0 < max((int(hour[0]) for hour in hours if hour), default=0) <= 12
 
 
-def of_cells(text: pa.Array, is_live: bool, follows_date: bool) -> Content:
-    """Going by trimmed cells alone."""
-    values, distinct = cells.samples(text)
-    if not values:
-        return Content(None)
-    if is_live and all(map(_ERROR_WORD.fullmatch, distinct)):
-        return Content(None, f"has {values[0]!r:.80}, taken as unknown")
-    kind = cells.kind_of(values, distinct)
+def _of_cells(text: pa.Array, first: list[str], follows_date: bool) -> Content:
+    kind = cells.kind_of(first, cells.samples(pc.unique(text)))
     if kind == WORDS:
-        return _of_words(values, is_sparse=2 * text.null_count >= len(text))
-    if kind == DATE and all(map(layouts.is_clock, values)):  # As 10.10.10 is both
-        is_date = not follows_date and {*map(cells.kind, values)} == {DATE}
+        starts = [cell[: cells.LONGEST_READING] for cell in first]
+        note = f"is read as categories, though it has values such as {first[0]!r:.80}"
+        if 2 * text.null_count < len(text) and all(map(_LIKE_A_TIME.match, starts)):
+            return Content(UNKNOWN_TIME, note)
+        return Content(WORDS, note if all(map(_LIKE_A_VALUE.match, starts)) else "")
+    if kind == DATE and all(map(layouts.is_clock, first)):  # As 10.10.10 is both
+        is_date = not follows_date and {*map(cells.kind, first)} == {DATE}
         return Content(DATE if is_date else TIME_OF_DAY)
-    if kind == DATE and layouts.BARE_PERIOD.search(values[0]):
+    if kind == DATE and layouts.BARE_PERIOD.search(first[0]):
         return Content(DATE, "is read as periods. If it has zones, give --time-format with %z")
     return Content(kind)
 
 
-def _of_words(values: list[str], is_sparse: bool) -> Content:
-    starts = [cell[: cells.LONGEST_READING] for cell in values]
-    note = f"is read as categories, though it has values such as {values[0]!r:.80}"
-    if not is_sparse and all(map(_LIKE_A_TIME.match, starts)):
-        return Content(UNKNOWN_TIME, note)
-    return Content(WORDS, note if all(map(_LIKE_A_VALUE.match, starts)) else "")
-
-
-def as_time(text: pa.Array, found: Content, options: TextOptions, is_named: bool) -> Content:
+def _as_time(first: list[str], found: Content, options: TextOptions, is_named: bool) -> Content:
     """With the user's word on the time. If none is named, a format is for any that it fits."""
-    if not (is_named or options.time_format) or not (values := cells.samples(text)[0]):
-        return found
     if format := options.time_format:
-        read = times.by_format(pa.array(values), format)
-        return _of_format(format, read) if is_named or 2 * read.null_count < len(read) else found
-    if found.kind in TIMES or options.time_unit:
+        kind = cells.kind_of_type((read := times.by_format(pa.array(first), format)).type)
+        lacks_year = kind == DATE and not re.search("%[YyGFcx]", format)
+        note = "has no year, so it is put in 1900, and goes back at New Year" * lacks_year
+        return Content(kind, note, format) if is_named or 2 * read.null_count < len(read) else found
+    if not is_named or found.kind in TIMES or options.time_unit:
         return found
-    if all(map(layouts.is_clock, values)):  # Shifts
+    if all(map(layouts.is_clock, first)):  # Shifts
         return Content(TIME_OF_DAY)
-    is_packed = all(layouts.match(value, [layouts.PACKED]) for value in values)
+    is_packed = all(layouts.match(cell, [layouts.PACKED]) for cell in first)
     return found if found.kind == NUMBER and not is_packed else Content(DATE)
-
-
-def _of_format(format: str, read: pa.Array) -> Content:
-    kind = kind_of_type(read.type)
-    lacks_year = kind == DATE and not re.search("%[YyGFcx]", format)
-    note = "has no year, so it is put in 1900, and goes back at New Year"
-    return Content(kind, note if lacks_year else "", format)

@@ -22,6 +22,14 @@ from .judging import Row, judge
 
 FEW_ROWS = 5  # Python gets through fewer before Arrow has started.
 MAX_CELL_LINES = 1000
+_OTHER_HEADER = (
+    "other columns start here. Split the log before that line. If both parts are readings, give "
+    "both files, in order: their columns may differ"
+)
+_DOUBTFUL = (
+    "starts with a word, between readings. If it is a reading, name the word with --missing. If "
+    "other columns start here, split the log before that line. If neither, start the line with #"
+)
 
 
 class Delimited:
@@ -36,13 +44,15 @@ class Delimited:
         self._held: list[str] = []  # From a quote that is still open
         self._done = heading.lines  # Lines before those
         self._gap = 0  # The latest empty line, or the last of a footer that follows it
-        self._other_header = 0  # Its line. No reading may follow it.
+        self._has_begun = False  # Whether there has been a reading
+        self._end: tuple[int, str] | None = None  # A line that no reading may follow, and why
 
     def take(self, lines: list[str], is_last: bool) -> Iterator[Block]:
         """There is a block even without rows, to show the names."""
         self._held += lines
         readings, numbers = self._readings(is_last)
-        self._check_header(numbers.max(initial=0))
+        self._has_begun |= bool(readings)
+        self._check_end(numbers.max(initial=0))
         yield Block(_cells(readings, self._heading), numbers, self._heading.delimiter)
 
     def _readings(self, is_last: bool) -> tuple[list[str], Any]:
@@ -63,6 +73,7 @@ class Delimited:
                 break
             else:
                 is_kept[at:stop] = False
+                self._has_begun = self._has_begun or bool(is_kept[:at].any())
                 if self._is_reading(first + at, row, has_end=self._held[at].endswith("\n")):
                     quoted = ['"' + cell.replace('"', '""') + '"' for cell in row] + ['""'] * width
                     is_kept[at], lines[at] = True, heading.delimiter.join(quoted[:width]) + "\n"
@@ -71,39 +82,34 @@ class Delimited:
 
     def _is_reading(self, line: int, row: list[str], has_end: bool) -> bool:
         """Judge a row that is not usual. One that is no reading is reported."""
-        heading, findings, follows_gap = self._heading, self._findings, line == self._gap + 1
-        verdict = judge(row, heading, follows_gap)
-        if verdict == Row.READING and line > heading.last_limit:
+        heading, findings = self._heading, self._findings
+        is_apart = line == self._gap + 1 and not findings.is_live  # A feed has no footer.
+        if (verdict := judge(row, heading, is_apart)) == Row.READING:
             return True
+        if verdict == Row.EMPTY or is_apart:
+            self._gap = line
         where, text = f"{self._file}, line {line}", heading.delimiter.join(row).strip("\0")
-        match verdict:
-            case Row.EMPTY:
-                self._gap = 0 if findings.is_live else line  # A feed has no footer.
-            case Row.SAME_HEADER:
-                findings.note("headers", f"Skipping repeated headers, as at {where}")
-            case Row.COMMENT:
-                findings.note("comments", f"Skipping comments and rules, as at {where}")
-            case Row.OTHER_HEADER:
-                self._other_header, self._gap = self._other_header or line, line
-                findings.no_reading(self._file, line, text)
-            case _ if not has_end and (verdict == Row.RAGGED or row[0][:1].isdigit()):
-                findings.cut_short(self._file)
-            case Row.RAGGED:
-                self._check_header(line)
-                cause = f"{len(row)} values under a header of {len(heading.names)}"
-                findings.bad_line(where, f"{cause}, split at {heading.delimiter!r}: {text!r:.80}")
-            case _:  # A message, or a row of limits
-                self._gap += follows_gap and verdict == Row.MESSAGE
-                findings.no_reading(self._file, line, text)
+        if verdict == Row.EMPTY:
+            return False
+        if verdict == Row.FILLER:
+            findings.note("filler", f"Skipping comments, rules and repeated headers, as at {where}")
+        elif not has_end and (verdict == Row.RAGGED or row[0][:1].isdigit()):
+            findings.cut_short(self._file)
+        elif verdict == Row.RAGGED:
+            self._check_end(line)
+            cause = f"{len(row)} values under a header of {len(heading.names)}"
+            findings.bad_line(where, f"{cause}, split at {heading.delimiter!r}: {text!r:.80}")
+        else:
+            findings.no_reading(self._file, line, text)
+            if verdict == Row.OTHER_HEADER:
+                self._end = self._end or (line, _OTHER_HEADER)
+            elif verdict == Row.DOUBTFUL and self._has_begun and not findings.is_live:
+                self._end = self._end or (line, f"{text!r:.80} {_DOUBTFUL}")
         return False
 
-    def _check_header(self, reading: int) -> None:
-        if 0 < self._other_header < reading:
-            raise ValueError(
-                f"{self._file}, line {self._other_header}: other columns start here. Split the log "
-                "before that line. If both parts are readings, give both files, in order: their "
-                "columns may differ"
-            )
+    def _check_end(self, reading: int) -> None:
+        if self._end and self._end[0] < reading:
+            raise ValueError(f"{self._file}, line {self._end[0]}: {self._end[1]}")
 
 
 def _are_usual(lines: list[str], heading: Heading) -> Any:
@@ -126,7 +132,10 @@ def _are_usual(lines: list[str], heading: Heading) -> Any:
 
 
 def _cells(lines: list[str], heading: Heading) -> pa.RecordBatch:
-    data, names = "".join(lines).encode(), heading.columns
+    """Columns that have no name are called as pandas calls them."""
+    data, taken = "".join(lines).encode(), {*heading.names}
+    spares = ((f"Unnamed: {at}", name) for at, name in enumerate(heading.names))
+    names = [name or spare + ".0" * (spare in taken) for spare, name in spares]
     if len(lines) < FEW_ROWS:
         rows, n = [*split(lines, heading.delimiter)], len(lines)
         flat = pa.array([row[at] or None for at in range(len(names)) for row in rows], pa.string())

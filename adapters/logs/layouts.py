@@ -85,6 +85,12 @@ def is_clock(text: str) -> bool:
     return bool(has_hour and match(text, [CLOCK]))
 
 
+def is_shift(clock: str) -> bool:
+    """Hours such as 06:00-14:00 name a part of the day. On a 12-hour clock, 12 to 1 is one hour."""
+    parts = parts_of(clock, [CLOCK])
+    return bool(parts["end_hour"]) and (int(parts["end_hour"]) - int(parts["hour"])) % 12 > 1
+
+
 def cut(column: pa.Array, layouts: list[re.Pattern[str]]) -> dict[str, pa.Array]:
     """By the layout of its first value. A value that does not fit has null for every part."""
     first = next((cell.as_py() for cell in column.drop_null()), "")

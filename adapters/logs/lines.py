@@ -102,7 +102,7 @@ class LineParser:
             raise ValueError(f"{self._file} has no header row")
         enough = 1 if heading.is_wanted or not self._wanted else SAMPLED_ROWS
         if self.heading and not heading.is_wanted and cells.has_number(heading.names):
-            heading = self.heading._replace(lines=0, last_limit=0)
+            heading = self.heading._replace(lines=0)
         elif not is_all and heading.readings < enough:
             return None
         is_sound = heading.is_wanted and "".join(heading.names).strip("\0").isprintable()

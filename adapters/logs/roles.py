@@ -9,10 +9,9 @@ import pyarrow as pa
 from streamlwr.inputs.frames import numbers_of, plain
 
 from .block import Block
-from .cells import DATE
+from .cells import DATE, kind_of_type
 from .clock import Clock, could_be_dates, within_a_day
 from .columnar import widest
-from .contents import kind_of_type
 from .joins_times import Spelling
 from .names import Columns, Roles, fold, is_unnamed, listed
 from .options import TextOptions

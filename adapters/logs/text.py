@@ -1,7 +1,12 @@
-"""Reading a block's text as numbers, times and categories, whatever format it came in."""
+"""Reading a block's text as numbers, times and categories, whatever format it came in.
+
+A column is read if it is in use or is a part of the time. In a typed format, only the time is.
+"""
 
 import contextlib
+import functools
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -9,23 +14,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from . import cells, numerals, time_parts, times
+from . import cells, numerals, times
 from .block import TYPED, Block
-from .cells import DATE, DURATION, NUMBER, TIMES, WORDS
-from .contents import Column, Content
+from .cells import DATE, DURATION, NUMBER, READINGS, TIMES, WORDS
+from .contents import HALF, Content, Contents
 from .findings import Ambiguous, BadCell, Findings, Lasting, naming
 from .names import Roles, fold
 from .options import TextOptions
-from .plan import Plan, Planner
-from .time_columns import TimeColumns
+from .time_columns import Joiner, place_of_time, places
 
 LONG_COUNT = 10**11  # A float would print this with an exponent, and round a longer one.
 STRAY_NUMBERS = 10  # So many running, in a live column of words, show that it never was one.
 
 
 class TextReader:
-    """Follows a plan, which is made anew only when the columns change."""
-
     def __init__(
         self, options: TextOptions, roles: Roles, known: Sequence[str], findings: Findings
     ) -> None:
@@ -34,113 +36,117 @@ class TextReader:
         self.look_ahead: Callable[[], Iterable[Block]] = tuple  # The whole log, if it can be had
         self.prepare: Callable[[Block], Block] = lambda block: block  # Before its text is read
         self.delimiter = TYPED  # Of the latest block
-        self._planner = Planner(options, roles, known, findings)
-        self._plan: Plan | None = None
+        self.date_orders: dict[str, Any] = {}  # That the dates of each column have shown
+        self._contents = Contents(options, roles, known, findings)
         self._no_text = pa.array(["", *options.missing_words()])
+        self._joiner, self._strays = Joiner(findings), Counter[str]()
         self.begin_file()
 
-    @property
-    def date_order(self) -> Any:
-        """The order that the log's own dates have settled, if any."""
-        contents = self._plan.settled.values() if self._plan else ()
-        return next((content.order for content in contents if content.order), None)
-
-    @property
-    def _is_live(self) -> bool:
-        return self.findings.is_live and self.delimiter != TYPED
-
     def begin_file(self) -> None:
-        self._rows = 0
+        self._rows, self._joiner.last = 0, None
         self._mark: str | None = self.options.decimal
-        self._joiner = time_parts.Joiner(self.findings)
 
     def tables(self, file: str, block: Block) -> Iterator[pa.Table]:
         """The block with its types. Of a live feed's, all but the bad lines."""
-        block = self.prepare(block)
-        plan, n, self.delimiter = self._plan, len(block.lines), block.delimiter
+        block, settled = self.prepare(block), dict(self._contents.settled)
+        n, self.delimiter = len(block.lines), block.delimiter
+        is_fed = self.findings.is_live and self.delimiter != TYPED
         try:
-            table = self._table(block) if n else pa.table(block.cells)
+            table = self._table(block, is_fed) if n else pa.table(block.cells)
         except BadCell as bad:
             line, row = f"line {block.lines[bad.row]}", f"row {self._rows + bad.row + 1}"
-            where = f"{file}, {line if self._is_live else row}, column {bad.column!r}"
+            where = f"{file}, {line if is_fed else row}, column {bad.column!r}"
             is_lasting = isinstance(bad, Lasting) or (isinstance(bad, Ambiguous) and not self._rows)
-            if is_lasting or not self._is_live:
+            if is_lasting or not is_fed:
                 raise ValueError(f"{where}: {bad}") from None
             if n > 1:
                 yield from self.tables(file, block.part(slice(n // 2)))
                 yield from self.tables(file, block.part(slice(n // 2, n)))
             else:
-                self._plan = plan  # A bad line settles nothing.
+                self._contents.settled = settled  # A bad line settles nothing.
                 self.findings.bad_line(where, str(bad))
         else:
             self._rows += n
             yield table
 
-    def _table(self, block: Block) -> pa.Table:
-        if not self._plan or not self._plan.fits(block):
-            self._plan = self._planner.plan(block, self._plan.settled if self._plan else {})
-        plan, values = self._plan, block.cells.columns
-        for column in plan.read:
-            if column.content.kind != NUMBER:
-                with naming(column.name):
-                    values[column.at] = self._read(column, values[column.at])
-        numeric = [column for column in plan.read if column.content.kind == NUMBER]
-        for column, numbers in zip(numeric, self._numbers(numeric, values)):
-            is_time = plan.time and column == plan.time.whole
-            values[column.at] = (is_time and self._long_counts(values[column.at])) or numbers
-        if plan.time:
-            values[plan.time.whole.at] = self._whole_time(plan.time, values)
-        arrays, names = [values[c.at] for c in plan.kept], [c.name for c in plan.kept]
-        return pa.Table.from_arrays(arrays, names, metadata=block.cells.schema.metadata)
+    def _table(self, block: Block, is_fed: bool) -> pa.Table:
+        contents, schema = self._contents.of(block), block.cells.schema
+        names, kinds = schema.names, [content.kind for content in contents]
+        time = place_of_time(schema, kinds, self.roles.time)
+        columns, numeric = self._with_whole_time(block.cells, contents, time), []
+        for at, values in columns.items():
+            if not contents[at].is_used or values.type != pa.string():
+                continue
+            if block.delimiter == TYPED and at != time:
+                if kinds[at] in READINGS:
+                    self.findings.note(f"text {at}", f"The column {names[at]!r} stays text")
+            elif kinds[at] != NUMBER:
+                columns[at] = self._read(names[at], contents[at], values)
+            else:
+                numeric.append(at)
+        for at, numbers in zip(numeric, self._numbers(block.cells.select(numeric), is_fed)):
+            columns[at] = (at == time and self._long_counts(columns[at])) or numbers
+        kept = [names[at] for at in columns]
+        return pa.Table.from_arrays([*columns.values()], kept, metadata=schema.metadata)
+
+    def _with_whole_time(
+        self, batch: pa.RecordBatch, contents: list[Content], time: int | None
+    ) -> dict[int, pa.Array]:
+        """The columns by place. The time's other parts stay only if the user names them."""
+        names, kinds = batch.schema.names, [content.kind for content in contents]
+        columns, parts = dict(enumerate(batch.columns)), places(kinds, HALF)
+        for at in parts:
+            clocks, halves = self._trimmed(batch[at - 1]), self._trimmed(batch[at])
+            columns[at - 1] = pc.binary_join_element_wise(clocks, halves, " ")
+            self.findings.note(f"half {at}", f"Joining {names[at - 1]!r} and {names[at]!r}")
+        if time is not None and kinds[time] in TIMES:
+            read = functools.cache(lambda at: self._read(names[at], contents[at], columns[at]))
+            columns[time], others = self._joiner.joined(time, names, kinds, read)
+            parts += others
+        spent = [at for at in parts if fold(names[at]) not in self.roles.named(names)]
+        return {at: values for at, values in columns.items() if at not in spent}
 
     def _trimmed(self, values: pa.Array) -> pa.Array:
-        return cells.trimmed(values, self._planner.no_reading)
+        return cells.trimmed(values, self._contents.no_reading)
 
-    def _read(self, column: Column, values: pa.Array) -> pa.Array:
+    def _read(self, name: str, content: Content, values: pa.Array) -> pa.Array:
         """Times and words."""
-        kind, format = column.content.kind, column.content.format
-        if kind not in TIMES:
-            words = cells.trimmed(values, self._no_text) if kind else pa.nulls(len(values))
-            return _checked(words, column.content) if kind == WORDS else words
-        text = self._trimmed(values.cast(pa.string()))
-        if format:
-            moments = times.by_format(text, format)
-            BadCell.at_first_lost(text, moments, f"does not fit --time-format {format}")
-            return moments
-        if kind == DATE:
-            return self._dates(column, text)
-        spans = times.to_durations(text)
-        return spans if kind == DURATION else spans.view(pa.time64("us"))
+        kind, format = content.kind, content.format
+        with naming(name):
+            if kind not in TIMES:
+                words = cells.trimmed(values, self._no_text) if kind else pa.nulls(len(values))
+                return self._checked(name, words) if kind == WORDS else words
+            if pa.types.is_temporal(values.type):
+                return values
+            text = self._trimmed(values)
+            if format:
+                moments = times.by_format(text, format)
+                BadCell.at_first_lost(text, moments, f"does not fit --time-format {format}")
+                return moments
+            if kind == DATE:
+                return self._dates(fold(name), text)
+            spans = times.to_durations(text)
+            return spans if kind == DURATION else spans.view(times.OF_DAY)
 
-    def _dates(self, column: Column, text: pa.Array) -> pa.Array:
+    def _dates(self, name: str, text: pa.Array) -> pa.Array:
         """If they need an order, the whole log is searched for it."""
         with contextlib.suppress(Ambiguous):
-            return times.to_dates(text, column.content.order or self.options.date_order)
+            return times.to_dates(text, self.date_orders.get(name) or self.options.date_order)
         ahead = (
             later
             for block in self.look_ahead()
-            for name, later in zip(block.cells.schema.names, block.cells.columns)
-            if fold(name) == fold(column.name) and later.type == pa.string()
+            for other, later in zip(block.cells.schema.names, block.cells.columns)
+            if fold(other) == name and later.type == pa.string()
         )
         order = next(filter(None, map(times.date_order, itertools.chain([text], ahead))), None)
-        dates, column.content.order = times.to_dates(text, order), order
+        dates, self.date_orders[name] = times.to_dates(text, order), order
         return dates
 
-    def _whole_time(self, time: TimeColumns, values: list[pa.Array]) -> pa.Array:
-        clocks = values[time.clock.at]
-        if time.half:
-            with naming(time.half.name):
-                words = self._trimmed(values[time.half.at])
-                clocks = values[time.clock.at] = time_parts.in_halves(clocks, words)
-        if time.day:
-            return self._joiner.joined(values[time.day.at], clocks, time.day.name)
-        return clocks
-
-    def _numbers(self, columns: list[Column], values: list[pa.Array]) -> list[pa.Array]:
+    def _numbers(self, columns: pa.RecordBatch, is_fed: bool) -> list[pa.Array]:
         """The columns are read as one array, since a call costs more than a row."""
-        if not columns:
+        if not columns.num_columns:
             return []
-        n, text = len(values[0]), pa.concat_arrays([values[column.at] for column in columns])
+        n, text = len(columns), pa.concat_arrays(columns.columns)
         try:
             mark = None if self.options.missing else self._mark
             if not mark or (numbers := numerals.plain(text, mark)) is None:
@@ -150,10 +156,10 @@ class TextReader:
             if codes := self.options.missing and self.options.missing_codes(self._mark or "."):
                 found = numbers.to_numpy(zero_copy_only=False)
                 numbers = pa.array(found, mask=np.isin(found, codes) | np.isnan(found))
-            if self._is_live:
+            if is_fed:
                 BadCell.at_first(pc.is_inf(numbers), text, "is infinite")
         except BadCell as bad:
-            raise BadCell(bad.row % n, str(bad), columns[bad.row // n].name) from None
+            raise BadCell(bad.row % n, str(bad), columns.field(bad.row // n).name) from None
         return [numbers.slice(start, n) for start in range(0, len(numbers), n)]
 
     def _long_counts(self, values: pa.Array) -> pa.Array | None:
@@ -162,16 +168,15 @@ class TextReader:
             return whole if (pc.max(whole).as_py() or 0) >= LONG_COUNT else None
         return None
 
-
-def _checked(words: pa.Array, content: Content) -> pa.Array:
-    """Numbers would each become a category."""
-    sampled = cells.samples(words)
-    if any(map(cells.has_number, sampled)) and cells.kind_of(*sampled) == NUMBER:
-        content.strays += len(words) == 1
-        is_number = pc.match_substring_regex(words, r"(?i)\d|^(true|false|.?inf)")
-        cause = "is a number, after rows that held only words"
-        remedy = "Name those with --missing, or use --categories"
-        error = Lasting if content.strays >= STRAY_NUMBERS else BadCell
-        error.at_first(is_number, words, f"{cause}. {remedy}")
-    content.strays = 0
-    return words
+    def _checked(self, name: str, words: pa.Array) -> pa.Array:
+        """Numbers would each become a category."""
+        sampled = cells.samples(words), cells.samples(pc.unique(words))
+        if any(map(cells.has_number, sampled)) and cells.kind_of(*sampled) == NUMBER:
+            self._strays[name] += len(words) == 1
+            is_number = pc.match_substring_regex(words, r"(?i)\d|^(true|false|.?inf)")
+            cause = "is a number, after rows that held only words"
+            error = Lasting if self._strays[name] >= STRAY_NUMBERS else BadCell
+            remedy = "Name those with --missing, or use --categories"
+            error.at_first(is_number, words, f"{cause}. {remedy}")
+        self._strays[name] = 0
+        return words

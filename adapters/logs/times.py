@@ -24,13 +24,13 @@ ORDERED_DAYS = {
     "mdy": ("%m-%d-%Y", "%m-%d-%y"),
     "ymd": ("%y-%m-%d", "%y-%b-%d"),
 }
-MICROS = pa.duration("us")
+MICROS, STAMP, OF_DAY = pa.duration("us"), pa.timestamp("us"), pa.time64("us")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+(Z|[-+]\d\d:?\d\d)?)?")
 _NEEDS_ORDER = r"^\D*(?P<a>\d\d?)[-/._ ] ?(?P<b>\d\d?)[-/._ ] ?(?P<c>\d{1,4})"
 _DAY_PARTS = re.compile(r"\d+|(?<![a-z])[a-z]{3}")
 _YEAR_1000, _YEAR_1900 = (pa.scalar(dt.datetime(year, 1, 1)) for year in (1000, 1900))
 _SECONDS_IN = {"days": 86400, "minute": 60, "second": 1}
-_REMEDY = "If it means no reading, name it with --missing; or give --time-format"
+_REMEDY = "Give --time-format. If it means no reading, use --missing; for text, --categories"
 
 
 def date_order(column: pa.Array) -> str | None:
@@ -48,21 +48,21 @@ def to_dates(column: pa.Array, order: str | None) -> pa.Array:
     first = next((cell.as_py() for cell in column.drop_null()), "")
     if (iso := _ISO.fullmatch(first)) and not layouts.BARE_PERIOD.search(first):
         with contextlib.suppress(pa.ArrowInvalid):
-            return column.cast(pa.timestamp("us", iso[1] and "UTC")).view(pa.timestamp("us"))
+            return column.cast(pa.timestamp("us", iso[1] and "UTC")).view(STAMP)
     parts = layouts.cut(column, [*layouts.DATES, layouts.PACKED])
     days = pc.binary_join_element_wise(parts["day"], parts.get("year", ""), "")
     midnights = _midnights(days, (*ORDERED_DAYS.get(order or "", ()), *DAYS))
     if not order and midnights.null_count > days.null_count:
         cause = "is ambiguous: its order cannot be told. Give --date-order dmy, mdy or ymd"
         Ambiguous.at_first(pc.match_substring_regex(days, _NEEDS_ORDER), column, cause)
-    dates, in_order = pc.add(midnights, clocks(parts)), f" in the order {order}" if order else ""
+    dates, in_order = pc.add(midnights, _clocks(parts)), f" in the order {order}" if order else ""
     BadCell.at_first_lost(column, dates, f"is not a date{in_order}. {_REMEDY}")
     return dates
 
 
 def to_durations(column: pa.Array) -> pa.Array:
     """The time since a midnight or a start, which may be more than a day."""
-    spans = clocks(layouts.cut(column, [layouts.CLOCK]))
+    spans = _clocks(layouts.cut(column, [layouts.CLOCK]))
     BadCell.at_first_lost(column, spans, f"is not a time of day. {_REMEDY}")
     return spans
 
@@ -76,13 +76,13 @@ def by_format(column: pa.Array, format: str) -> pa.Array:
         return None
 
     format = format.replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S")
-    moments = pa.array(map(read, column.to_pylist()), pa.timestamp("us"))
+    moments = pa.array(map(read, column.to_pylist()), STAMP)
     if re.search("%[YyGmbBdjcx]", format):
         return moments
-    return pc.subtract(moments, _YEAR_1900).view(pa.time64("us"))  # Where strptime puts a lone time
+    return pc.subtract(moments, _YEAR_1900).view(OF_DAY)  # Where strptime puts a lone time
 
 
-def clocks(parts: dict[str, pa.Array]) -> pa.Array:
+def _clocks(parts: dict[str, pa.Array]) -> pa.Array:
     """The time since midnight, in UTC. Null where the parts make none."""
     # A log has few hours and suffixes, so each pair is read once.
     hours = pc.binary_join_element_wise(parts["hour"], parts["suffix"], ":").dictionary_encode()
@@ -122,7 +122,7 @@ def _midnights(days: pa.Array, formats: Iterable[str]) -> pa.Array:
     """Each by the first format that fits it."""
     coded = days.dictionary_encode()  # A log has few, so each is read once.
     dashed = ["-".join(_DAY_PARTS.findall(day)) for day in coded.dictionary.to_pylist()]
-    texts, moments = pa.array(dashed, pa.string()), pa.nulls(len(dashed), pa.timestamp("us"))
+    texts, moments = pa.array(dashed, pa.string()), pa.nulls(len(dashed), STAMP)
     for format in formats:
         if moments.null_count:
             moments = pc.coalesce(moments, _strictly(texts, format))

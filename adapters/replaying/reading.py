@@ -87,7 +87,8 @@ class JobReader(RowReader):
         return options_set(
             dataclasses.replace(
                 options,
-                date_order=options.date_order or self.log.text.date_order,
+                date_order=options.date_order
+                or next(iter(self.log.text.date_orders.values()), None),
                 categories=[
                     *dict.fromkeys([*options.categories, *(() if self.job.long else words)])
                 ],
