@@ -3,7 +3,7 @@
 import math
 
 from ...kdtree.tree import LIVE, NONE, Tree
-from ...numeric.jit import Floats, Records, compiled, merged
+from ...numeric.jit import Floats, compiled, merged
 from ...numeric.scalars import clip, is_same, running_rate
 from .calibration import MAE_TO_SD, track
 from .drift import remember
@@ -40,10 +40,13 @@ def is_repeat(state: State, row: Floats, time: float) -> bool:
 
 
 @compiled
-def count_hidden(state: State, arrivals: int, moment: Records) -> int:
+def count_hidden(tree: Tree, state: State, scratch: Scratch) -> int:
     """How many of the newest rows a query may not see. If negative, how much older all rows are."""
+    arrivals, moment, root = tree.header[0].arrivals, scratch.moment[0], tree.roots[LIVE]
+    variance = tree.moments.cov[root, 0, 0] if root != NONE else 0.0
     # Hiding rows can itself make errors persist, so the remainder, which fits them, must agree.
-    persists = error_correlation(state) > 0 and passing_share(state.remainder) > LEAST_PASSING
+    passing = passing_share(state.remainder, scratch.beliefs, variance)
+    persists = error_correlation(state) > 0 and passing > LEAST_PASSING
     persists, tally = persists and not is_sorted(state), state.labels.tally[0]
     hidden = float(min(MOST_HIDDEN, arrivals // HIDDEN_SHARE)) * persists
     if moment.steady:

@@ -117,6 +117,15 @@ def new_process(columns: int, terms: int) -> Process:
 
 
 @compiled
+def shift_of_nugget(beliefs: Beliefs, variance: float) -> float:
+    """Of its log. A stated noise is in the target's units, whatever its `variance` is so far."""
+    if not (beliefs.noise[1] and variance > 0):
+        return 0.0
+    share = beliefs.noise[1] / (beliefs.noise[1] + 2 / PRIOR_SDS[NUGGET] ** 2)
+    return float(share * (math.log(beliefs.noise[0] / variance) - FIRST_LOGS[NUGGET]))
+
+
+@compiled
 def set_hyperparameters(
     remainder: Remainder, spreads: Floats, beliefs: Beliefs, process: Process
 ) -> None:
@@ -127,20 +136,17 @@ def set_hyperparameters(
     for k in range(len(process.values)):
         first = FIRST_LOGS[k] if k <= PASSING else FIRST_LOG_METRIC - math.log(max(varying, 1))
         process.values[k] = math.exp(first + remainder.offsets[k])
-    if beliefs.noise[1]:  # A stated noise is in the target's units, whatever its spread is so far.
-        share = beliefs.noise[1] / (beliefs.noise[1] + 2 / PRIOR_SDS[NUGGET] ** 2)
-        stated = math.log(beliefs.noise[0] / spreads[0] ** 2) - FIRST_LOGS[NUGGET]
-        process.values[NUGGET] *= math.exp(share * stated)
+    process.values[NUGGET] *= math.exp(shift_of_nugget(beliefs, spreads[0] ** 2))
     for c in range(1, len(spreads)):
         process.stretch[c] = math.sqrt(process.values[2 + c]) / spreads[c] if spreads[c] else 0.0
 
 
 @compiled
-def passing_share(remainder: Remainder) -> float:
+def passing_share(remainder: Remainder, beliefs: Beliefs, variance: float) -> float:
     """How much of the noise's variance successive rows have in common."""
     offsets = remainder.offsets
     odds = FIRST_LOGS[NUGGET] + offsets[NUGGET] - FIRST_LOGS[PASSING] - offsets[PASSING]
-    return 1 / (1 + math.exp(odds))
+    return 1 / (1 + math.exp(odds + shift_of_nugget(beliefs, variance)))
 
 
 @compiled

@@ -85,7 +85,7 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
             clock_query(state, scratch, time)
         # While labels are late, an observed row gets a forecast, to be scored when its label comes.
         is_asked = action == PREDICT or (action == OBSERVE and is_new and progress.is_late != 0)
-        now, hidden = stamp_of_query(header, time), count_hidden(state, rows, moment)
+        now, hidden = stamp_of_query(header, time), count_hidden(tree, state, scratch)
         is_wanted = is_asked or is_released or (action == LEARN and is_code(row[0]))
         if rows and is_wanted and not was_examined(scratch, row, now, hidden):
             examine(tree, state, scratch, row, now, hidden)
