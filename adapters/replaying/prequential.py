@@ -20,7 +20,7 @@ from .lengths import is_time
 from .models import Model, regressor_of
 
 Results = dict[str, Floats]  # By column, each with a value for every row
-BASELINES = ("running mean", "last target")
+BASELINES = turns.RESULTS[turns.RUNNING_MEAN :]
 
 
 class Schedule(NamedTuple):
@@ -148,7 +148,7 @@ class Player:
         )
         waiting = taken(table | {"left_out": left_out}, later) if len(later) else None
         self.progress = Progress(was.rows, was.time, labels, total, last, waiting)
-        results = dict(zip(("left_out", "scored", *BASELINES, *answers._fields), columns))
+        results = dict(zip((*turns.RESULTS, *answers._fields), columns))
         del results["suspect"]
         results["prediction"], results["y"] = results.pop("mu"), targets[was.pending :]
         return results

@@ -91,7 +91,7 @@ def _check(engine: Engine, batch: Batch, learned: Ints, observed: Ints) -> None:
     numbers = {f"feature {k!r}": v for k, v in batch.features.items() if not isinstance(v, Text)}
     for name, values in batch.features.items():
         is_text = isinstance(values, Text)
-        if engine.schema.is_text.get(name, is_text) != is_text and _is_known(values).any():
+        if engine.schema.is_text.get(name, is_text) != is_text and is_known(values).any():
             engine.schema.check_kind(name, is_text)
     labels = {"the target y": batch.targets, "the weight w": batch.weights, "t": batch.times}
     weights = batch.weights[learned]
@@ -118,7 +118,7 @@ def _check(engine: Engine, batch: Batch, learned: Ints, observed: Ints) -> None:
             raise BadRow(int(row), str(error)) from None
 
 
-def _is_known(values: Floats | Text) -> Any:
+def is_known(values: Floats | Text) -> Any:
     return values.codes >= 0 if isinstance(values, Text) else ~np.isnan(values)
 
 

@@ -15,7 +15,8 @@ from ..local.steps import LEARN, OBSERVE, PREDICT
 from ..numeric.jit import Floats, Ints, entry_point
 
 Flags = NDArray[np.bool_]
-LEFT_OUT, SCORED, RUNNING_MEAN, LAST_TARGET, FIRST_ANSWER = range(5)  # In a row's results
+RESULTS = ("left_out", "scored", "running mean", "last target")  # Of a row, before its answers
+LEFT_OUT, SCORED, RUNNING_MEAN, LAST_TARGET, FIRST_ANSWER = range(len(RESULTS) + 1)
 
 
 def in_order(

@@ -9,6 +9,7 @@ import numpy as np
 from ...inputs.batch import Action, BadRow, Batch, Text
 from ...inputs.limits import LARGEST
 from ...inputs.schema import Features
+from ...local.batches import is_known
 from ...numeric.jit import Floats, Ints
 from ..local import BayesianLWR
 from .reference import Forecasts, check_kind
@@ -108,9 +109,8 @@ def _check(model: BayesianLWR, batch: Batch, rows: Ints, actions: Ints) -> None:
     if is_odd.any():
         model.clone().prequential(batch, rows[is_odd], actions[is_odd])
     for name, column in batch.features.items():
-        is_text = isinstance(column, Text)
-        if (column.codes >= 0 if isinstance(column, Text) else ~np.isnan(column)).any():
-            check_kind(model, name, is_text)
+        if is_known(column).any():
+            check_kind(model, name, isinstance(column, Text))
 
 
 def _values(column: Floats | Text, rows: Ints) -> list[Any]:
