@@ -47,17 +47,18 @@ def test_garbage_targets_that_come_often_are_no_heavy_tail(rng):
     assert assert_recovers(X, y, X, dirty, 3500, timed=False).n_distrusted == is_bad.sum()
 
 
-def test_a_steep_features_outage_does_not_spoil_the_tuning(rng):
-    ratios = []
-    for _ in range(4):
-        X = np.column_stack([wandering(rng, 3900, 0.9) for _ in range(3)])
-        y, gappy = np.sin(X[:, 0]) + 0.5 * X.sum(axis=1) + rng.normal(0, 0.1, 3900), X.copy()
-        gappy[2000:2400, 0] = np.nan
-        hit, clean = (
-            rmse(prequential(BayesianLWR(), Z, y).mu[3400:], y[3400:]) for Z in (gappy, X)
-        )
-        ratios.append(hit / clean)
-    assert np.mean(ratios) < 1.2
+@pytest.mark.parametrize("timed", [False, True])
+@pytest.mark.parametrize("length", [400, 1500])
+def test_it_recovers_from_an_outage_of_a_steep_feature(rng, length, timed):
+    n = 3500 + length
+    X = np.column_stack([wandering(rng, n, 0.9) for _ in range(3)])
+    y, gappy = np.sin(X[:, 0]) + 0.5 * X.sum(axis=1) + rng.normal(0, 0.1, n), X.copy()
+    gappy[2000 : 2000 + length, 0], t = np.nan, np.arange(n) if timed else None
+    hit, clean = (prequential(BayesianLWR(), Z, y, t) for Z in (gappy, X))
+    assert rmse(hit.mu[-500:], y[-500:]) < 1.2 * rmse(clean.mu[-500:], y[-500:])
+    assert (hit.upper - hit.lower)[-500:].mean() < 1.2 * (clean.upper - clean.lower)[-500:].mean()
+    # Meanwhile, the latest labels stand in for the feature.
+    assert rmse(hit.mu[2050:2400], y[2050:2400]) < 0.8 * np.std(y - 0.5 * X[:, 1:].sum(axis=1))
 
 
 @pytest.mark.parametrize("column", [0, 2])

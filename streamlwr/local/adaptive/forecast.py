@@ -11,11 +11,7 @@ from .bounds import censored_mean, limit
 from .calibration import MAE_TO_SD
 from .experts import set_experts
 from .gaps import ageing, choose_horizons, staleness
-from .horizons import (
-    IN_STEP,
-    OF_RELATION,
-    combine,
-)
+from .horizons import IN_STEP, OF_RELATION, combine, mix_in_twin
 from .options import stated_share
 from .state import Scratch, State
 
@@ -95,6 +91,7 @@ def forecast(
     lost, sizes = 0.0, horizons.sizes[OF_RELATION]
     modelled = math.sqrt(result.noise + base.variance) / MAE_TO_SD
     cold = (sizes.seen * sizes.usual + MODEL_ROWS * modelled) / (sizes.seen + MODEL_ROWS)
+    mix_in_twin(horizons, base.filling, cold, trained, mix)
     set_experts(state, scratch, lag, 1.0)
     combine(horizons, base.spread, cold, base.floor, panel)
     if moment.fade < 1.0:  # The scale is that of the full correction, so what fades is unexplained.

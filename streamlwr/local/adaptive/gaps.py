@@ -8,6 +8,7 @@ from .horizons import (
     BANK,
     BLIND,
     ENOUGH_ROWS,
+    FIRST_TIMED,
     IN_STEP,
     OBSERVED,
     OF_RELATION,
@@ -78,7 +79,7 @@ def staleness(state: State, scratch: Scratch, bank: int) -> float:
     gap = scratch.moment[0].time - label_at(labels, labels.tally[0].count - 1).time
     late = min(gap / (state.history.clock[0].step + 1e-300), float(LONGEST_LAG))
     usual = horizons.sizes[OF_RELATION].usual + scratch.base[0].floor
-    persistence = max(1 - horizons.calibrations[2 + BANK * bank].size / usual, 0.0)
+    persistence = max(1 - horizons.calibrations[FIRST_TIMED + BANK * bank + 1].size / usual, 0.0)
     return float(1 + STALENESS * persistence * max(late - 1, 0.0) / (late + STALE_STEPS))
 
 

@@ -3,6 +3,9 @@
 Horizon 0 serves queries without a clock. The others stand at gaps of 0, 1, 3, 7 … steps, in two
 banks: for when the inputs since that label were observed, and for when they were not. A query
 between two horizons gets a mix of both.
+
+Horizon 0 and IN_STEP are each followed by a twin, for rows with unknown features. Those have other
+errors, so an outage would otherwise spoil the weights and the scale of the sound rows after it.
 """
 
 import math
@@ -12,13 +15,15 @@ import numpy as np
 
 from ...bayes.predictive import KNOTS
 from ...numeric.jit import Floats, Records, compiled
-from .calibration import COVARIATES, DISAGREEMENT, SIZES, calibrate, new_calibrations
+from .calibration import COVARIATES, DISAGREEMENT, MAE_TO_SD, SIZES, calibrate, new_calibrations
 from .stacking import forgetting_rate, update_weights
 
 BANK = 13
 BLIND, OBSERVED = range(2)
-IN_STEP = 1 + 2 * BANK  # For when the latest label is as far back as it usually is
-HORIZONS = IN_STEP + 1
+FIRST_TIMED = 2
+FIRST_OBSERVED = FIRST_TIMED + BANK
+IN_STEP = FIRST_OBSERVED + BANK  # For when the latest label is as far back as it usually is
+HORIZONS = IN_STEP + 2
 # Each expert is a correction to the relation. The first three need no clock,
 NOTHING, SMOOTHER, TREND = range(3)
 # the next need the latest label (without a clock, LAST_ERROR smooths the last few errors),
@@ -55,7 +60,7 @@ MIX = np.dtype(
 
 class Horizons(NamedTuple):
     weights: Floats  # [horizon, expert]
-    error_products: Floats  # [horizon, expert, expert]: only horizon 0, until there is a clock
+    error_products: Floats  # [horizon, expert, expert]: the untimed ones, until there is a clock
     calibrations: Records  # [horizon]
     free_weights: Floats  # [member]
     free_products: Floats  # [member, member]
@@ -65,7 +70,7 @@ class Horizons(NamedTuple):
     sizes: Records  # [OF_RELATION, WITHOUT_CLOCK or WITH_CLOCK]
 
 
-Horizons.VERSION = 2  # type: ignore[attr-defined]
+Horizons.VERSION = 3  # type: ignore[attr-defined]
 Horizons.VARYING = ("error_products",)  # type: ignore[attr-defined]
 
 
@@ -84,10 +89,10 @@ class Panel(NamedTuple):
 
 def new_horizons() -> Horizons:
     weights = np.zeros((HORIZONS, EXPERTS))
-    weights[: 1 + BANK, NOTHING] = weights[1 + BANK :, FREE] = 1.0
+    weights[:FIRST_OBSERVED, NOTHING] = weights[FIRST_OBSERVED:, FREE] = 1.0
     return Horizons(
         weights=weights,
-        error_products=np.zeros((1, EXPERTS, EXPERTS)),
+        error_products=np.zeros((FIRST_TIMED, EXPERTS, EXPERTS)),
         calibrations=new_calibrations(HORIZONS),
         free_weights=np.eye(FREE_MEMBERS)[BY_RELATION],
         free_products=np.zeros((FREE_MEMBERS, FREE_MEMBERS)),
@@ -123,7 +128,7 @@ def bracket(horizons: Horizons, bank: int, at: float, labels: int, mix: Records)
 
     With no labels given, as in training, any horizon will do.
     """
-    first, lower, upper = 1 + bank * BANK, -1, -1
+    first, lower, upper = FIRST_TIMED + bank * BANK, -1, -1
     enough = min(ENOUGH_ROWS, 1 + labels / ENOUGH_ROWS) if labels else 0.0
     for k in range(BANK):
         if horizons.calibrations[first + k].seen >= enough:
@@ -136,6 +141,26 @@ def bracket(horizons: Horizons, bank: int, at: float, labels: int, mix: Records)
     mix.lower, mix.upper = first + lower, first + upper
     mix.share = (at - lower) / (upper - lower) if upper > lower else 0.0
     return min(at, upper)
+
+
+@compiled
+def usual_size(calibration: Records, cold: float) -> float:
+    """Of a horizon's errors. The relation's, `cold`, counts as two of them."""
+    trust = calibration.seen / (calibration.seen + 2)
+    return float(trust * calibration.size + (1 - trust) * cold)
+
+
+@compiled
+def mix_in_twin(
+    horizons: Horizons, filling: float, cold: float, trained: bool, mix: Records
+) -> None:
+    """As far as the variance that unknown features add, `filling`, exceeds the usual one."""
+    if filling > 0 and (mix.lower == 0 or mix.lower == IN_STEP):
+        usual = MAE_TO_SD * usual_size(horizons.calibrations[mix.lower], cold)
+        mix.upper, mix.share = mix.lower + 1, max(1 - usual**2 / filling, 0.0)
+        if trained:
+            seen = horizons.calibrations[mix.upper].seen
+            mix.share *= seen**2 / (seen**2 + ENOUGH_ROWS**2)
 
 
 @compiled
@@ -154,8 +179,7 @@ def combine(horizons: Horizons, spread: float, cold: float, floor: float, panel:
     for horizon, share in ((mix.lower, 1 - mix.share), (mix.upper, mix.share)):
         if share > 0:
             own = horizons.calibrations[horizon]
-            trust = own.seen / (own.seen + 2)
-            log_size += share * math.log(trust * own.size + (1 - trust) * cold + floor)
+            log_size += share * math.log(usual_size(own, cold) + floor)
             for k in range(len(KNOTS)):
                 panel.knots[k] += share * own.knots[k]
     mix.correction, mix.size = correction, math.exp(log_size)
@@ -193,7 +217,9 @@ def train(
         own = horizons.calibrations[horizon]
         own.seen += share
         # Forecasts over a gap of many labels overlap, so their errors say less for their number.
-        octave = max((horizon - 1) % BANK - sparseness, 0.0) if 0 < horizon < IN_STEP else 0.0
+        is_timed, octave = horizon >= FIRST_TIMED, 0.0
+        if is_timed and horizon < IN_STEP:
+            octave = max((horizon - FIRST_TIMED) % BANK - sparseness, 0.0)
         news = share * OVERLAP**octave
         if not is_censored:
             calibrate(own, panel.covariates, panel.knots, z, news, shaped, panel.gains)
@@ -203,20 +229,12 @@ def train(
         pace = max(1 - own.seen / SETTLING_ROWS, SETTLED_PACE)
         rate = max(news * pace * forgetting_rate(own.seen), share / own.seen)
         own.size += rate * (size - own.size)
-        members = (
-            EXPERTS
-            if horizon == IN_STEP
-            else ONE_STEP_LINEAR
-            if horizon > BANK
-            else FREE
-            if horizon
-            else LAST_ERROR + 1
-        )
+        members, default = FREE if is_timed else LAST_ERROR + 1, NOTHING
+        if horizon >= FIRST_OBSERVED:
+            members, default = EXPERTS if horizon >= IN_STEP else ONE_STEP_LINEAR, FREE
         weights, products = horizons.weights[horizon, :members], horizons.error_products[horizon]
-        default, caution = (
-            FREE if horizon > BANK else NOTHING,
-            1 + DRIFT_ROWS / own.seen * (not horizon) + GAP_CAUTION * octave,
-        )
+        untimed = horizons.calibrations[0].seen + horizons.calibrations[1].seen
+        caution = 1 + (GAP_CAUTION * octave if is_timed else DRIFT_ROWS / untimed)
         update_weights(
             weights, products, panel.errors, own.seen, share, turn, default, 0.0, caution
         )

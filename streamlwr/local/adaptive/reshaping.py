@@ -12,7 +12,7 @@ from .carrying import carry_over
 from .dynamics import new_dynamics
 from .guard import WITNESSES
 from .history import MOST_ROWS, RINGS, History, features_of, set_edges
-from .horizons import HORIZONS
+from .horizons import FIRST_TIMED, HORIZONS
 from .labels import MOST_LABELS
 from .state import State, new_state
 
@@ -98,7 +98,8 @@ def check(state: State) -> None:
     require((guard.queue >= 0) & (guard.queue <= WITNESSES), "queue")
     require((guard.next_place >= 0) & (guard.next_place < WITNESSES) & (guard.known >= 0), "guard")
     require(
-        len(state.horizons.error_products) == (HORIZONS if len(labels.ring) > 1 else 1), "horizons"
+        len(state.horizons.error_products) == (HORIZONS if len(labels.ring) > 1 else FIRST_TIMED),
+        "horizons",
     )
     is_clocked = history.clock["rows"][0] or labels.tally["count"][0]
     require(len(state.dynamics.scales) > 0 or not is_clocked, "dynamics")

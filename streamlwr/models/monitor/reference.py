@@ -9,7 +9,14 @@ import numpy as np
 from ...inputs.batch import Batch
 from ...inputs.schema import Features
 from ...local.adaptive.engine import AdaptiveEngine
-from ...local.adaptive.horizons import BANK, FREE, NOTHING, SIMULATED, SIMULATED_ANCHORED
+from ...local.adaptive.horizons import (
+    FIRST_OBSERVED,
+    FIRST_TIMED,
+    FREE,
+    NOTHING,
+    SIMULATED,
+    SIMULATED_ANCHORED,
+)
 from ...local.batches import _encode, _steps_with_news
 from ...local.rows import check_label
 from ...local.steps import FORECAST, PREDICT, STEPS
@@ -66,9 +73,9 @@ def ignore_labels(model: BayesianLWR) -> BayesianLWR:
     if isinstance(model._engine, AdaptiveEngine):
         with model._lock:
             weights = model._engine.state.horizons.weights
-            blind, observed = weights[1 : 1 + BANK], weights[1 + BANK :]
+            blind, observed = weights[FIRST_TIMED:FIRST_OBSERVED], weights[FIRST_OBSERVED:]
             simulated = observed[:, SIMULATED] + observed[:, SIMULATED_ANCHORED]
-            weights[1:], blind[:, NOTHING] = 0.0, 1.0
+            weights[FIRST_TIMED:], blind[:, NOTHING] = 0.0, 1.0
             observed[:, SIMULATED], observed[:, FREE] = simulated, 1 - simulated
     return model
 
