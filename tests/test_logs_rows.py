@@ -6,6 +6,7 @@ import json
 import sys
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
@@ -18,6 +19,7 @@ from streamlwr.adapters.logs import delimited, files, formats
 DATED = "when,a,y\n2024-03-01,1,10\n2024-03-02,2,20\n2024-03-03,4,40\n"
 NAMED = "pump,a,y\nP1,1,10\nP2,2,20\nP3,4,40\n"
 COUNTED = "n,a,y\n1,1,10\n2,2,20\n3,4,40\n"
+DESCRIBED = pd.read_csv(io.StringIO(NAMED)).describe().to_csv(header=False)
 
 
 @pytest.mark.parametrize(
@@ -68,11 +70,13 @@ def test_list_flags_reach_the_reader():
         COUNTED + "Keskiarvo,2.33,23.333333333333332\n",
         DATED + ",2.33,23.33\n",
         COUNTED.replace("y\n", "y\nTotal,7,70\n"),
+        COUNTED + DESCRIBED,
+        NAMED + DESCRIBED,
         DATED.replace("y\n", "y\nMin,1,10\nMax,4,40\n"),
         DATED.replace("y\n", "y\n\nLow,0,0\nHigh,9,99\nUnit,bar,kW\n"),
         DATED.replace("y\n", "y\n,bar,kW\nLow limit,0,0\n# alarms\nHigh limit,9,99\n"),
     ],
-    ids=range(23),
+    ids=range(25),
 )
 def test_a_row_that_is_no_reading_is_left_out_and_named(tmp_path, content):
     reader = reader_of(written(tmp_path, content), features="a")
@@ -111,8 +115,11 @@ def test_a_row_that_is_no_reading_is_left_out_and_named(tmp_path, content):
         COUNTED.replace("y\n", "y,Comment\n").replace("20\n", "20,checked\n"),
         "setting: 1\n" * 300 + DATED,
         "// n,a,y\n" + COUNTED.removeprefix("n,a,y\n"),
+        COUNTED.replace("\n2,", "\n#####,").replace("\n3,", "\n!OVER,"),
+        ",a,y\n,1,10\n\n#group,false,true\n,a,y\n,2,20\n,4,40\n",
+        "a,y\n+ 1,+ 10\n+ 2,+ 20\n+ 4,+ 40\n",
     ],
-    ids=range(27),
+    ids=range(30),
 )
 def test_every_reading_is_kept(tmp_path, content):
     [*tables] = reader = reader_of(written(tmp_path, content), features="a")
@@ -179,6 +186,7 @@ def test_first_rows_with_an_empty_date_are_readings(tmp_path, content, rows):
         (",1", {"time": "a"}),
         (",1709251200", {}),
         ("NaN,1", {}),
+        ("NaT,1", {}),
         ("NOFIX,1", {"missing": ["NOFIX"]}),
         ("trial,1", {"categories": ["when"]}),
         ("trial,1", {"key": "when"}),
@@ -198,6 +206,43 @@ def test_a_garbled_first_date_is_no_row_of_limits(tmp_path):
 def test_a_last_line_may_be_cut_anywhere(tmp_path, content):
     assert column(reader := reader_of(written(tmp_path, content)), "y") == [10, 20, 40]
     assert "cut short" in reader.log.problems[0]
+
+
+@pytest.mark.parametrize(
+    ("header", "start", "names"),
+    [
+        ("when                 y     Temp (C)", "", ["Temp (C)"]),
+        ("Date Time y b", "", ["b"]),
+        ("when y b Comment", "", ["b", "Comment"]),
+        ('"when" "y" "b"', '"{}" ', ["b"]),
+        ("   when  y  b", "{} ", ["b"]),
+    ],
+)
+def test_a_time_that_holds_a_space_shifts_no_column(tmp_path, header, start, names):
+    lines = [f"{start.format(at)}2024-03-14 2{at}:00:00  7.{at}  40\n" for at in range(3)]
+    [rows] = reader_of(written(tmp_path, f"{header}\n{''.join(lines)}" * (1 if start else 2)))
+    assert rows["y"].to_pylist()[:3] == [7, 7.1, 7.2] and rows["time"][2].as_py().hour == 22
+    assert rows.column_names[4:] == [f"x:{name}" for name in names] and rows[4][0].as_py() == 40
+
+
+def test_names_with_spaces_that_cannot_be_told_apart_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="line 2: 3 values under a header of 4"):
+        list(reader_of(written(tmp_path, "when y Temp (C)\n2024-03-14 20:00 7 40\n")))
+
+
+@pytest.mark.parametrize(
+    ("header", "names"),
+    [("when,Inlet,,y\n,p,T,", ["Inlet", "T"]), (",a,a,y\n,mean,max,mean", ["a mean", "a max"])],
+)
+def test_a_second_row_completes_names_that_are_empty_or_repeated(tmp_path, header, names):
+    [rows] = reader_of(written(tmp_path, f"{header}\n2024-03-14,1,2,3\n"))
+    assert rows.column_names[4:] == [f"x:{name}" for name in names]
+
+
+def test_a_target_without_values_gets_a_note(tmp_path, caplog):
+    with caplog.at_level("INFO"):
+        list(reader_of(written(tmp_path, "a,y\n1,\n2,\n")))
+    assert "The target 'y' has no values" in caplog.text
 
 
 def test_a_footer_may_have_a_header_of_its_own(tmp_path):

@@ -9,6 +9,7 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -39,6 +40,20 @@ def test_an_index_of_dates_is_the_time(tmp_path, writer, name):
     frame["serviced"] = dt.datetime(2020, 1, 1)
     reader = reader_of(WRITERS[writer](frame, tmp_path / "log"), features="a")
     assert column(reader, "time") == LOG["time"].to_pylist()
+
+
+@pytest.mark.parametrize("name", [None, "period"])
+@pytest.mark.parametrize("writer", ["frame", "parquet"])
+@pytest.mark.parametrize("length", ["min", "h", "D", "M", "Q", "Y"])
+def test_an_index_of_periods_is_the_time(tmp_path, length, writer, name):
+    index = pd.period_range("2024-05-13", periods=3, freq=length, name=name)
+    reader = reader_of(WRITERS[writer](pd.DataFrame({"y": [1, 3, 2]}, index), tmp_path / "log"))
+    assert column(reader, "time") == [*index.start_time]
+
+
+def test_what_is_no_log_is_named():
+    with pytest.raises(TypeError, match=r"a frame that is in memory.*not LazyFrame"):
+        reader_of(pl.LazyFrame({"y": [1]}))
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,8 @@ def steps_in(reader):
         "%Y-%m-%d %H:%M:%S +0000 UTC",
         "%Y%m%dT%H%M%SZ",
         "%Y%m%d_%H%M",
+        "%Y%m%d:%H%M",
+        "%a %b %d %Y %H:%M:%S GMT+0000 (Coordinated Universal Time)",
         "%Y%m%d %H:%M",
         "%Y年%m月%d日 %H:%M",
         "%d.%m.%Y %H.%M.%S",
@@ -287,6 +289,27 @@ def test_a_format_without_a_year_gets_a_note(tmp_path, caplog, format, is_noted)
     with caplog.at_level("INFO"):
         list(reader_of(log_of(tmp_path, [START.strftime(format)]), time_format=format))
     assert ("has no year" in caplog.text) == is_noted
+
+
+@pytest.mark.parametrize("clock", ["8:00 p", "08:00:00 p. m.", "20h00"])
+def test_other_spellings_of_a_clock_beside_its_day(tmp_path, clock):
+    log = written(tmp_path, f"day,clock,y\n2023-05-14,{clock},1\n")
+    assert column(reader_of(log), "time") == [START]
+
+
+def test_days_that_repeat_get_a_note_whose_remedy_works(tmp_path, caplog):
+    rows = "".join(f"2023-05-14,{hour}00,1\n" for hour in (22, 23, 24))
+    with caplog.at_level("INFO"):
+        list(reader_of(log := written(tmp_path, "day,clock,y\n" + rows)))
+    assert "give it as --time, with --time-format" in caplog.text
+    assert steps_in(reader_of(log, time="clock", time_format="%H%M")) == {3600}
+
+
+def test_a_format_reads_the_end_of_a_day_and_names_the_row_that_it_misses(tmp_path):
+    texts, format = ["01/01  23:00:00", "01/01  24:00:00"], "%m/%d %H:%M:%S"
+    assert steps_in(reader_of(log_of(tmp_path, texts), time_format=format)) == {3600}
+    with pytest.raises(ValueError, match=r"row 2.*does not fit"):
+        list(reader_of(log_of(tmp_path, [texts[0], "13/01  01:00:00"]), time_format=format))
 
 
 def test_a_format_reads_weeks(tmp_path):

@@ -11,6 +11,7 @@ from . import layouts, numerals
 
 MISSING = (
     *("", "na", "n/a", "nan", "-nan", "null", "none", "-", "--", "\\n"),
+    *("nat", "<na>", "(null)", "undefined", "unavailable"),
     *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),  # A spreadsheet's
 )
 NUMBER, WORDS = "number", "words"

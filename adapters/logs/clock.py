@@ -26,7 +26,7 @@ class Clock:
     def __init__(self, findings: Findings, unit: str | None, needs_unit: bool) -> None:
         self._findings, self._unit, self._needs_unit = findings, unit, needs_unit
         self._last, self._forward, self._backward = np.nan, 0, 0
-        self._last_of_day, self._days = np.nan, 0
+        self._last_of_day, self._days, self._are_days = np.nan, 0, False
         self._rows, self._untimed, self._first_untimed = 0, 0, list[int]()
 
     @property
@@ -53,10 +53,18 @@ class Clock:
             seconds = SECONDS_IN[self._unit or "s"]
             values = values * seconds if seconds >= 1 else values / round(1 / seconds)
         known = values[is_known]
+        if self._are_days or np.isnan(self._last):
+            self._are_days = pa.types.is_temporal(kind) and not (known % DAY).any()
         steps, self._last = known - np.concatenate(([self._last], known[:-1])), known[-1]
         self._forward += int(np.count_nonzero(steps > 0))
         self._backward += int(np.count_nonzero(steps < 0))
         return values
+
+    def check_days(self, name: str | None) -> None:
+        """For a log that has one row for each moment."""
+        if self._are_days and self._rows > 2 * (1 + self._forward + self._backward + self._untimed):
+            doubt = f"{name!r} has whole days, which repeat. If a column holds their clock"
+            self._findings.note("days alone", f"{doubt}, give it as --time, with --time-format")
 
     def check_order(self) -> None:
         if self._backward > 3 * self._forward + 10:

@@ -22,6 +22,8 @@ from .options import TextOptions
 
 _TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 _PANDAS_INDEX = re.compile(rb'"index_columns": \["([ -!#-~]*)"')
+_PANDAS_PERIOD = re.compile(rb'"field_name": "([ -!#-~]*)",[^{}]*"period\[(\w+)')
+_PERIODS = {"Y": "Y", "Q": "3M", "M": "M", "D": "D", "h": "h", "min": "m", "s": "s"}  # For NumPy
 
 
 def read_parquet(
@@ -120,12 +122,17 @@ class Columnar:
 
     def block(self, table: pa.Table) -> Block:
         """In plain columns, with the user's word on categories and missing values."""
-        index = _PANDAS_INDEX.search((table.schema.metadata or {}).get(b"pandas", b""))
+        pandas = (table.schema.metadata or {}).get(b"pandas", b"")
+        index, periods = _PANDAS_INDEX.search(pandas), dict(_PANDAS_PERIOD.findall(pandas))
         while any(pa.types.is_struct(kind) for kind in table.schema.types):
             table = table.flatten()
         names, columns = table.column_names, []
         texts = {fold(name) for name in listed(self._categories, names)}
         for name, column in zip(names, map(_decoded, table.columns)):
+            unit = _PERIODS.get(periods.get(name.encode(), b"").decode())
+            if unit and column.type == pa.int64():  # A count of periods since 1970
+                starts = column.fill_null(0).to_numpy().astype(f"M8[{unit}]").astype("M8[us]")
+                column = pa.array(starts, mask=np.asarray(column.is_null()))
             column = self._without_missing(name, column) if self._words else column
             columns.append(column.cast(pa.string()) if fold(name) in texts else column)
         batch = pa.record_batch(

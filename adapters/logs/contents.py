@@ -33,7 +33,7 @@ _LIKE_A_TIME = re.compile(
     r"|\d+[-/.]\d\d?[-/.]\d+(Z|[ T+]\d)"  # A day, and some clock
 )
 _LIKE_A_VALUE = re.compile(rf"(?i)(\W*|{layouts.MONTH}\W+)\d")
-_HOUR = re.compile(r"(?<![\d:.])\d\d?(?=:\d\d|\.\d\d\.\d\d$)")
+_CLOCK = re.compile(r"(?<![\d:.])(\d\d?)(?::|\.(?=\d\d\.\d\d$))(\d\d)")
 
 
 class Content(NamedTuple):
@@ -118,8 +118,8 @@ def _are_halves(words: list[str], clocks: pa.Array) -> bool:
     """Whether most words are AM or PM. Beside days or 13:00, those name shifts."""
     if 2 * sum(word.lower().replace(".", "") in ("am", "pm") for word in words) < len(words):
         return False
-    hours = (_HOUR.search(cell) for cell in cells.samples(clocks.cast(pa.string())))
-    return 0 < max((int(hour[0]) for hour in hours if hour), default=0) <= 12
+    found = filter(None, map(_CLOCK.search, cells.samples(clocks.cast(pa.string()))))
+    return 0 < max((int(clock[1]) + int(clock[2]) / 60 for clock in found), default=0) < 13
 
 
 def _of_cells(text: pa.Array, first: list[str], follows_date: bool) -> Content:
@@ -144,7 +144,8 @@ def _as_time(first: list[str], found: Content, options: TextOptions, is_named: b
         kind = cells.kind_of_type((read := times.by_format(pa.array(first), format)).type)
         lacks_year = kind == DATE and not re.search("%[YyGFcx]", format)
         note = "has no year, so it is put in 1900, and goes back at New Year" * lacks_year
-        return Content(kind, note, format) if is_named or 2 * read.null_count < len(read) else found
+        fits = read.null_count < (len(read) if found.kind == UNKNOWN_TIME else len(read) / 2)
+        return Content(kind, note, format) if is_named or fits else found
     if not is_named or found.kind in TIMES or options.time_unit:
         return found
     if all(map(layouts.is_clock, first)):  # Shifts

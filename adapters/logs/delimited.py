@@ -18,7 +18,8 @@ from . import cells, layouts
 from .block import MAX_COLUMNS, Block
 from .findings import Findings
 from .heading import Heading, evened, split
-from .judging import Row, judge
+from .judging import QUARTILE, Row, judge
+from .totals import SUMMARY
 
 FEW_ROWS = 5  # Python gets through fewer before Arrow has started.
 MAX_CELL_LINES = 1000
@@ -38,12 +39,12 @@ class Delimited:
     def __init__(self, file: str, heading: Heading, findings: Findings):
         if len(heading.names) > MAX_COLUMNS:
             raise ValueError(f"{file} has more than {MAX_COLUMNS:,} columns, the limit")
-        if units := ", ".join(cell for row in heading.units for cell in row if cell):
+        if units := ", ".join(cell for row in heading.above[1:] for cell in row if cell):
             findings.note("units", f"Skipping the units in {file}: {units:.300}")
         self._file, self._heading, self._findings = file, heading, findings
         self._held: list[str] = []  # From a quote that is still open
         self._done = heading.lines  # Lines before those
-        self._gap = 0  # The latest empty line, or the last of a footer that follows it
+        self._gap = 0  # The latest empty line or summary, or the last of a footer that follows it
         self._has_begun = False  # Whether there has been a reading
         self._end: tuple[int, str] | None = None  # A line that no reading may follow, and why
 
@@ -86,7 +87,7 @@ class Delimited:
         is_apart = line == self._gap + 1 and not findings.is_live  # A feed has no footer.
         if (verdict := judge(row, heading, is_apart)) == Row.READING:
             return True
-        if verdict == Row.EMPTY or is_apart:
+        if verdict == Row.EMPTY or is_apart or SUMMARY.match(row[0]):
             self._gap = line
         where, text = f"{self._file}, line {line}", heading.delimiter.join(row).strip("\0")
         if verdict == Row.EMPTY:
@@ -120,10 +121,12 @@ def _are_usual(lines: list[str], heading: Heading) -> Any:
     labels = f'("?[\\pL\\d][^{mark}]*)?{mark}(.*{mark})?' if heading.has_labels else ""
     start = f'(?i)^{labels} *"?([-+.]*|{layouts.WEEKDAY}({layouts.MONTH} +)?)[0-9]'
     is_usual, bare = pc.match_substring_regex(text, start), text
-    if '"' in "".join(lines):
+    if "%" in (whole := "".join(lines)):
+        is_usual = pc.and_not(is_usual, pc.match_substring_regex(text, f'^"?{QUARTILE.pattern}'))
+    if '"' in whole:
         cell, bare = f'([^"{mark}]*|"[^"]*")', pc.replace_substring_regex(text, '"[^"]*"', "")
         is_usual = pc.and_(is_usual, pc.match_substring_regex(text, f"^{cell}({mark}{cell})*\n$"))
-    for row in (heading.names, *heading.units):
+    for row in heading.above:
         if re.search("[0-9]", "".join(row)):  # Or it is unusual already
             is_repeat = pc.match_substring_regex(text, f'^"?{re.escape(row[0][:100])}"?{mark}')
             is_usual = pc.and_not(is_usual, is_repeat)

@@ -2,8 +2,10 @@
 
 import contextlib
 import csv
+import io
 import re
 import statistics
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -17,6 +19,8 @@ HEAD_LINES, LONG_HEAD_LINES = 200, 5000
 MAX_UNIT_ROWS = 3
 SAMPLED_ROWS = 5
 COMMENT = re.compile(r"(?i)[#;%!]|//|/\*|<!--|([*']|--|rem) ")
+_SPLIT_STAMP = re.compile(r"(\d[-/.]\w+[-/.]\d+) (?=\d+(:|\.\d\d\.)\d\d)")
+_NAME_OF_A_CLOCK = re.compile(r"(?i)time|clock|hour|hh|utc|zeit|heure|hora|ora|tijd")
 
 Rows = dict[int, list[str]]  # By line
 
@@ -25,7 +29,7 @@ class Heading(NamedTuple):
     delimiter: str
     lines: int  # Down to and including the header and its units
     names: list[str]  # Empty where a column has none
-    units: list[list[str]]
+    above: list[list[str]]  # The header's cells as they are written, and its rows of units
     is_wanted: bool  # Whether it has a name that the user gave
     readings: int  # Rows below it, among the lines seen
     has_labels: bool  # Whether those start with a word, and not with a time or a number
@@ -34,8 +38,11 @@ class Heading(NamedTuple):
 
 
 def evened(lines: list[str], delimiter: str) -> list[str]:
-    """A space stands for any run of spaces and tabs."""
-    return [" ".join(line.split()) + "\n" for line in lines] if delimiter == " " else lines
+    """A space stands for any run of spaces and tabs, except between a day and its clock."""
+    if delimiter != " ":
+        return lines
+    text = "".join(" ".join(line.split()) + "\n" for line in lines)
+    return io.StringIO(_SPLIT_STAMP.sub(r"\1_", text)).readlines()
 
 
 def split(lines: Iterable[str], delimiter: str) -> Any:
@@ -59,10 +66,10 @@ def find_heading(
     candidates = (c for mark in marks for c in _candidates(head, mark, wanted, bool(given)))
     if not (best := max(candidates, key=lambda candidate: candidate[0], default=None)):
         return None
-    (found, *_), mark, line, width, rows = best
+    (found, *_), mark, line, names, width, rows = best
     if wanted and not found and len(lines) > depth == HEAD_LINES:
         return find_heading(lines, options, roles, wanted, LONG_HEAD_LINES)
-    names, below = names_of(rows[line], mark), {at: row for at, row in rows.items() if at > line}
+    below = {at: row for at, row in rows.items() if at > line}
     units = _unit_rows(below, missing := options.missing_words())
     readings = [row for at, row in below.items() if at not in units and _has_reading(row)]
     full = [row for row in readings if len(row) == width and not COMMENT.match(row[0])]
@@ -73,13 +80,14 @@ def find_heading(
         start = WORDS
     is_dated = start in TIMES and fold(roles.time or names[0]) in map(fold, names[:2])
     last, facts = max(units, default=line), (found > 0, len(readings), start == WORDS, is_dated)
-    return Heading(mark, last, names, [*units.values()], *facts, missing)
+    above = [names_of(rows[line], mark), *units.values()]
+    return Heading(mark, last, _completed(names, above[1:]), above, *facts, missing)
 
 
 def _candidates(
     lines: list[str], mark: str, wanted: set[str], is_given: bool
-) -> Iterator[tuple[tuple[int, ...], str, int, int, Rows]]:
-    """For each line that could be the header: its merit, mark and number, the width and all rows.
+) -> Iterator[tuple[tuple[int, ...], str, int, list[str], int, Rows]]:
+    """For each line that could be the header: its merit, mark, number and names; width; rows.
 
     The best is the first with most wanted names or, failing that, of the usual width. Any title
     splits at spaces, so a space is the delimiter only if nothing else is as good.
@@ -93,12 +101,32 @@ def _candidates(
     width = statistics.mode(map(len, reversed(readings))) if readings else 0
     for line, row in rows.items():
         names = names_of(row, mark)
-        if is_space and not is_given and (len(names) < 2 or len(names) not in (width, width - 1)):
+        if is_space and len(names) > width:
+            names = _spaced_names(names, lines[line - 1], readings[len(readings) // 2])
+        if is_space and not is_given and (len(names) < 2 or abs(len(names) - width) > 1):
             continue
         found = len(wanted.intersection(map(fold, names)))
         fits = len(names) == width and 2 * sum(map(bool, names)) >= width
         is_table = fits and width > 1 and (found > 0 or not is_space)
-        yield (found, is_table, not is_space, fits * width, -line), mark, line, width, rows
+        yield (found, is_table, not is_space, fits * width, -line), mark, line, names, width, rows
+
+
+def _spaced_names(words: list[str], line: str, row: list[str]) -> list[str]:
+    """Where words outnumber cells, a day's clock has a name of its own, or names hold spaces."""
+    clock = next((at + 1 for at, cell in enumerate(row) if cells.kind(cell) == DATE), 0)
+    if clock and len(words) == len(row) + 1 and _NAME_OF_A_CLOCK.match(words[clock % len(words)]):
+        return words[:clock] + words[clock + 1 :]
+    aligned = names_of(re.split(r"\s\s+|\t", line.strip()), " ")
+    return aligned if len(aligned) == len(row) else words
+
+
+def _completed(names: list[str], units: list[list[str]]) -> list[str]:
+    """A header of two rows leaves names empty or repeats them. An index, in front, has none."""
+    counts, lower = Counter(names), dict(enumerate(units[0] if units else ()))
+    return [
+        f"{name} {lower.get(at, '')}".strip() if (counts[name] > 1 if name else at) else name
+        for at, name in enumerate(names)
+    ]
 
 
 def _has_reading(row: list[str]) -> bool:
@@ -107,11 +135,11 @@ def _has_reading(row: list[str]) -> bool:
 
 def _have_row_names(rows: list[list[str]], first_line: str, delimiter: str) -> bool:
     """Whether the cell that rows have too many is their first, and so is no decimal comma."""
-    firsts, (first, second) = [row[0] for row in rows], map(cells.kind, rows[0][:2])
-    is_split_stamp = delimiter == " " and (first, second) == (DATE, cells.TIME_OF_DAY)
-    is_counted = delimiter != "," and firsts == [str(number + 1) for number in range(len(rows))]
+    firsts, first = [row[0] for row in rows], cells.kind(rows[0][0])
+    counts = ([*map(str, range(start, start + len(rows)))] for start in (0, 1))
+    is_counted = delimiter != "," and firsts in counts
     is_quoted = first_line.startswith('"') and len({*firsts}) == len(firsts) and first != DATE
-    return any(row[-1] for row in rows) and (is_split_stamp or is_counted or is_quoted)
+    return any(row[-1] for row in rows) and (is_counted or is_quoted)
 
 
 def _unit_rows(below: Rows, missing: list[str]) -> Rows:

@@ -10,6 +10,8 @@ from .names import fold
 from .totals import SUMMARY
 
 _NO_LABEL = re.compile(r"// |//[^/]*$|/\*|<!--|; ")  # Unlike "# 2 pump" and "% open"
+_NO_COMMENT = re.compile(r"#+$|[#!][A-Z]+$")  # Among numbers, these are errors, as !OVER is.
+QUARTILE = re.compile(r"(25|50|75)%")  # In the summary that pandas gives
 _RULE = re.compile(r"[-=_+:|,;\s]+")
 _REMARKS = re.compile(r"(?i)((comment|remark|note|event|marker)s?)?")
 
@@ -25,17 +27,20 @@ class Row(enum.Enum):
 
 
 def judge(row: list[str], heading: Heading, is_apart: bool) -> Row:
-    """By the first rule that applies. A row is apart if no reading follows the last empty line."""
+    """By the first rule that applies. A row is apart if no reading follows a gap or summary."""
     if not (filled := [text for cell in row if (text := cell.strip(" \t\0\x1a"))]):
         return Row.EMPTY
     # A row may have empty cells too many, or lack its remarks.
     extra, lacking, first = row[len(heading.names) :], heading.names[len(row) :], row[0].strip()
     fits = not any(map(str.strip, extra)) and all(map(_REMARKS.fullmatch, lacking))
-    above = heading.names, *heading.units
-    if fits and first[:1].isdigit() and all(first != start for start, *_ in above):
+    if is_apart and not heading.has_labels and QUARTILE.match(first):
+        return Row.MESSAGE
+    if fits and first[:1].isdigit() and all(first != start for start, *_ in heading.above):
         return Row.READING
     words, has_number = _folded(names_of(filled, " ")), cells.has_number(filled)
-    if words in map(_folded, above) or _RULE.fullmatch(heading.delimiter.join(row).strip("\0")):
+    if words in map(_folded, heading.above) or _RULE.fullmatch(
+        heading.delimiter.join(row).strip("\0")
+    ):
         return Row.FILLER
     is_word = cells.kind(first) == WORDS and first.lower() not in heading.missing
     is_odd, is_comment = is_word and not heading.has_labels, is_word and COMMENT.match(first)
@@ -43,7 +48,9 @@ def judge(row: list[str], heading: Heading, is_apart: bool) -> Row:
     if not has_number and (old <= new if is_comment else len(old & new) > 1):
         return Row.OTHER_HEADER
     # Where readings start with a label, most marks could be a part of it.
-    if _NO_LABEL.match(first) or (is_comment and (is_odd or not fits or not has_number)):
+    could_be_reading = fits and has_number and any(map(str.isdigit, "".join(filled)))
+    is_cell = could_be_reading and (not is_odd or _NO_COMMENT.match(first))
+    if _NO_LABEL.match(first) or (is_comment and not is_cell):
         return Row.FILLER
     if not fits:
         return Row.MESSAGE if is_odd or not has_number else Row.RAGGED

@@ -44,20 +44,20 @@ _DATED_END = rf"(?:{_UNTIL}(?:p[\dt]|\d+[-/.]\w+[-/.]\d).*)?"  # No suffix, as e
         rf"{WEEKDAY}(?P<day>{MONTH} +\d\d?) {_HOUR}:{_AFTER_HOUR}(?P<year> \d{{4}})",
         # 202305142000, or 2023-05
         r"(?P<day>(?:19|20)\d\d(?:-\d\d$|(?:0[1-9]|1[0-2])[0-3]\d))"
-        r"(?:[t _-]?(?P<hour>[01]\d|2[0-4])"
+        r"(?:[t _:-]?(?P<hour>[01]\d|2[0-4])"
         rf"(?::?{_MINUTE}(?::?{_SECOND}(?:\.?{_FRACTION})?)?)?(?P<suffix>.*))?",
         # 20:00, or 2 days 20:00:00
-        rf"(?:(?P<days>\d{{1,5}}) days?,? )?(?P<hour>\d{{1,5}})[:.]{_AFTER_HOUR}{_DATED_END}",
+        rf"(?:(?P<days>\d{{1,5}}) days?,? )?(?P<hour>\d{{1,5}})[:.h]{_AFTER_HOUR}{_DATED_END}",
     )
 ]
 SUFFIX = re.compile(
-    r"(?:\s?(?P<half>[ap])\.?m\.?)?"
+    r"(?:\s?(?P<half>[ap])(?:\.?\s?m\.?)?)?"
     rf" ?(?P<zone>(?P<name>{'|'.join(ZONES)})"
-    r"(?:(?P<sign>[-+])(?P<hours>0?[0-9]|1[0-4]):?(?P<minutes>00|30|45)?)?)(?: utc)?"
+    r"(?:(?P<sign>[-+])(?P<hours>0?[0-9]|1[0-4]):?(?P<minutes>00|30|45)?(?: \(.*\))?)?)(?: utc)?"
     rf"(?:{_UNTIL}(?P<end_hour>[0-9]{{1,2}})[:.][:0-9]+(?:\W?(?P<end_half>[ap])\.?m)?.*)?"
 )
 # The end of 08:00-09:00 could be a zone. It is one only after seconds, a T or a name such as UTC.
-BARE_PERIOD = re.compile(r"(?i)(^\d+[:.]\d\d(?:\W?[ap]\.?m\.?)? ?| \d\d?:\d\d)-(\d\d?:\d\d)$")
+BARE_PERIOD = re.compile(r"(?i)(^\d+[:.]\d\d(?:\W?[ap]\.?m\.?)? ?|[ _]\d\d?:\d\d)-(\d\d?:\d\d)$")
 
 
 def match(text: str, layouts: Iterable[re.Pattern[str]] = LAYOUTS) -> re.Match[str] | None:
@@ -76,12 +76,12 @@ def parts_of(text: str, layouts: Iterable[re.Pattern[str]] = LAYOUTS) -> dict[st
 
 def is_date(text: str) -> bool:
     """Digits alone could as well be a number, and a month a label."""
-    return bool(match(text, [*DATES, PACKED] if text[8:9] in ("T", "_", " ") else DATES))
+    return bool(match(text, [*DATES, PACKED] if text[8:9] in ("T", "_", " ", ":") else DATES))
 
 
 def is_clock(text: str) -> bool:
     """Not a number such as 1.5, nor minutes and seconds such as 59:30.25."""
-    has_hour = re.match(r"[^:]*\d:\d\d(?!\.)|[012]?\d(\.\d\d){2}\b", text)
+    has_hour = re.match(r"[^:]*\d:\d\d(?!\.)|[012]?\d(h\d\d|(\.\d\d){2})\b", text)
     return bool(has_hour and match(text, [CLOCK]))
 
 

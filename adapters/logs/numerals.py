@@ -11,7 +11,7 @@ from .findings import BadCell
 _SPACES = " \u00a0\u2009\u202f'’"
 _GROUPING = {".": f"[{_SPACES},]", ",": f"[{_SPACES}.]"}  # Of thousands, by the decimal mark
 _UNDER = {
-    mark: rf"[-+]?((\d+|[1-9]\d{{0,2}}({group}\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)(e[-+]?\d+)?"
+    mark: rf"([-+] *)?((\d+|[1-9]\d{{0,2}}({group}\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)(e[-+]?\d+)?"
     for mark, group in _GROUPING.items()
 }
 PLAIN = re.compile(r"(?i)[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)")

@@ -66,7 +66,7 @@ class RowReader:
 
     def originals(self) -> Iterator[tuple[pa.Table, dict[str, Any]]]:
         """Each table of rows, with its features as the log has them."""
-        start, last = 0, None
+        start, last, has_targets = 0, None, False
         for name, table in self.log.tables():
             last = name, table
             if not len(table):
@@ -77,14 +77,20 @@ class RowReader:
                 rows = self._rows(name, table, start)
             except (TypeError, pa.ArrowException) as error:
                 raise ValueError(f"{name}: {error}") from None
+            has_targets = has_targets or bool(np.isfinite(rows[0]["y"].to_numpy()).any())
             yield rows
             start += len(table)
         self._clock.check_order()
+        if self.roles.key is None:
+            self._clock.check_days(self.roles.time)
         if not start:
             if last:
                 self._settle(*last)
             raise ValueError("; ".join(["the log has no rows", *self.log.problems]))
         self._check_all_were_seen()
+        if not has_targets and self.roles.target and fold(self.roles.target) in self._seen:
+            cause = ". Formulas have none until a spreadsheet saves them" * self.log.has_workbook
+            self._note("no targets", f"The target {self.roles.target!r} has no values{cause}")
 
     @property
     def is_dated(self) -> bool:

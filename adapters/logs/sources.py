@@ -2,7 +2,7 @@
 
 import bisect
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,9 @@ class Log:
         elif hasattr(source, "__arrow_c_stream__") and not isinstance(source, pa.RecordBatchReader):
             source = _as_table(source)
         in_memory = isinstance(source, pa.Table | pa.RecordBatchReader)
+        if not in_memory and not isinstance(source, Iterable | os.PathLike):
+            kinds = "a path, a list of paths, a frame that is in memory or an Arrow reader"
+            raise TypeError(f"a log must be {kinds}, not {type(source).__name__}")
         given = (
             [] if in_memory else [source] if isinstance(source, str | os.PathLike) else [*source]
         )
@@ -82,6 +85,10 @@ class Log:
     @property
     def has_text(self) -> bool:
         return self.format != "arrow" or not {*self._kinds.values()} <= {*READERS}
+
+    @property
+    def has_workbook(self) -> bool:
+        return "excel" in self._kinds.values()
 
     def locate(self, row: int) -> str:
         """In words, for a row numbered from 0 through the whole log."""

@@ -71,8 +71,10 @@ def by_format(column: pa.Array, format: str) -> pa.Array:
     """In the user's format: dates, or times of day if it has none. Null where it does not fit."""
 
     def read(text: str | None) -> dt.datetime | None:
-        with contextlib.suppress(ValueError, re.error):
-            return dt.datetime.strptime(text or "", format)  # Arrow's lacks %f and weeks.
+        for spelled, days in ((format, 0), (format.replace("%H", "24"), 1)):
+            with contextlib.suppress(ValueError, OverflowError, re.error):
+                # Arrow's strptime lacks %f and weeks.
+                return dt.datetime.strptime(text or "", spelled) + dt.timedelta(days)
         return None
 
     format = format.replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S")

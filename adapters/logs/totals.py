@@ -19,7 +19,7 @@ from streamlwr.inputs.frames import numbers_of
 from .findings import Findings
 from .names import Roles, fold
 
-LAST_ROWS = 6  # Elsewhere only a sum counts, as readings often equal a mean or an extreme.
+LAST_ROWS = 8  # As describe() gives. Elsewhere only a sum counts: readings often equal a mean.
 FEWEST_TERMS = 5  # Of a sum that has no mark. With fewer it could be chance.
 ROUNDING = 1e-3
 NO_DATE, WORD = "no date", "a word among numbers"
@@ -99,8 +99,8 @@ class Totals:
         if not (mark and is_last and self._low < self._high):
             return False
         means = np.rint(self._total * _SCALES / self._count) / _SCALES
-        is_extreme = y == {"min": self._low, "max": self._high}.get(mark[:3])
-        return is_extreme or any(abs(y - means) < 1e-9 * largest)
+        is_named = y == {"min": self._low, "max": self._high, "cou": self._count}.get(mark[:3])
+        return is_named or any(abs(y - means) < 1e-9 * largest)
 
     def _marks(self, table: pa.Table) -> dict[int, str]:
         """By row. A key is no label, since someone waits for each key's answers."""
