@@ -65,6 +65,7 @@ def test_any_damage_gives_rows_or_one_message(tmp_path, monkeypatch, name, data)
             monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
         first = data.partition(b"\n")[0].replace(b";", b",").partition(b",")[0].decode("latin-1")
         given = rng.choice([{}, {"features": "load"}, {"time": first}, {"missing": ["-9", "x"]}])
+        given |= rng.choice([{}, {}, {"skip": "Sum,20:00"}, {"time_format": "%Y-%m-%d %H:%M:%S"}])
         began, before = time.process_time(), process.memory_info().rss
         try:
             for rows in reader_of(source, **given):

@@ -351,7 +351,7 @@ def log_with(tmp_path, rows):
     "rows",
     [
         [*PUMPS, ("Min", 11), ("Max", 25.5), ("Average", 16.5)],
-        [*PUMPS, ("Maximum", 25.5), ("Spread", 14.5)],
+        [*PUMPS, ("Maximum", 25.5), ("Median", 14.5)],
         [*PUMPS, ("Subtotal", 132), *PUMPS, ("Subtotal", 132), ("Grand Total", 264)],
         [*PUMPS, ("Subtotal", 132), *PUMPS[:2], ("Subtotal", 36.5)],
         [*PUMPS, ("Total", 132), *PUMPS, ("Total", 132), *PUMPS[:2]],
@@ -369,6 +369,44 @@ def test_summaries_are_left_out_and_the_readings_around_them_kept(
     assert column(reader, "y") == [row[1] for row in rows if row in PUMPS + DAYS]
     [problem] = reader.log.problems
     assert "as a summary of other rows" in problem
+
+
+@pytest.mark.parametrize("summary", [("Min", 11), ("Total", 132)])
+def test_readings_may_follow_a_summary_near_the_end(tmp_path, caplog, summary):
+    with caplog.at_level("INFO"):
+        assert (
+            column(reader_of(log_with(tmp_path, [*PUMPS, summary, *PUMPS[:4]])), "y") == Y + Y[:4]
+        )
+    assert "see --skip" in caplog.text
+
+
+def test_a_last_row_with_a_word_in_an_unused_counter_gets_a_note(tmp_path, caplog):
+    with caplog.at_level("INFO"):
+        list(reader_of(written(tmp_path, COUNTED + "Serial,1234,5\n"), features="a"))
+    assert "Taking the last rows" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("content", "word"),
+    [
+        (DATED.replace("\n2024-03-02", "\nEVENT,9,99\n2024-03-02"), "event"),
+        (DATED.replace("\n2024-03-02", "\n1-Mar Total,1,10\n2024-03-02"), "Total"),
+        (COUNTED.replace("\n2,", "\n9,9,9,(test)\n2,"), "(test)"),
+        (COUNTED + "$RT_COUNT$,3,\n", "$RT_COUNT$"),
+    ],
+)
+def test_a_row_in_doubt_is_skipped_as_the_message_says(tmp_path, content, word):
+    with pytest.raises(ValueError, match="--skip"):
+        list(reader_of(log := written(tmp_path, content)))
+    assert column(reader := reader_of(log, skip=word), "y") == [10, 20, 40]
+    assert word.lower() in reader.log.problems[0].lower()
+
+
+def test_whole_words_are_skipped_in_any_format(tmp_path):
+    table = pa.table({"pump": ["Mine", "Min", None, "min flow"], "y": [1, 2, 3, 4]})
+    assert column(reader_of(table, skip="min"), "y") == [1, 3]
+    pyarrow.csv.write_csv(table, log := tmp_path / "log.csv")
+    assert scores("replay", log, "--target", "y", "--skip", "min", "--skip", "mine")["rows"] == 1
 
 
 def test_a_label_is_found_among_many_names(tmp_path):
@@ -395,7 +433,7 @@ def test_a_total_may_come_first(tmp_path, times):
 def test_a_category_with_the_name_of_a_summary_is_kept_with_a_note(tmp_path, caplog, rows):
     with caplog.at_level("INFO"):
         assert column(reader := reader_of(log_with(tmp_path, rows)), "y") == [y for _, y in rows]
-    assert f"labelled {rows[-1][0]!r} for readings" in caplog.text and not reader.log.problems
+    assert f"Taking the rows labelled {rows[-1][0]!r}" in caplog.text and not reader.log.problems
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -207,6 +207,9 @@ class TextFlags:
         list[str] | None, option("Further words that mean no reading.", "A,B", TEXT)
     ] = None
     categories: Annotated[list[str] | None, option("Columns to keep as text.", "A,B", TEXT)] = None
+    skip: Annotated[list[str] | None, option("Leave out rows with these words.", "A,B", TEXT)] = (
+        None
+    )
 
     def options(self) -> TextOptions:
         given = {name: value for name, value in vars(self).items() if value is not None}

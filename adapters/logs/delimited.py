@@ -16,10 +16,10 @@ import pyarrow.csv
 
 from . import cells, layouts
 from .block import MAX_COLUMNS, Block
-from .findings import Findings
+from .findings import SKIPPED, Findings
 from .heading import Heading, evened, split
-from .judging import QUARTILE, Row, judge
-from .totals import SUMMARY
+from .judging import Row, judge
+from .totals import QUARTILE, SUMMARY
 
 FEW_ROWS = 5  # Python gets through fewer before Arrow has started.
 MAX_CELL_LINES = 1000
@@ -27,21 +27,22 @@ _OTHER_HEADER = (
     "other columns start here. Split the log before that line. If both parts are readings, give "
     "both files, in order: their columns may differ"
 )
+_SKIP = ". If it is no reading, give a word of it to --skip"
 _DOUBTFUL = (
     "starts with a word, between readings. If it is a reading, name the word with --missing. If "
-    "other columns start here, split the log before that line. If neither, start the line with #"
+    "other columns start here, split the log before that line. If neither, see --skip"
 )
 
 
 class Delimited:
     """Takes the lines below one file's heading as they come."""
 
-    def __init__(self, file: str, heading: Heading, findings: Findings):
+    def __init__(self, file: str, heading: Heading, skip: str, findings: Findings):
         if len(heading.names) > MAX_COLUMNS:
             raise ValueError(f"{file} has more than {MAX_COLUMNS:,} columns, the limit")
         if units := ", ".join(cell for row in heading.above[1:] for cell in row if cell):
             findings.note("units", f"Skipping the units in {file}: {units:.300}")
-        self._file, self._heading, self._findings = file, heading, findings
+        self._file, self._heading, self._skip, self._findings = file, heading, skip, findings
         self._held: list[str] = []  # From a quote that is still open
         self._done = heading.lines  # Lines before those
         self._gap = 0  # The latest empty line or summary, or the last of a footer that follows it
@@ -92,14 +93,18 @@ class Delimited:
         where, text = f"{self._file}, line {line}", heading.delimiter.join(row).strip("\0")
         if verdict == Row.EMPTY:
             return False
-        if verdict == Row.FILLER:
+        if self._skip and re.search(self._skip, text):
+            findings.left_out(self._file, SKIPPED, f"{text!r:.80}")
+        elif verdict == Row.FILLER:
             findings.note("filler", f"Skipping comments, rules and repeated headers, as at {where}")
         elif not has_end and (verdict == Row.RAGGED or row[0][:1].isdigit()):
             findings.cut_short(self._file)
         elif verdict == Row.RAGGED:
             self._check_end(line)
             cause = f"{len(row)} values under a header of {len(heading.names)}"
-            findings.bad_line(where, f"{cause}, split at {heading.delimiter!r}: {text!r:.80}")
+            findings.bad_line(
+                where, f"{cause}, split at {heading.delimiter!r}: {text!r:.80}{_SKIP}"
+            )
         else:
             findings.no_reading(self._file, line, text)
             if verdict == Row.OTHER_HEADER:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 logger = logging.getLogger("streamlwr")
+SKIPPED = "--skip says"
 
 
 class BadCell(ValueError):
@@ -77,6 +78,11 @@ class Findings:
         if self.is_live:
             return self.bad_line(f"{file}, line {line}", f"{text!r:.80} is no reading")
         self.left_out(file, "no reading", f"line {line}, {text!r:.80}")
+
+    def rows_left_out(self, file: str, what: str, rows: pa.Table | pa.RecordBatch) -> None:
+        for cells in zip(*rows.columns):
+            shown = ",".join(str(cell) for cell in cells if cell.is_valid)
+            self.left_out(file, what, f"{shown!r:.80}")
 
     def left_out(self, file: str, what: str, row: str) -> None:
         subject = f"left out of {file} as {what}"

@@ -7,11 +7,10 @@ from . import cells
 from .cells import DATE, WORDS
 from .heading import COMMENT, Heading, names_of
 from .names import fold
-from .totals import SUMMARY
+from .totals import QUARTILE, SUMMARY
 
 _NO_LABEL = re.compile(r"// |//[^/]*$|/\*|<!--|; ")  # Unlike "# 2 pump" and "% open"
 _NO_COMMENT = re.compile(r"#+$|[#!][A-Z]+$")  # Among numbers, these are errors, as !OVER is.
-QUARTILE = re.compile(r"(25|50|75)%")  # In the summary that pandas gives
 _RULE = re.compile(r"[-=_+:|,;\s]+")
 _REMARKS = re.compile(r"(?i)((comment|remark|note|event|marker)s?)?")
 

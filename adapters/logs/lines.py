@@ -109,4 +109,4 @@ class LineParser:
         if not is_sound and "\0" in "".join(self._held[: heading.lines]):
             raise self._not_text()  # A feed may have bad bytes, but it needs a header.
         self.heading, self._held = heading, self._held[heading.lines :]
-        return Delimited(self._file, heading, self._findings)
+        return Delimited(self._file, heading, self._options.skip_pattern(), self._findings)

@@ -74,5 +74,5 @@ def _why_not(cell: str, mark: str) -> str:
             "is not a number alone. Write the column's cells as bare numbers, with any unit in "
             "the header, or leave the column out with --features"
         )
-    remedy = "If it means no reading, name it with --missing; if the column is text, with"
-    return f"{cause}. {remedy} --categories"
+    remedy = "If it means no reading, name it with --missing; if the whole row is none, with --skip"
+    return f"{cause}. {remedy}; if the column is text, use --categories"

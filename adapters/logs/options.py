@@ -30,9 +30,10 @@ class TextOptions:
     categories: Sequence[str] = ()  # Columns to keep as text, whatever they look like
     time_format: str | None = None  # Of the time column, as for strptime
     time_unit: str | None = None  # Of a time that is a bare number
+    skip: Sequence[str] = ()  # Words that mark rows as no readings
 
     def __post_init__(self) -> None:
-        for name in ("missing", "categories"):
+        for name in ("missing", "categories", "skip"):
             given = getattr(self, name)
             words = [given] if isinstance(given, str | int | float) else given
             object.__setattr__(self, name, tuple(map(str, words)))
@@ -59,6 +60,11 @@ class TextOptions:
         """Those that mean the same under either decimal mark, in lower case."""
         lists = [value for value in self.missing if not _COMMA_CODE.fullmatch(value)]
         return [word.lower() for word in (*self.missing, *listed(lists))]
+
+    def skip_pattern(self) -> str:
+        """For Python and Arrow. Empty if nothing is to be skipped."""
+        words = "|".join(map(re.escape, listed(self.skip)))
+        return words and rf"(?i)(^|\W)({words})(\W|$)"
 
     def missing_codes(self, mark: str = ".") -> list[float]:
         """Where the decimal mark is a comma, -999,9 is one code and not two."""

@@ -18,7 +18,7 @@ from . import cells, numerals, times
 from .block import TYPED, Block
 from .cells import DATE, DURATION, NUMBER, READINGS, TIMES, WORDS
 from .contents import HALF, Content, Contents
-from .findings import Ambiguous, BadCell, Findings, Lasting, naming
+from .findings import SKIPPED, Ambiguous, BadCell, Findings, Lasting, naming
 from .names import Roles, fold
 from .options import TextOptions
 from .time_columns import Joiner, place_of_time, places
@@ -48,7 +48,7 @@ class TextReader:
 
     def tables(self, file: str, block: Block) -> Iterator[pa.Table]:
         """The block with its types. Of a live feed's, all but the bad lines."""
-        block, settled = self.prepare(block), dict(self._contents.settled)
+        block, settled = self.prepare(self._unskipped(file, block)), dict(self._contents.settled)
         n, self.delimiter = len(block.lines), block.delimiter
         is_fed = self.findings.is_live and self.delimiter != TYPED
         try:
@@ -68,6 +68,16 @@ class TextReader:
         else:
             self._rows += n
             yield table
+
+    def _unskipped(self, file: str, block: Block) -> Block:
+        if not (pattern := self.options.skip and self.options.skip_pattern()):
+            return block
+        is_out = np.zeros(len(block.lines), bool)
+        for texts in (column for column in block.cells.columns if column.type == pa.string()):
+            is_out |= np.asarray(pc.match_substring_regex(texts, pattern).fill_null(False))
+        self.findings.rows_left_out(file, SKIPPED, block.cells.filter(is_out))
+        lines = [*itertools.compress(block.lines, ~is_out)]
+        return block._replace(cells=block.cells.filter(~is_out), lines=lines)
 
     def _table(self, block: Block, is_fed: bool) -> pa.Table:
         contents, schema = self._contents.of(block), block.cells.schema

@@ -30,7 +30,10 @@ _NEEDS_ORDER = r"^\D*(?P<a>\d\d?)[-/._ ] ?(?P<b>\d\d?)[-/._ ] ?(?P<c>\d{1,4})"
 _DAY_PARTS = re.compile(r"\d+|(?<![a-z])[a-z]{3}")
 _YEAR_1000, _YEAR_1900 = (pa.scalar(dt.datetime(year, 1, 1)) for year in (1000, 1900))
 _SECONDS_IN = {"days": 86400, "minute": 60, "second": 1}
-_REMEDY = "Give --time-format. If it means no reading, use --missing; for text, --categories"
+_REMEDY = (
+    "Give --time-format. If it means no time, name it with --missing; if the row is no reading, "
+    "with --skip; if the column is text, use --categories"
+)
 
 
 def date_order(column: pa.Array) -> str | None:

@@ -28,6 +28,8 @@ SUMMARY = re.compile(
     r"(?i)((grand|sub|daily|monthly)[- ]?)?(totals?|sum|summe|gesamt|somme|suma|totaal|totale|合计"
     r"|mean|average|avg|mittelwert|moyenne|median|min(imum)?|max(imum)?|count|st(d|dev|d dev))\b"
 )
+QUARTILE = re.compile(r"(25|50|75)%")  # In the summary that pandas gives
+_LABEL = re.compile(f"{SUMMARY.pattern}|{QUARTILE.pattern}")
 
 
 class Totals:
@@ -38,7 +40,7 @@ class Totals:
         self._target, self._key = fold(roles.target or ""), roles.key and fold(roles.key)
         self._total, self._count, self._low, self._high = 0.0, 0, np.inf, -np.inf  # Of the readings
         self._summed = 0.0  # The total at the latest summary
-        self._has_ended = False  # With a summary of all rows, among the last
+        self._has_closed = False  # Whether that was among the last rows
         self._usual: set[str] = set()  # The marks that readings have had
         self._numbered: dict[str, bool] = {}  # Whether each column of text began with a number
 
@@ -56,32 +58,27 @@ class Totals:
     def left_out(self, table: pa.Table, later: int = LAST_ROWS) -> pa.Table:
         """The readings. `later` counts the rows to come, which a feed cannot know."""
         y, marks, start = _targets(table, self._target), self._marks(table), 0
-        is_kept, last = np.ones(len(y), bool), range(max(len(y) + later - LAST_ROWS, 0), len(y))
+        is_out, last = np.zeros(len(y), bool), range(max(len(y) + later - LAST_ROWS, 0), len(y))
         is_dated = any(map(pa.types.is_temporal, table.schema.types))
         for at in sorted({*marks, *(() if is_dated else last)}):
             self._add(y[start:at])
-            mark, start = "" if marks.get(at) in self._usual else marks.get(at, ""), at
+            mark = "" if marks.get(at) in self._usual else marks.get(at, "")
             if SUMMARY.match(mark) and not self._count:
                 has_more = later > 0 and not self._findings.is_live
-                is_summary = _is_sum_of(y[at], np.delete(y, [*marks]), has_more)
-            else:
-                is_last = at in last and bool(mark or not is_dated)
-                is_summary = (bool(mark) or is_last) and self._sums_up(y[at], mark, is_last)
-            if is_summary:
-                is_kept[at], start = False, at + 1
-                self._has_ended |= (
-                    at in last and self._count > 0 and not self._summed and "sub" not in mark
-                )
-                self._summed = self._total
-                shown = ",".join(str(c[at]) for c in table.columns if c[at].is_valid)
-                self._findings.left_out(self._file, "a summary of other rows", f"{shown!r:.80}")
-            elif mark:
-                self._usual.add(mark)
-                doubt = f"Taking the rows of {self._file} that are labelled {mark!r} for readings"
-                if SUMMARY.match(mark):
-                    self._findings.note(mark, f"{doubt}. If they sum up others, delete them")
+                is_out[at] = _is_sum_of(y[at], np.delete(y, [*marks]), has_more)
+            elif mark or (at in last and not is_dated):
+                is_out[at] = self._sums_up(y[at], mark, at in last)
+            if is_out[at]:
+                self._summed, self._has_closed = self._total, at in last and self._count > 0
+                self._findings.rows_left_out(self._file, "a summary of other rows", table[at:][:1])
+            elif SUMMARY.match(mark) or (at in last and (mark == WORD or self._has_closed)):
+                which = f"rows labelled {mark!r}" if SUMMARY.match(mark) else "last rows"
+                doubt = f"Taking the {which} of {self._file} for readings"
+                self._findings.note(which, f"{doubt}. If they are none, see --skip")
+            self._usual |= set() if is_out[at] else {mark}
+            start = at + is_out[at]
         self._add(y[start:])
-        return table if is_kept.all() else table.filter(is_kept)
+        return table.filter(~is_out) if is_out.any() else table
 
     def _add(self, y: Any) -> None:
         if len(y := y[np.isfinite(y)]):
@@ -90,13 +87,13 @@ class Totals:
 
     def _sums_up(self, y: float, mark: str, is_last: bool) -> bool:
         """A sum is of all readings, or of those since the latest summary."""
-        if self._has_ended:
+        if mark and self._has_closed:
             return True
         largest = max(-self._low, self._high)
         miss = min(abs(y - self._total), abs(y - self._total + self._summed))
         if self._count >= (2 if mark else FEWEST_TERMS) and miss <= ROUNDING * max(abs(y), largest):
             return abs(y) > largest or "total" in mark  # One that is no outlier must be named so.
-        if not (mark and is_last and self._low < self._high):
+        if not ((mark or self._has_closed) and is_last and self._low < self._high):
             return False
         means = np.rint(self._total * _SCALES / self._count) / _SCALES
         is_named = y == {"min": self._low, "max": self._high, "cou": self._count}.get(mark[:3])
@@ -117,7 +114,7 @@ class Totals:
         return marks
 
     def _labels(self, column: str, texts: list[str]) -> dict[str, str]:
-        found = {text: label[0].lower() for text in texts if (label := SUMMARY.match(text))}
+        found = {text: label[0].lower() for text in texts if (label := _LABEL.match(text))}
         if texts and self._numbered.setdefault(column, texts[0][:1].isdigit()):
             found = dict.fromkeys(filter(str.isalpha, texts), WORD) | found
         return {text: mark for text, mark in found.items() if mark not in self._usual}
