@@ -32,6 +32,8 @@ def seeds():
         "log.arrow": write_arrow(io.BytesIO(), log, 5).getvalue(),
         "log.arrows": write_arrow(io.BytesIO(), log, 5, pa.ipc.new_stream).getvalue(),
         "units.csv": b"when,load,y\n" + b"2024-03-01 08:00-09:00,1.5 bar,0x1F\n" * 3,
+        "aligned.txt": b"when                y  load kN\n" + b"2024-03-01 08:00:00  1  2\n" * 3,
+        "halves.csv": b"day,clock,half,load,y\n2024-03-01,11:00,AM,1,2\n,1:00,PM,2,3\nSum,,,3,5\n",
         "log.csv.gz": gzip.compress((CASES / "footer.csv").read_bytes(), mtime=0),
     }
 

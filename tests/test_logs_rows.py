@@ -1,8 +1,10 @@
 """Text whose rows are not all readings, or are not all alike."""
 
+import cProfile
 import gzip
 import io
 import json
+import pstats
 import sys
 
 import numpy as np
@@ -117,9 +119,10 @@ def test_a_row_that_is_no_reading_is_left_out_and_named(tmp_path, content):
         "// n,a,y\n" + COUNTED.removeprefix("n,a,y\n"),
         COUNTED.replace("\n2,", "\n#####,").replace("\n3,", "\n!OVER,"),
         ",a,y\n,1,10\n\n#group,false,true\n,a,y\n,2,20\n,4,40\n",
+        "n,a,y\n\n25%,1,10\n50%,2,20\n75%,4,40\n",
         "a,y\n+ 1,+ 10\n+ 2,+ 20\n+ 4,+ 40\n",
     ],
-    ids=range(30),
+    ids=range(31),
 )
 def test_every_reading_is_kept(tmp_path, content):
     [*tables] = reader = reader_of(written(tmp_path, content), features="a")
@@ -213,7 +216,11 @@ def test_a_last_line_may_be_cut_anywhere(tmp_path, content):
     [
         ("when                 y     Temp (C)", "", ["Temp (C)"]),
         ("Date Time y b", "", ["b"]),
-        ("when y b Comment", "", ["b", "Comment"]),
+        ("Date Time  y  b", "", ["b"]),
+        ("when  y  Flow rate", "", ["Flow rate"]),
+        ("when                 y    b  Comment", "", ["b", "Comment"]),
+        ("LOG_DATE LOG_TIME y Event", "", ["Event"]),
+        ("Date        Tid     y  Temp (C)", "", ["Temp (C)"]),
         ('"when" "y" "b"', '"{}" ', ["b"]),
         ("   when  y  b", "{} ", ["b"]),
     ],
@@ -226,7 +233,7 @@ def test_a_time_that_holds_a_space_shifts_no_column(tmp_path, header, start, nam
 
 
 def test_names_with_spaces_that_cannot_be_told_apart_are_refused(tmp_path):
-    with pytest.raises(ValueError, match="line 2: 3 values under a header of 4"):
+    with pytest.raises(ValueError, match="column 'y': the target is a part of the time"):
         list(reader_of(written(tmp_path, "when y Temp (C)\n2024-03-14 20:00 7 40\n")))
 
 
@@ -403,10 +410,28 @@ def test_a_row_in_doubt_is_skipped_as_the_message_says(tmp_path, content, word):
 
 
 def test_whole_words_are_skipped_in_any_format(tmp_path):
-    table = pa.table({"pump": ["Mine", "Min", None, "min flow"], "y": [1, 2, 3, 4]})
+    table = pa.table({"pump": ["Minúcia", "Min", None, "min flow"], "y": [1, 2, 3, 4]})
     assert column(reader_of(table, skip="min"), "y") == [1, 3]
     pyarrow.csv.write_csv(table, log := tmp_path / "log.csv")
-    assert scores("replay", log, "--target", "y", "--skip", "min", "--skip", "mine")["rows"] == 1
+    assert scores("replay", log, "--target", "y", "--skip", "min", "--skip", "minúcia")["rows"] == 1
+
+
+def test_a_footer_is_no_key_where_keys_are_numbers(tmp_path):
+    log = written(tmp_path, COUNTED + "Average,2.3,23.3\nEnd of report,,\n")
+    assert column(reader_of(log, key="n"), "key") == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize("flag", ["features", "categories"])
+def test_each_further_named_column_takes_the_same_work(tmp_path, flag):
+    def calls(width):
+        names = [f"c{at}" for at in range(width)]
+        log = written(tmp_path, ",".join(names) + ",y\n" + ("1," * width + "1\n") * 3)
+        with cProfile.Profile() as profile:
+            list(reader_of(log, **{flag: names}))
+        return pstats.Stats(profile).total_calls
+
+    _, few, many = map(calls, (1, 100, 400))
+    assert many < 4 * few
 
 
 def test_a_label_is_found_among_many_names(tmp_path):

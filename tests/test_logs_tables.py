@@ -44,11 +44,19 @@ def test_an_index_of_dates_is_the_time(tmp_path, writer, name):
 
 @pytest.mark.parametrize("name", [None, "period"])
 @pytest.mark.parametrize("writer", ["frame", "parquet"])
-@pytest.mark.parametrize("length", ["min", "h", "D", "M", "Q", "Y"])
+@pytest.mark.parametrize("length", ["min", "15min", "h", "D", "M", "Q", "Y"])
 def test_an_index_of_periods_is_the_time(tmp_path, length, writer, name):
     index = pd.period_range("2024-05-13", periods=3, freq=length, name=name)
     reader = reader_of(WRITERS[writer](pd.DataFrame({"y": [1, 3, 2]}, index), tmp_path / "log"))
     assert column(reader, "time") == [*index.start_time]
+
+
+@pytest.mark.parametrize("length", ["M", "Q-MAR"])
+def test_periods_in_a_column_or_of_a_fiscal_year_are_no_time(length):
+    frame = LOG.to_pandas()
+    frame["period"] = frame["time"].dt.to_period(length)
+    frame = frame if length == "M" else frame.set_index("period")
+    assert column(reader_of(frame), "time") == LOG["time"].to_pylist()
 
 
 def test_what_is_no_log_is_named():

@@ -418,6 +418,16 @@ def test_am_and_pm_may_have_a_column_of_their_own(tmp_path, header, format):
     assert rows["time"].to_pylist() == MOMENTS and "x:half" not in rows.column_names
 
 
+def test_am_and_pm_follow_a_clock_in_the_users_format(tmp_path):
+    log = written(tmp_path, "day,clock,half,y\n2023-05-14,0800,PM,1\n")
+    assert column(reader_of(log, time="clock", time_format="%I%M"), "time") == [START]
+
+
+def test_am_and_pm_beside_another_clock_are_a_feature(tmp_path):
+    [rows] = reader_of(written(tmp_path, "when,start,shift,y\n2023-05-14 20:00,06:00,PM,1\n"))
+    assert (rows["x:start"][0].as_py(), rows["x:shift"][0].as_py()) == (6 * 3600, "PM")
+
+
 def test_am_and_pm_follow_a_typed_clock_in_a_feed():
     log = {
         "clock": [m.time().replace(hour=m.hour % 12 or 12) for m in MOMENTS],
@@ -444,7 +454,7 @@ def test_am_and_pm_may_be_shifts(times, text):
 @pytest.mark.parametrize(("clock", "half"), [("13:30", "AM"), ("11:30", "night")])
 def test_a_half_that_cannot_be_one_is_named(clock, half):
     log = feed_of({"clock": ["11:00", clock], "half": ["AM", half], "y": [1, 2]})
-    with pytest.raises(ValueError, match=f"row 2, column 'clock': '{clock} {half}'.*--categories"):
+    with pytest.raises(ValueError, match=f"row 2, column 'half': '{half}'.*--categories"):
         list(reader_of(log, time="clock"))
 
 

@@ -22,8 +22,8 @@ from .options import TextOptions
 
 _TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 _PANDAS_INDEX = re.compile(rb'"index_columns": \["([ -!#-~]*)"')
-_PANDAS_PERIOD = re.compile(rb'"field_name": "([ -!#-~]*)",[^{}]*"period\[(\w+)')
-_PERIODS = {"Y": "Y", "Q": "3M", "M": "M", "D": "D", "h": "h", "min": "m", "s": "s"}  # For NumPy
+_PANDAS_PERIOD = re.compile(rb'"field_name": "([ -!#-~]*)",[^{}]*"period\[\d*([\w-]+)')
+_PERIODS = {"Y-DEC": "Y", "Q-DEC": "3M", "M": "M", "D": "D", "h": "h", "min": "m", "s": "s"}
 
 
 def read_parquet(
@@ -130,7 +130,8 @@ class Columnar:
         texts = {fold(name) for name in listed(self._categories, names)}
         for name, column in zip(names, map(_decoded, table.columns)):
             unit = _PERIODS.get(periods.get(name.encode(), b"").decode())
-            if unit and column.type == pa.int64():  # A count of periods since 1970
+            time = self._roles.time or (index and index[1].decode()) or ""
+            if unit and fold(name) == fold(time) and column.type == pa.int64():  # Since 1970
                 starts = column.fill_null(0).to_numpy().astype(f"M8[{unit}]").astype("M8[us]")
                 column = pa.array(starts, mask=np.asarray(column.is_null()))
             column = self._without_missing(name, column) if self._words else column

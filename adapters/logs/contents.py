@@ -11,11 +11,10 @@ from . import cells, layouts, times
 from .block import JSON, TYPED, Block
 from .cells import DATE, NUMBER, TIME_OF_DAY, TIMES, WORDS
 from .findings import Ambiguous, BadCell, Findings, naming
-from .names import Roles, fold, is_listed, is_unnamed
+from .names import Roles, fold, is_unnamed, listed
 from .options import TextOptions
 from .time_columns import place_of_time
 
-HALF = "AM or PM of the column before"
 TEXT = "text, whatever it looks like"
 UNKNOWN_TIME = "time in an unknown spelling"
 
@@ -33,7 +32,6 @@ _LIKE_A_TIME = re.compile(
     r"|\d+[-/.]\d\d?[-/.]\d+(Z|[ T+]\d)"  # A day, and some clock
 )
 _LIKE_A_VALUE = re.compile(rf"(?i)(\W*|{layouts.MONTH}\W+)\d")
-_CLOCK = re.compile(r"(?<![\d:.])(\d\d?)(?::|\.(?=\d\d\.\d\d$))(\d\d)")
 
 
 class Content(NamedTuple):
@@ -54,23 +52,30 @@ class Contents:
         self.no_reading = pa.array([*cells.MISSING, *options.missing_words()])
 
     def of(self, block: Block) -> list[Content]:
-        schema, found, is_first = block.cells.schema, list[Content](), not self.settled
-        for at, (name, type) in enumerate(zip(schema.names, schema.types)):
-            if not (content := self.settled.get((name, type))):
-                is_named = fold(name) in self._roles.named([name])
-                content = self._first(block, at, is_named, found[-1].kind if found else None)
-                if not is_named and (self._roles.features is not None or is_unnamed(name)):
-                    content = content._replace(is_used=False)
-                elif content.note:
-                    self._findings.note(f"column {name}", f"The column {name!r} {content.note}")
-                if content.kind is not None:
-                    self.settled[name, type] = content
-            found.append(content)
+        schema, is_first = block.cells.schema, not self.settled
+        keys = [*zip(schema.names, schema.types)]
+        found = [self.settled.get(key, Content(None)) for key in keys]
+        if unsettled := [at for at, content in enumerate(found) if content.kind is None]:
+            named = self._roles.named(schema.names)
+            texts = {*map(fold, listed(self._options.categories, schema.names))}
+        for at in unsettled:
+            name, follows_date = keys[at][0], at > 0 and found[at - 1].kind == DATE
+            found[at] = self._first(
+                block, at, fold(name) in named, fold(name) in texts, follows_date
+            )
+            if fold(name) not in named and (self._roles.features is not None or is_unnamed(name)):
+                found[at] = found[at]._replace(is_used=False)
+            elif found[at].note:
+                self._findings.note(f"column {name}", f"The column {name!r} {found[at].note}")
+            if found[at].kind is not None:
+                self.settled[keys[at]] = found[at]
         if is_first:
             self._check_time(block, found)
         return found
 
-    def _first(self, block: Block, at: int, is_named: bool, before: str | None) -> Content:
+    def _first(
+        self, block: Block, at: int, is_named: bool, is_text: bool, follows_date: bool
+    ) -> Content:
         roles, options, values = self._roles, self._options, block.cells[at]
         name, is_typed = fold(block.cells.field(at).name), block.delimiter == TYPED
         given = roles.time, roles.key, roles.target
@@ -78,17 +83,15 @@ class Contents:
         is_fed = self._findings.is_live and not is_typed
         if values.type != pa.string() and not (is_time and pa.types.is_integer(values.type)):
             return Content(cells.kind_of_type(values.type))
-        if is_key or is_listed(name, options.categories):
+        if is_key or is_text:
             return Content(TEXT)
         if is_fed and is_target:
             return Content(NUMBER)
-        if not (first := cells.samples(text := cells.trimmed(values, self.no_reading))):
-            return Content(None)
-        if is_fed and all(map(_ERROR_WORD.fullmatch, first)):
-            return Content(None, f"has {first[0]!r:.80}, taken as unknown")
-        if before in (DATE, TIME_OF_DAY) and _are_halves(first, block.cells[at - 1]):
-            return Content(HALF)
-        found = _of_cells(text, first, follows_date=before == DATE)
+        first = cells.samples(text := cells.trimmed(values, self.no_reading))
+        if not first or (is_fed and all(map(_ERROR_WORD.fullmatch, first))):
+            words = cells.samples(values)
+            return Content(None, f"has {words[0]!r:.80}, taken as unknown" if words else "")
+        found = _of_cells(text, first, follows_date)
         if is_time or not roles.time:
             found = _as_time(first, found, options, is_time)
         is_feature = not is_time and (is_named or name in self._known)
@@ -112,14 +115,6 @@ class Contents:
                     Ambiguous.at_first(
                         text.is_valid(), text, f"{cause}; or, for text, --categories"
                     )
-
-
-def _are_halves(words: list[str], clocks: pa.Array) -> bool:
-    """Whether most words are AM or PM. Beside days or 13:00, those name shifts."""
-    if 2 * sum(word.lower().replace(".", "") in ("am", "pm") for word in words) < len(words):
-        return False
-    found = filter(None, map(_CLOCK.search, cells.samples(clocks.cast(pa.string()))))
-    return 0 < max((int(clock[1]) + int(clock[2]) / 60 for clock in found), default=0) < 13
 
 
 def _of_cells(text: pa.Array, first: list[str], follows_date: bool) -> Content:

@@ -45,7 +45,8 @@ class Delimited:
         self._file, self._heading, self._skip, self._findings = file, heading, skip, findings
         self._held: list[str] = []  # From a quote that is still open
         self._done = heading.lines  # Lines before those
-        self._gap = 0  # The latest empty line or summary, or the last of a footer that follows it
+        self._gap = 0  # The latest empty line, or the last of a footer that follows it
+        self._summary = -1  # The latest line that was left out as one
         self._has_begun = False  # Whether there has been a reading
         self._end: tuple[int, str] | None = None  # A line that no reading may follow, and why
 
@@ -86,10 +87,15 @@ class Delimited:
         """Judge a row that is not usual. One that is no reading is reported."""
         heading, findings = self._heading, self._findings
         is_apart = line == self._gap + 1 and not findings.is_live  # A feed has no footer.
-        if (verdict := judge(row, heading, is_apart)) == Row.READING:
+        is_quartile = line == self._summary + 1 and QUARTILE.fullmatch(row[0] if row else "")
+        if (
+            verdict := Row.MESSAGE if is_quartile else judge(row, heading, is_apart)
+        ) == Row.READING:
             return True
-        if verdict == Row.EMPTY or is_apart or SUMMARY.match(row[0]):
+        if verdict == Row.EMPTY or is_apart:
             self._gap = line
+        if is_quartile or (row and SUMMARY.match(row[0])):
+            self._summary = line
         where, text = f"{self._file}, line {line}", heading.delimiter.join(row).strip("\0")
         if verdict == Row.EMPTY:
             return False

@@ -2,7 +2,6 @@
 
 import contextlib
 import csv
-import io
 import re
 import statistics
 from collections import Counter
@@ -10,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from . import cells
-from .cells import DATE, NUMBER, READINGS, TIMES, WORDS
+from .cells import DATE, NUMBER, READINGS, TIME_OF_DAY, TIMES, WORDS
 from .names import Roles, fold, is_listed
 from .options import TextOptions
 
@@ -19,8 +18,6 @@ HEAD_LINES, LONG_HEAD_LINES = 200, 5000
 MAX_UNIT_ROWS = 3
 SAMPLED_ROWS = 5
 COMMENT = re.compile(r"(?i)[#;%!]|//|/\*|<!--|([*']|--|rem) ")
-_SPLIT_STAMP = re.compile(r"(\d[-/.]\w+[-/.]\d+) (?=\d+(:|\.\d\d\.)\d\d)")
-_NAME_OF_A_CLOCK = re.compile(r"(?i)time|clock|hour|hh|utc|zeit|heure|hora|ora|tijd")
 
 Rows = dict[int, list[str]]  # By line
 
@@ -38,11 +35,8 @@ class Heading(NamedTuple):
 
 
 def evened(lines: list[str], delimiter: str) -> list[str]:
-    """A space stands for any run of spaces and tabs, except between a day and its clock."""
-    if delimiter != " ":
-        return lines
-    text = "".join(" ".join(line.split()) + "\n" for line in lines)
-    return io.StringIO(_SPLIT_STAMP.sub(r"\1_", text)).readlines()
+    """A space stands for any run of spaces and tabs."""
+    return [" ".join(line.split()) + "\n" for line in lines] if delimiter == " " else lines
 
 
 def split(lines: Iterable[str], delimiter: str) -> Any:
@@ -76,9 +70,9 @@ def find_heading(
     if len(names) + 1 == width and full and _have_row_names(full, lines[line], mark):
         names = ["", *names]
     start = cells.kind_of(row[0] for row in full[: cells.SAMPLED_CELLS])
-    if is_listed(names[0], [*options.categories, roles.key or ""]):
-        start = WORDS
-    is_dated = start in TIMES and fold(roles.time or names[0]) in map(fold, names[:2])
+    is_dated = start in TIMES and not is_listed(names[0], [*options.categories, roles.key or ""])
+    for name, cell in zip(names[1:], full[-1][1:] if is_dated and roles.time else ()):
+        is_dated &= fold(name) != fold(roles.time or "") or cells.kind(cell) == TIME_OF_DAY
     last, facts = max(units, default=line), (found > 0, len(readings), start == WORDS, is_dated)
     above = [names_of(rows[line], mark), *units.values()]
     return Heading(mark, last, _completed(names, above[1:]), above, *facts, missing)
@@ -99,10 +93,12 @@ def _candidates(
                 rows[reader.line_num] = row
     readings = [*filter(cells.has_number, rows.values())] or [*rows.values()]
     width = statistics.mode(map(len, reversed(readings))) if readings else 0
+    full = [line for line, row in rows.items() if len(row) == width and cells.has_number(row)]
+    usual = full[len(full) // 2] if is_space and full else 0
     for line, row in rows.items():
         names = names_of(row, mark)
-        if is_space and len(names) > width:
-            names = _spaced_names(names, lines[line - 1], readings[len(readings) // 2])
+        if line < usual and not cells.has_number(row):
+            names = _spaced_names(names, lines[line - 1], lines[usual - 1], rows[usual])
         if is_space and not is_given and (len(names) < 2 or abs(len(names) - width) > 1):
             continue
         found = len(wanted.intersection(map(fold, names)))
@@ -111,13 +107,22 @@ def _candidates(
         yield (found, is_table, not is_space, fits * width, -line), mark, line, names, width, rows
 
 
-def _spaced_names(words: list[str], line: str, row: list[str]) -> list[str]:
-    """Where words outnumber cells, a day's clock has a name of its own, or names hold spaces."""
-    clock = next((at + 1 for at, cell in enumerate(row) if cells.kind(cell) == DATE), 0)
-    if clock and len(words) == len(row) + 1 and _NAME_OF_A_CLOCK.match(words[clock % len(words)]):
-        return words[:clock] + words[clock + 1 :]
-    aligned = names_of(re.split(r"\s\s+|\t", line.strip()), " ")
-    return aligned if len(aligned) == len(row) else words
+def _spaced_names(words: list[str], header: str, line: str, row: list[str]) -> list[str]:
+    """For this reading. A name may hold spaces, and a day's clock may have no name of its own."""
+    kinds = [*map(cells.kind, row)]
+    clocks = [at for at in range(1, len(row)) if kinds[at - 1 : at + 1] == [DATE, TIME_OF_DAY]]
+    aligned, wide = (names_of(re.split(r"\s\s+|\t", text.strip()), " ") for text in (header, line))
+    starts = [word.start() for word in re.finditer(r"\S+", header)]
+    if clocks and len(starts) >= len(words) >= len(row):
+        at = clocks[0]
+        is_past = starts[at - len(words)] >= line.find(row[at]) + len(row[at])
+        is_paired = len(aligned) == len(wide) == len(row) - len(clocks)
+        clocks = clocks if is_past or (is_paired and " " not in aligned[at - 1]) else []
+    names = aligned if len(words) > len(aligned) == len(row) - len(clocks) else [*words]
+    row_names = max(len(row) - len(names) - len(clocks), 0)
+    for at in clocks:
+        names.insert(at - row_names, "")
+    return names
 
 
 def _completed(names: list[str], units: list[list[str]]) -> list[str]:
@@ -136,8 +141,8 @@ def _has_reading(row: list[str]) -> bool:
 def _have_row_names(rows: list[list[str]], first_line: str, delimiter: str) -> bool:
     """Whether the cell that rows have too many is their first, and so is no decimal comma."""
     firsts, first = [row[0] for row in rows], cells.kind(rows[0][0])
-    counts = ([*map(str, range(start, start + len(rows)))] for start in (0, 1))
-    is_counted = delimiter != "," and firsts in counts
+    start = 0 if delimiter == " " and firsts[0] == "0" else 1  # As pandas prints, or as R writes
+    is_counted = delimiter != "," and firsts == [*map(str, range(start, start + len(rows)))]
     is_quoted = first_line.startswith('"') and len({*firsts}) == len(firsts) and first != DATE
     return any(row[-1] for row in rows) and (is_counted or is_quoted)
 

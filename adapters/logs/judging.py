@@ -7,10 +7,10 @@ from . import cells
 from .cells import DATE, WORDS
 from .heading import COMMENT, Heading, names_of
 from .names import fold
-from .totals import QUARTILE, SUMMARY
+from .totals import SUMMARY
 
 _NO_LABEL = re.compile(r"// |//[^/]*$|/\*|<!--|; ")  # Unlike "# 2 pump" and "% open"
-_NO_COMMENT = re.compile(r"#+$|[#!][A-Z]+$")  # Among numbers, these are errors, as !OVER is.
+_NO_COMMENT = re.compile(r"##+$|![A-Z]+$")  # Among numbers, these are errors, as !OVER is.
 _RULE = re.compile(r"[-=_+:|,;\s]+")
 _REMARKS = re.compile(r"(?i)((comment|remark|note|event|marker)s?)?")
 
@@ -26,14 +26,12 @@ class Row(enum.Enum):
 
 
 def judge(row: list[str], heading: Heading, is_apart: bool) -> Row:
-    """By the first rule that applies. A row is apart if no reading follows a gap or summary."""
+    """By the first rule that applies. A row is apart if no reading follows the last empty line."""
     if not (filled := [text for cell in row if (text := cell.strip(" \t\0\x1a"))]):
         return Row.EMPTY
     # A row may have empty cells too many, or lack its remarks.
     extra, lacking, first = row[len(heading.names) :], heading.names[len(row) :], row[0].strip()
     fits = not any(map(str.strip, extra)) and all(map(_REMARKS.fullmatch, lacking))
-    if is_apart and not heading.has_labels and QUARTILE.match(first):
-        return Row.MESSAGE
     if fits and first[:1].isdigit() and all(first != start for start, *_ in heading.above):
         return Row.READING
     words, has_number = _folded(names_of(filled, " ")), cells.has_number(filled)

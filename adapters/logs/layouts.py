@@ -57,7 +57,7 @@ SUFFIX = re.compile(
     rf"(?:{_UNTIL}(?P<end_hour>[0-9]{{1,2}})[:.][:0-9]+(?:\W?(?P<end_half>[ap])\.?m)?.*)?"
 )
 # The end of 08:00-09:00 could be a zone. It is one only after seconds, a T or a name such as UTC.
-BARE_PERIOD = re.compile(r"(?i)(^\d+[:.]\d\d(?:\W?[ap]\.?m\.?)? ?|[ _]\d\d?:\d\d)-(\d\d?:\d\d)$")
+BARE_PERIOD = re.compile(r"(?i)(^\d+[:.]\d\d(?:\W?[ap]\.?m\.?)? ?| \d\d?:\d\d)-(\d\d?:\d\d)$")
 
 
 def match(text: str, layouts: Iterable[re.Pattern[str]] = LAYOUTS) -> re.Match[str] | None:
@@ -81,7 +81,7 @@ def is_date(text: str) -> bool:
 
 def is_clock(text: str) -> bool:
     """Not a number such as 1.5, nor minutes and seconds such as 59:30.25."""
-    has_hour = re.match(r"[^:]*\d:\d\d(?!\.)|[012]?\d(h\d\d|(\.\d\d){2})\b", text)
+    has_hour = re.match(r"[^:]*\d:\d\d(?!\.)|([012]\dh\d\d|[012]?\d(\.\d\d){2})\b", text)
     return bool(has_hour and match(text, [CLOCK]))
 
 

@@ -64,7 +64,8 @@ class TextOptions:
     def skip_pattern(self) -> str:
         """For Python and Arrow. Empty if nothing is to be skipped."""
         words = "|".join(map(re.escape, listed(self.skip)))
-        return words and rf"(?i)(^|\W)({words})(\W|$)"
+        gap = "[^\\w\u00c0-\U0010ffff]"  # Arrow's \w is only ASCII.
+        return words and f"(?i)(^|{gap})({words})({gap}|$)"
 
     def missing_codes(self, mark: str = ".") -> list[float]:
         """Where the decimal mark is a comma, -999,9 is one code and not two."""

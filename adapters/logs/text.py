@@ -17,11 +17,11 @@ import pyarrow.compute as pc
 from . import cells, numerals, times
 from .block import TYPED, Block
 from .cells import DATE, DURATION, NUMBER, READINGS, TIMES, WORDS
-from .contents import HALF, Content, Contents
+from .contents import Content, Contents
 from .findings import SKIPPED, Ambiguous, BadCell, Findings, Lasting, naming
 from .names import Roles, fold
 from .options import TextOptions
-from .time_columns import Joiner, place_of_time, places
+from .time_columns import Joiner, place_of_time
 
 LONG_COUNT = 10**11  # A float would print this with an exponent, and round a longer one.
 STRAY_NUMBERS = 10  # So many running, in a live column of words, show that it never was one.
@@ -104,17 +104,17 @@ class TextReader:
     ) -> dict[int, pa.Array]:
         """The columns by place. The time's other parts stay only if the user names them."""
         names, kinds = batch.schema.names, [content.kind for content in contents]
-        columns, parts = dict(enumerate(batch.columns)), places(kinds, HALF)
-        for at in parts:
-            clocks, halves = self._trimmed(batch[at - 1]), self._trimmed(batch[at])
-            columns[at - 1] = pc.binary_join_element_wise(clocks, halves, " ")
-            self.findings.note(f"half {at}", f"Joining {names[at - 1]!r} and {names[at]!r}")
+        columns = dict(enumerate(batch.columns))
         if time is not None and kinds[time] in TIMES:
-            read = functools.cache(lambda at: self._read(names[at], contents[at], columns[at]))
-            columns[time], others = self._joiner.joined(time, names, kinds, read)
-            parts += others
-        spent = [at for at in parts if fold(names[at]) not in self.roles.named(names)]
-        return {at: values for at, values in columns.items() if at not in spent}
+            read = functools.cache(lambda at: self._read(names[at], contents[at], batch[at]))
+            columns[time], parts = self._joiner.joined(time, batch, kinds, read)
+            for at in {*parts} - {time}:
+                if fold(names[at]) == fold(self.roles.target or "") != "":
+                    cause = "is a part of the time. Do the header's names stand over their columns?"
+                    raise Lasting(0, f"the target {cause}", names[at])
+                if fold(names[at]) not in self.roles.named(names):
+                    del columns[at]
+        return columns
 
     def _trimmed(self, values: pa.Array) -> pa.Array:
         return cells.trimmed(values, self._contents.no_reading)
