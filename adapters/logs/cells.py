@@ -3,6 +3,7 @@
 import functools
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -63,8 +64,13 @@ def kind_of_type(kind: pa.DataType) -> str:
     return TIME_OF_DAY if pa.types.is_time(kind) else DURATION if pa.types.is_duration(kind) else ""
 
 
+def as_text(column: Any) -> Any:
+    """Even a cast that changes nothing takes as long as a live row's arithmetic."""
+    return column if pa.types.is_string(column.type) else column.cast(pa.string())
+
+
 def trimmed(column: pa.Array, missing: pa.Array) -> pa.Array:
     """As text, with null for each of the words in `missing`, which are in lower case."""
-    column = pc.utf8_trim_whitespace(column.cast(pa.string()))
+    column = pc.utf8_trim_whitespace(as_text(column))
     found = pc.is_in(pc.utf8_lower(column), missing)
     return pc.if_else(found, pa.NULL.cast(pa.string()), column) if found.true_count else column

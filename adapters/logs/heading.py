@@ -97,7 +97,7 @@ def _candidates(
     usual = full[len(full) // 2] if is_space and full else 0
     for line, row in rows.items():
         names = names_of(row, mark)
-        if line < usual and not cells.has_number(row):
+        if line < usual and 2 * len(row) >= width and not cells.has_number(row):
             names = _spaced_names(names, lines[line - 1], lines[usual - 1], rows[usual])
         if is_space and not is_given and (len(names) < 2 or abs(len(names) - width) > 1):
             continue

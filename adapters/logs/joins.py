@@ -11,6 +11,8 @@ import pyarrow as pa
 
 from streamlwr.numeric.jit import Floats, Ints
 
+from .cells import as_text
+
 TARGET = "y:"  # In a table of rows, the prefix of each target's column
 State = dict[str, pa.Table]
 
@@ -37,11 +39,6 @@ class ByKey(NamedTuple):
         distinct, ranks = np.unique(values, return_inverse=True)
         drop = self.start * len(distinct)  # Puts each key below all those before it
         return np.asarray(distinct[np.minimum.accumulate(ranks - drop) + drop])
-
-
-def as_text(column: Any) -> Any:
-    """Even a cast that changes nothing takes as long as a live row's arithmetic."""
-    return column if pa.types.is_string(column.type) else column.cast(pa.string())
 
 
 def key_codes(*tables: pa.Table) -> tuple[Ints, list[str | None]]:

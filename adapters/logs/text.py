@@ -94,7 +94,10 @@ class TextReader:
                 columns[at] = self._read(names[at], contents[at], values)
             else:
                 numeric.append(at)
-        for at, numbers in zip(numeric, self._numbers(block.cells.select(numeric), is_fed)):
+        texts = [columns[at] for at in numeric]
+        for at, numbers in zip(
+            numeric, self._numbers(texts, [names[at] for at in numeric], is_fed)
+        ):
             columns[at] = (at == time and self._long_counts(columns[at])) or numbers
         kept = [names[at] for at in columns]
         return pa.Table.from_arrays([*columns.values()], kept, metadata=schema.metadata)
@@ -152,11 +155,11 @@ class TextReader:
         dates, self.date_orders[name] = times.to_dates(text, order), order
         return dates
 
-    def _numbers(self, columns: pa.RecordBatch, is_fed: bool) -> list[pa.Array]:
+    def _numbers(self, columns: list[pa.Array], names: list[str], is_fed: bool) -> list[pa.Array]:
         """The columns are read as one array, since a call costs more than a row."""
-        if not columns.num_columns:
+        if not columns:
             return []
-        n, text = len(columns), pa.concat_arrays(columns.columns)
+        n, text = len(columns[0]), pa.concat_arrays(columns)
         try:
             mark = None if self.options.missing else self._mark
             if not mark or (numbers := numerals.plain(text, mark)) is None:
@@ -169,7 +172,7 @@ class TextReader:
             if is_fed:
                 BadCell.at_first(pc.is_inf(numbers), text, "is infinite")
         except BadCell as bad:
-            raise BadCell(bad.row % n, str(bad), columns.field(bad.row // n).name) from None
+            raise BadCell(bad.row % n, str(bad), names[bad.row // n]) from None
         return [numbers.slice(start, n) for start in range(0, len(numbers), n)]
 
     def _long_counts(self, values: pa.Array) -> pa.Array | None:

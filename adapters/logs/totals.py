@@ -102,12 +102,14 @@ class Totals:
     def _marks(self, table: pa.Table) -> dict[int, str]:
         """By row. A key is no label, since someone waits for each key's answers."""
         marks: dict[int, str] = {}
-        dates = [column for column in table.columns if pa.types.is_temporal(column.type)]
+        kinds = table.schema.types  # Taking out every column would slow a feed.
+        dates = [table[at] for at, kind in enumerate(kinds) if pa.types.is_temporal(kind)]
         if dates and NO_DATE not in self._usual and all(column.null_count for column in dates):
             is_undated = np.all([column.is_null() for column in dates], axis=0)
             marks = dict.fromkeys(np.flatnonzero(is_undated).tolist(), NO_DATE)
-        for name, column in zip(table.column_names, table.columns):
-            if column.type == pa.string() and fold(name) != self._key:
+        for place in (at for at, kind in enumerate(kinds) if kind == pa.string()):
+            if fold(name := table.field(place).name) != self._key:
+                column = table[place]
                 found = self._labels(name, pc.unique(column).drop_null().to_pylist())
                 for at, text in enumerate(column.to_pylist() if found else ()):
                     marks |= {at: found[text]} if text in found else {}
@@ -128,9 +130,10 @@ def _is_sum_of(y: float, below: Any, has_more: bool) -> bool:
 
 
 def _targets(table: pa.Table, target: str) -> Any:
-    for name, column in zip(table.column_names, table.columns):
+    for at, name in enumerate(table.column_names):
         if fold(name) == target:
             with contextlib.suppress(TypeError, ValueError):  # Which is reported in its turn
+                column = table[at]
                 return (
                     column.to_numpy() if column.type == pa.float64() else numbers_of(column, name)
                 )

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from streamlwr.numeric.jit import Ints
 
-from ..logs.joins import as_text
+from ..logs.cells import as_text
 
 # Numbers and booleans are NumPy arrays. Anything else, and the time and the key, are Arrow arrays.
 ByColumn = dict[str, Any]

@@ -17,8 +17,9 @@ import pyarrow as pa
 from streamlwr.inputs.frames import numbers_of
 from streamlwr.numeric.jit import Ints
 
+from ..logs.cells import as_text
 from ..logs.clock import is_clock_only
-from ..logs.joins import TARGET, as_text
+from ..logs.joins import TARGET
 from ..logs.joins_bundles import Bundles
 
 LATEST = SAMPLED = 2**15  # Rows remembered
