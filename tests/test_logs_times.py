@@ -409,6 +409,9 @@ def feed_of(log):
         ("day,clock,half", "%m/%d/%Y,%I:%M:%S,%p"),
         ("day clock half", "%m/%d/%Y %I:%M %p"),
         ("when;half", "%Y-%m-%d %I:%M; %p"),
+        ("day,half,clock", "%Y-%m-%d,%p,%I:%M"),
+        ("half,when", "%p,%Y-%m-%d %I:%M"),
+        ("when,site,half", "%Y-%m-%d %I:%M,north,%p"),
     ],
 )
 def test_am_and_pm_may_have_a_column_of_their_own(tmp_path, header, format):
@@ -426,6 +429,24 @@ def test_am_and_pm_follow_a_clock_in_the_users_format(tmp_path):
 def test_am_and_pm_beside_another_clock_are_a_feature(tmp_path):
     [rows] = reader_of(written(tmp_path, "when,start,shift,y\n2023-05-14 20:00,06:00,PM,1\n"))
     assert (rows["x:start"][0].as_py(), rows["x:shift"][0].as_py()) == (6 * 3600, "PM")
+
+
+def test_am_and_pm_elsewhere_are_a_feature_if_the_time_is_in_order_without_them():
+    times = [dt.datetime(2023, 5, day, hour) for day in (14, 15) for hour in (8, 10, 12)]
+    slots = ["PM", "AM", "AM", "AM", "PM", "PM"]
+    [rows] = reader_of(pa.table({"when": times, "y": range(6), "slot": slots}))
+    assert (rows["time"].to_pylist(), rows["x:slot"].to_pylist()) == (times, slots)
+
+
+@pytest.mark.parametrize("source", [pa.table, feed_of])
+@pytest.mark.parametrize(
+    ("format", "is_doubted"),
+    [("%F %I:%M", True), ("%I:%M", True), ("%F %I:%M %p", False), ("%H:%M", False)],
+)
+def test_a_twelve_hour_clock_without_am_and_pm_gets_a_warning(source, format, is_doubted):
+    log = {"when": [f"{moment:{format}}" for moment in MOMENTS], "y": SECONDS}
+    list(reader := reader_of(source(log), time="when"))
+    assert ["AM and PM" in problem for problem in reader.log.problems] == [True] * is_doubted
 
 
 def test_am_and_pm_follow_a_typed_clock_in_a_feed():

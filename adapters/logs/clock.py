@@ -27,6 +27,7 @@ class Clock:
         self._findings, self._unit, self._needs_unit = findings, unit, needs_unit
         self._last, self._forward, self._backward = np.nan, 0, 0
         self._last_of_day, self._days, self._are_days = np.nan, 0, False
+        self._fits_twelve_hours, self._falls_to_one = True, False
         self._rows, self._untimed, self._first_untimed = 0, 0, list[int]()
 
     @property
@@ -55,7 +56,12 @@ class Clock:
         known = values[is_known]
         if self._are_days or np.isnan(self._last):
             self._are_days = pa.types.is_temporal(kind) and not (known % DAY).any()
-        steps, self._last = known - np.concatenate(([self._last], known[:-1])), known[-1]
+        times, self._last = np.concatenate(([self._last], known)), known[-1]
+        if self._fits_twelve_hours and pa.types.is_temporal(kind):
+            hours = times % DAY // HOUR
+            self._fits_twelve_hours = not ((hours < 1) | (hours > 12)).any()
+            self._falls_to_one |= bool(((hours[:-1] == 12) & (hours[1:] == 1)).any())
+        steps = known - times[:-1]
         self._forward += int(np.count_nonzero(steps > 0))
         self._backward += int(np.count_nonzero(steps < 0))
         return values
@@ -70,6 +76,11 @@ class Clock:
         if self._backward > 3 * self._forward + 10:
             self._findings.problems.append(
                 "the log has its newest rows first, so it was played backwards. Sort it by time"
+            )
+        if self._fits_twelve_hours and self._falls_to_one:
+            self._findings.problems.append(
+                "the time goes from 12 o'clock to 1 and never past 12, but was read on a 24-hour "
+                "clock. If it lacks AM and PM, write those in its cells or in the next column"
             )
 
     def _count_untimed(self, rows: Any, name: str) -> None:

@@ -42,19 +42,23 @@ class Joiner:
         """The time that the column `at` holds or is a part of, and the places of its parts."""
         names = batch.schema.names
 
-        def belong(first: int, second: int, test: Callable[[], bool]) -> bool:
+        def belong(first: int, second: int, test: Callable[[int, int], bool]) -> bool:
             if (pair := (names[first], names[second])) not in self._belong:
-                self._belong[pair] = test()
+                self._belong[pair] = test(first, second)
             return self._belong[pair]
+
+        def holds_halves(clock: int, half: int) -> bool:
+            given = read(clock), batch[half]
+            return _lack_halves(*given) and (half == clock + 1 or _mend_order(*given))
 
         # A day goes with the only time of day, or else with the one that follows it.
         pairs = [(at, clock) for clock in _places(kinds, TIME_OF_DAY) if kinds[at] == DATE]
         pairs += [(day, at) for day in _places(kinds, DATE) if kinds[at] == TIME_OF_DAY]
         pair = next(((d, c) for d, c in pairs if len(pairs) == 1 or c == d + 1), None)
-        parts = [*pair] if pair and belong(*pair, lambda: _are_days(read(pair[0]))) else [at]
-        moments, half = read(parts[-1]), parts[-1] + 1
-        could_be_half = kinds[at] != DURATION and kinds[half : half + 1] == [WORDS]
-        if could_be_half and belong(half - 1, half, lambda: _lack_halves(moments, batch[half])):
+        parts = [*pair] if pair and belong(*pair, lambda day, _: _are_days(read(day))) else [at]
+        moments, words = read(parts[-1]), _places(kinds, WORDS) if kinds[at] != DURATION else []
+        if halves := [half for half in words if belong(parts[-1], half, holds_halves)]:
+            half = parts[-1] + 1 if parts[-1] + 1 in halves else halves[0]
             with naming(names[half]):
                 moments, parts = _in_halves(moments, trimmed(batch[half], _NO_HALF)), [*parts, half]
         if kinds[parts[0]] == DATE and pa.types.is_time(moments.type):
@@ -101,6 +105,13 @@ def _lack_halves(moments: pa.Array, words: pa.Array) -> bool:
     return are_halves and (pc.max(pc.hour(moments)).as_py() or 0) <= 12
 
 
+def _mend_order(moments: pa.Array, words: pa.Array) -> bool:
+    """Whether the time goes back less often with these as its AM and PM. A feature's would not."""
+    both = moments, _shifted(moments, _halves(words))
+    before, after = (pc.pairwise_diff(times.drop_null()).view(pa.int64()) for times in both)
+    return bool(pc.less(after, 0).true_count < pc.less(before, 0).true_count)
+
+
 def _in_halves(moments: pa.Array, words: pa.Array) -> pa.Array:
     """On a 24-hour clock. A time that lacks its AM or PM is unknown."""
     half, hours = _halves(words), pc.hour(moments)
@@ -108,7 +119,11 @@ def _in_halves(moments: pa.Array, words: pa.Array) -> pa.Array:
     BadCell.at_first_lost(words, half, f"is neither AM nor PM. {remedy}")
     is_absurd = pc.and_(pc.equal(half, 0), pc.greater(hours, 12))
     BadCell.at_first(is_absurd, words, f"follows an hour past 12. {remedy}")
-    steps = pc.subtract(half, pc.greater_equal(hours, 12).cast(pa.int64()))
+    return _shifted(moments, half)
+
+
+def _shifted(moments: pa.Array, half: pa.Array) -> pa.Array:
+    steps = pc.subtract(half, pc.greater_equal(pc.hour(moments), 12).cast(pa.int64()))
     shifts = pc.multiply(steps, 12 * _HOUR).view(MICROS)
     if pa.types.is_time(moments.type):
         return pc.add(_since_midnight(moments), shifts).view(OF_DAY)
