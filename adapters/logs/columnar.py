@@ -128,12 +128,10 @@ class Columnar:
             table = table.flatten()
         names, columns = table.column_names, []
         texts = {fold(name) for name in listed(self._categories, names)}
+        time = fold(self._roles.time or (index[1].decode() if index else ""))
         for name, column in zip(names, map(_decoded, table.columns)):
-            unit = _PERIODS.get(periods.get(name.encode(), b"").decode())
-            time = self._roles.time or (index and index[1].decode()) or ""
-            if unit and fold(name) == fold(time) and column.type == pa.int64():  # Since 1970
-                starts = column.fill_null(0).to_numpy().astype(f"M8[{unit}]").astype("M8[us]")
-                column = pa.array(starts, mask=np.asarray(column.is_null()))
+            if periods and fold(name) == time:
+                column = _starts_of_periods(column, periods.get(name.encode(), b"").decode())
             column = self._without_missing(name, column) if self._words else column
             columns.append(column.cast(pa.string()) if fold(name) in texts else column)
         batch = pa.record_batch(
@@ -159,6 +157,14 @@ class Columnar:
 
 def _could_be_the_time(kind: pa.DataType) -> bool:
     return pa.types.is_temporal(kind) or kind in _TEXTS
+
+
+def _starts_of_periods(column: pa.Array, length: str) -> pa.Array:
+    """pandas counts them from 1970. Any other column is left as it is."""
+    if length not in _PERIODS or column.type != pa.int64():
+        return column
+    starts = column.fill_null(0).to_numpy().astype(f"M8[{_PERIODS[length]}]").astype("M8[us]")
+    return pa.array(starts, mask=np.asarray(column.is_null()))
 
 
 def _decoded(column: Any) -> pa.Array:

@@ -88,9 +88,8 @@ class Delimited:
         heading, findings = self._heading, self._findings
         is_apart = line == self._gap + 1 and not findings.is_live  # A feed has no footer.
         is_quartile = line == self._summary + 1 and QUARTILE.fullmatch(row[0] if row else "")
-        if (
-            verdict := Row.MESSAGE if is_quartile else judge(row, heading, is_apart)
-        ) == Row.READING:
+        verdict = Row.MESSAGE if is_quartile else judge(row, heading, is_apart)
+        if verdict == Row.READING:
             return True
         if verdict == Row.EMPTY or is_apart:
             self._gap = line

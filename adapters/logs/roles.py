@@ -199,8 +199,8 @@ class RowReader:
             pa.nulls(n) if at is None else plain(arrays[at]) for at in self._role_places
         )
         columns: dict[str, Any] = {"row": np.arange(start, start + n)}
-        columns["y"] = _numbers(y, f"the target {roles.target!r}")
-        seconds = _numbers(time, f"the time {roles.time!r}")
+        columns["y"] = numbers_of(y, f"the target {roles.target!r}")
+        seconds = numbers_of(time, f"the time {roles.time!r}")
         columns["t"] = self._clock.seconds(seconds, roles.time or "", time.type)
         if roles.time is not None:
             if pa.types.is_time(time.type):
@@ -252,9 +252,3 @@ class RowReader:
         if self.log.has_text and pa.types.is_integer(kind) and not self._clock.is_fine:
             return _FLOAT
         return kind
-
-
-def _numbers(column: pa.Array, what: str) -> Any:
-    return (
-        column.to_numpy(zero_copy_only=False) if column.type == _FLOAT else numbers_of(column, what)
-    )

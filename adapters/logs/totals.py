@@ -133,8 +133,5 @@ def _targets(table: pa.Table, target: str) -> Any:
     for at, name in enumerate(table.column_names):
         if fold(name) == target:
             with contextlib.suppress(TypeError, ValueError):  # Which is reported in its turn
-                column = table[at]
-                return (
-                    column.to_numpy() if column.type == pa.float64() else numbers_of(column, name)
-                )
+                return numbers_of(table[at], name)
     return np.full(len(table), np.nan)

@@ -30,6 +30,8 @@ def plain(column: Any) -> pa.Array:
 
 def numbers_of(column: Any, what: str) -> Floats:
     """`features.to_number` for an Arrow column."""
+    if pa.types.is_float64(column.type):  # Even a cast that changes nothing slows a live row.
+        return np.asarray(column.to_numpy(zero_copy_only=False))
     array = plain(column)
     kind, types = array.type, pa.types
     if types.is_date(kind):

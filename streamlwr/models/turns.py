@@ -13,6 +13,7 @@ from ..inputs.limits import LARGEST
 from ..kdtree.heap import pop, push
 from ..local.steps import LEARN, OBSERVE, PREDICT
 from ..numeric.jit import Floats, Ints, entry_point
+from ..numeric.scalars import clip
 
 Flags = NDArray[np.bool_]
 RESULTS = ("left_out", "scored", "running mean", "last target")  # Of a row, before its answers
@@ -95,7 +96,7 @@ def account(
         if actions[step] == LEARN:
             is_informed = True
             if not left_out[row]:
-                last = min(max(targets[row], -LARGEST), LARGEST)
+                last = clip(targets[row], -LARGEST, LARGEST)
                 labels, total = labels + 1, total + last
         elif actions[step] == PREDICT:
             if labels:

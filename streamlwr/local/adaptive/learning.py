@@ -43,11 +43,10 @@ def is_repeat(state: State, row: Floats, time: float) -> bool:
 def count_hidden(tree: Tree, state: State, scratch: Scratch) -> int:
     """How many of the newest rows a query may not see. If negative, how much older all rows are."""
     arrivals, moment, root = tree.header[0].arrivals, scratch.moment[0], tree.roots[LIVE]
-    variance = tree.moments.cov[root, 0, 0] if root != NONE else 0.0
-    # Hiding rows can itself make errors persist, so the remainder, which fits them, must agree.
-    passing = passing_share(state.remainder, scratch.beliefs, variance)
-    persists = error_correlation(state) > 0 and passing > LEAST_PASSING
-    persists, tally = persists and not is_sorted(state), state.labels.tally[0]
+    persists, tally = error_correlation(state) > 0 and not is_sorted(state), state.labels.tally[0]
+    if persists:  # Hiding rows can itself make errors persist, so the remainder must agree.
+        variance = tree.moments.cov[root, 0, 0] if root != NONE else 0.0
+        persists = passing_share(state.remainder, scratch.beliefs, variance) > LEAST_PASSING
     hidden = float(min(MOST_HIDDEN, arrivals // HIDDEN_SHARE)) * persists
     if moment.steady:
         hidden = -OLD_SHARE * arrivals
