@@ -14,7 +14,7 @@ test: .venv/installed-dev
 
 # Numba does not check array bounds unless it is told to.
 test-bounds: .venv/installed-dev
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 tests/test_store.py tests/test_hard_cases.py \
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 tests/kdtree/test_store.py tests/local/adaptive/test_hard_cases.py \
 		-k "Machine or budget or batches or threads or glitch"
 
 lint: .venv/installed-dev

@@ -1,6 +1,7 @@
 """Shorthand that several test files share."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -14,7 +15,9 @@ from streamlwr.adapters.cli.commands import app
 from streamlwr.inputs.batch import Action
 from streamlwr.inputs.frames import batch_of
 
+SEED = int(os.environ.get("STREAMLWR_SEED", 0))
 ROOT = Path(__file__).parent.parent
+DATA = ROOT / "tests" / "data"
 WEATHER = ROOT / "replay_data"
 COMMAND = str(Path(sys.executable).with_name("streamlwr"))
 NAMES = [*"abcdefghijklmnopqrstuvwxyz", *(f"z{number}" for number in range(10, 90))]

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pyarrow.csv
 import pytest
+from helpers import DATA
 
 from streamlwr import BasisRegression, BayesianLWR, Monitor
 
-FIXTURES = Path(__file__).parent / "data" / "format-2"
+FIXTURES = DATA / "format-2"
 ANSWERS = json.loads((FIXTURES / "answers.json").read_text())
 X = {"a": 0.5, "mode": "on", "spare": 0.0}
 

@@ -1,16 +1,16 @@
 """Files that version 0.1.0 saved, and the answers that it gave. Never remake them."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import DATA
 
 from streamlwr import BasisRegression, BayesianLWR, NormalGamma
 from streamlwr.adapters import Fleet
 from streamlwr.saving import container, migrations
 
-FIXTURES = Path(__file__).parent / "data" / "format-1"
+FIXTURES = DATA / "format-1"
 ANSWERS = json.loads((FIXTURES / "answers.json").read_text())
 SCORED = [name for name, facts in ANSWERS.items() if "rmse" in facts]
 EXACT = [name for name in ANSWERS if name.startswith(("textbook", "basis"))]

@@ -5,10 +5,9 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
-from helpers import read_arrow, refusal, scores, sensor_log, write_arrow
+from helpers import DATA, read_arrow, refusal, scores, sensor_log, write_arrow
 
 from streamlwr import BayesianLWR
 from streamlwr.adapters import Fleet, TextOptions, replay
@@ -16,7 +15,7 @@ from streamlwr.adapters.logs import formats
 from streamlwr.adapters.replaying import checkpoint
 from streamlwr.adapters.replaying import running as replaying
 
-FORMAT_1 = Path(__file__).parent / "data" / "format-1"
+FORMAT_1 = DATA / "format-1"
 ROWS = 12_000
 # The command, saving after every small batch
 EAGER = "from streamlwr.adapters.replaying import checkpoint; checkpoint.INTERVAL = 0"

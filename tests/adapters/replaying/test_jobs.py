@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
-from helpers import command, read_arrow, refusal, scores, sensor_log, write_arrow
+from helpers import DATA, command, read_arrow, refusal, scores, sensor_log, write_arrow
 from runs_helpers import in_pieces, whole, write_csv
 
 from streamlwr import BayesianLWR
@@ -16,7 +16,7 @@ from streamlwr.adapters import Fleet, replay
 from streamlwr.adapters.replaying import seen
 from streamlwr.saving import container
 
-FORMAT_1 = Path(__file__).parent / "data" / "format-1"
+FORMAT_1 = DATA / "format-1"
 LOG = sensor_log(400, keys=["p", "q", None])
 
 

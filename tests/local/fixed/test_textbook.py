@@ -1,11 +1,10 @@
 import datetime as dt
 import math
-from pathlib import Path
 
 import numpy as np
 import oracle
 import pytest
-from helpers import fitted, ripple, row
+from helpers import DATA, fitted, ripple, row
 from statsmodels.datasets import longley
 
 from streamlwr import BasisRegression, BayesianLWR, NormalGamma, PolynomialBasis
@@ -47,7 +46,7 @@ def test_forgetting_by_rows_and_by_time_equals_the_oracle(rng, degree):
 
 def test_nist_loess_example():
     """NIST/SEMATECH e-Handbook, section 4.1.4.4."""
-    path = Path(__file__).parent / "data" / "nist_loess.csv"
+    path = DATA / "nist_loess.csv"
     x, y, values, slopes = np.loadtxt(path, delimiter=",", skiprows=1).T
     model = fitted(x, y, neighbors=7, kernel="tricube", prior=FLAT)
     posteriors = [model.posterior({"a": at}) for at in x]
