@@ -1,4 +1,7 @@
-"""Files saved in format 2, of y = 2a + (3 if mode is "on") with noise of sd 0.1. Never remake."""
+"""Files saved in format 2, and how well the code that saved them went on. Never remake them.
+
+Those that are not of `STREAMS` are of y = 2a + (3 if mode is "on"), with noise of sd 0.1.
+"""
 
 import json
 import shutil
@@ -6,8 +9,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pyarrow.csv
 import pytest
+from format_2_streams import SPANS, STREAMS
 from helpers import DATA
 
 from streamlwr import BasisRegression, BayesianLWR, Monitor
@@ -15,13 +20,68 @@ from streamlwr import BasisRegression, BayesianLWR, Monitor
 FIXTURES = DATA / "format-2"
 ANSWERS = json.loads((FIXTURES / "answers.json").read_text())
 X = {"a": 0.5, "mode": "on", "spare": 0.0}
+MARGIN = 0.15
+COVERAGE_MARGINS = {"first": 0.15, "next": 0.05}  # Three rows of 20, and three standard errors
 
 
-@pytest.mark.parametrize(
-    "name", ["self-tuning", "folded", "timed", "textbook", "earlier-parts/timed"]
-)
+def load(name):
+    return BayesianLWR.load(FIXTURES / f"{name}.arrow")
+
+
+@pytest.mark.parametrize("name", STREAMS)
+def test_a_model_opens_whole(name):
+    model, stream, facts = (
+        load(name),
+        STREAMS[name](),
+        ANSWERS[name],
+    )
+    counts = model.n_learned, model.n_distrusted, model.n_blanked
+    assert counts == (facts["learned"], facts["distrusted"], facts["blanked"])
+    assert list(model.features) == facts["features"]
+    assert all(getattr(model, key) == value for key, value in stream.parameters.items())
+    parts = dict(model.contents().arrays)
+    kept, held = parts["rows.values"][:, 0], parts["held.values"][:, 0]
+    stored = len(kept), parts["cells.counts"].sum(), len(held)
+    assert stored == (facts["rows"], facts["folded"], facts["held"])
+    assert np.isin([*kept, *held], stream.targets[: stream.saved]).all()
+
+
+@pytest.mark.parametrize("name", STREAMS)
+def test_a_model_answers_as_well_from_its_first_query(name):
+    scores = STREAMS[name]().scores(load(name))
+    for span in SPANS:
+        now, then = scores[span], ANSWERS[name][span]
+        assert now["rmse"] <= (1 + MARGIN) * then["rmse"], span
+        assert now["width"] <= (1 + MARGIN) * then["width"], span
+        assert now["coverage"] >= min(then["coverage"], 0.9) - COVERAGE_MARGINS[span] - 1e-9, span
+
+
+@pytest.mark.parametrize("name", STREAMS)
+def test_a_model_that_was_opened_is_saved_again_without_loss(name, tmp_path):
+    model, stream = load(name), STREAMS[name]()
+    model.save(tmp_path / "again")
+    rows = range(stream.saved, stream.saved + SPANS["first"])
+    ours, theirs = (stream.play(one, rows) for one in (model, BayesianLWR.load(tmp_path / "again")))
+    assert [(f.mu, f.sigma) for f in ours] == [(f.mu, f.sigma) for f in theirs]
+
+
+def test_the_bounds_that_were_found_still_hold():
+    model = load("bounded")
+    assert model.predict_dist_one({"a": 0.0, "b": 0.0}).quantile(0.001) == 0
+    assert model.predict_dist_one({"a": 1.0, "b": 1.0}).quantile(0.999) == 100
+
+
+def test_a_far_level_that_was_learned_is_still_believed():
+    model, x = load("glitches"), {"a": 0.5, "b": 0.5}
+    assert model.predict_one(x | {"valve": "bypass"}) == pytest.approx(412, abs=0.5)
+    model.learn_one(x | {"valve": "bypass"}, 412.0)
+    assert model.n_learned == ANSWERS["glitches"]["learned"] + 1
+    assert model.predict_one(x | {"valve": "main"}) == pytest.approx(12, abs=0.2)
+
+
+@pytest.mark.parametrize("name", ["self-tuning", "folded", "timed", "textbook"])
 def test_a_model_keeps_its_rows_and_what_it_knew(name):
-    model, facts = BayesianLWR.load(FIXTURES / f"{name}.arrow"), ANSWERS[Path(name).name]
+    model, facts = load(name), ANSWERS[name]
     assert (model.n_learned, model.n_distrusted) == (facts["learned"], facts["distrusted"])
     assert model.predict_one(X) == pytest.approx(4, abs=0.1)
     assert 0.05 < model.predict_dist_one(X).sigma < 0.2
@@ -33,9 +93,8 @@ def test_the_textbook_and_basis_models_answer_as_they_did(name, kind):
     assert (future.mu, future.sigma) == pytest.approx((ANSWERS[name]["mu"], ANSWERS[name]["sigma"]))
 
 
-@pytest.mark.parametrize("name", ["monitor", "earlier-parts/monitor"])
-def test_a_monitor_goes_on_watching(name):
-    monitor = Monitor.load(FIXTURES / f"{name}.arrow")
+def test_a_monitor_goes_on_watching():
+    monitor = Monitor.load(FIXTURES / "monitor.arrow")
     for _ in range(30):
         monitor.learn_one(X, 4.5)
     assert len(monitor.events) == 1

@@ -2,28 +2,25 @@
 
 import dataclasses
 import datetime as dt
-import math
 from array import array
 from collections import deque
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-import scipy
 
 from ...bayes.priors import Prior
 from ...numeric.checks import require
 from ...numeric.jit import Records
 from ..local import BayesianLWR
 from .clock import SPACINGS, Clock
-from .detector import LABEL, LEAST_ROWS, Detector, new_detector
+from .detector import LEAST_ROWS, Detector, new_detector
 from .events import Event, Spell
-from .fitting import fit_detector
 from .innovations import REACH
 from .lessons import Course, Marks
 from .normal import NormalPeriod, Progress
 from .novelty import Novelty
-from .reference import ANSWER, ignore_labels
+from .reference import ANSWER
 from .stream import Stream
 from .watch import Bearings, Watch
 
@@ -84,9 +81,6 @@ def unpack(contents: "Contents", prior: Prior | None) -> Stream:
         stream.phase = NormalPeriod(_numbers(Progress, parts["normal"]), answers, earlier)
         return stream
     found = [Event(*e) for e in header["events"]], [Spell(*s) for s in header["unfamiliar"]]
-    if "watch" in parts:
-        parts |= _from_components(parts["watch"][0], parts["detector"][0], header)
-        ignore_labels(stream.model)
     numbers = _numbers(Bearings, parts["bearings"]), _numbers(Novelty, parts["novelty"])
     course = Course(_numbers(Marks, parts["marks"]), earlier)
     stream.phase = Watch(*numbers, course, _detector(parts), *found)
@@ -114,31 +108,3 @@ def _detector(parts: Parts) -> Detector:
     require(0 <= ages.min() <= ages.max() <= REACH, "detector/hypotheses")
     require((detector.latest["gap"] >= 0).all(), "detector/latest")
     return detector
-
-
-def _from_components(watch: Records, old: Records, header: Mapping[str, Any]) -> Parts:
-    """The parts of a file that gives the errors' law as white noise plus AR(1) components.
-
-    Their time constants are 1, 3, 9 ... rows. The detector is fitted to a draw from that law.
-    """
-    rng, labels = np.random.default_rng(0), np.zeros(8 * REACH, LABEL)
-    white = old["innovation_variance"] * (1 - old["gains"].sum())
-    labels["error"] = rng.normal(0, math.sqrt(max(white, 0.0)), len(labels))
-    for k, variance in enumerate(old["variances"]):
-        decay = math.exp(-(3.0**-k))
-        shocks = rng.normal(0, math.sqrt(variance * (1 - decay**2)), len(labels))
-        labels["error"] += scipy.signal.lfilter([1.0], [1.0, -decay], shocks)
-    detector = fit_detector(labels, header["rows_per_false_event"])
-    for name, source in {
-        "age": "age",
-        "shift_age": "age",
-        "total": "total",
-        "shift": "shift",
-    }.items():
-        detector.state[name] = old[source]
-    bearings = Bearings(int(watch["first_row"]), watch["usual_error"])
-    doubt, strangers = math.sqrt(old["usual_doubt"]), (watch["strangers"], watch["calm"])
-    novelty = Novelty(watch["scale"], doubt, doubt, *strangers, *watch["first"])
-    parts = {f"detector/{name}": part for name, part in detector._asdict().items()}
-    parts["marks"] = _record(Course.after(int(watch["first_row"])).marks)
-    return parts | {"bearings": _record(bearings), "novelty": _record(novelty)}
