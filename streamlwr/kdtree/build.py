@@ -131,7 +131,9 @@ def dismantle(tree: Tree, top: int, by_rows: bool, items: Items, stack: Ints) ->
             depth += 2
         elif by_rows:
             for i in range(here.size):
-                if tree.stamps[here.bucket, i] >= oldest:
+                # One row stays whatever its stamp: an empty leaf would pass for a free node.
+                is_only = n == depth == 0 and i == here.size - 1
+                if is_only or not tree.stamps[here.bucket, i] < oldest:
                     for c in range(len(tree.metric)):
                         items.points[n, c] = tree.rows[here.bucket, c, i]
                     items.sizes[n], items.weights[n] = 1.0, tree.weights[here.bucket, i]

@@ -60,11 +60,15 @@ def refresh_above(tree: Tree, node: int, side: int, spare: Moments) -> None:
 
 @compiled
 def most_urgent(nodes: Records, root: int, size: int) -> int:
-    """Follow the lowest priority down to a leaf, or to a node of the given size."""
+    """Follow the lowest priority down to a leaf, or to a node of the given size.
+
+    Sizes alone rule out a child that is too small, since a priority may be infinite or NaN.
+    """
     node = root
     while nodes[node].left != NONE and nodes[node].size > size:
-        left, right = nodes[node].left, nodes[node].right
-        node = left if nodes[left].priority <= nodes[right].priority else right
+        left, right = nodes[nodes[node].left], nodes[nodes[node].right]
+        goes_left = right.size < size or (left.size >= size and left.priority <= right.priority)
+        node = nodes[node].left if goes_left else nodes[node].right
     return node
 
 

@@ -11,6 +11,7 @@ GOLDEN = 0.6180339887498949
 
 @compiled
 def clip(value: float, low: float, high: float) -> float:
+    """NaN stays NaN, so the result is not fit to be an index."""
     return min(max(value, low), high)
 
 
@@ -53,8 +54,12 @@ def exp_minus(x: float) -> float:
 
 @compiled
 def select(values: Floats, n: int, k: int) -> float:
-    """The k-th smallest of the first n values, from 0, which are overwritten (Hoare's FIND)."""
-    while True:
+    """The k-th smallest of the first n values, from 0, which are overwritten (Hoare's FIND).
+
+    Each pass drops at least its pivot, so this ends for any k and any values. If one is NaN, the
+    result is some one of them, and a caller must not size anything by its rank.
+    """
+    while n > 1:
         # The least of three suits a small k, and the greatest a large one.
         a, b, c = values[0], values[n // 2], values[n - 1]
         low, high = min(a, b), max(a, b)
@@ -70,3 +75,4 @@ def select(values: Floats, n: int, k: int) -> float:
             value = values[kept] = values[i]
             kept += np.uint64(sign * value < sign * pivot)
         n, k = (below, k) if k < below else (above, k - (n - above))
+    return float(values[0])

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import oracle
 import pytest
-from helpers import depth, fitted, frame, predicted, ripple, rmse, row
+from helpers import SEED, depth, fitted, frame, predicted, ripple, rmse, row
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
@@ -38,7 +38,12 @@ class StoreMachine(RuleBasedStateMachine):
             BayesianLWR(h, kernel=k, tolerance=0, **shared) for h, k in self.widths.items()
         ]
         self.tuned = BayesianLWR(degree=degree, half_life=half_life, max_points=max_points)
-        self.rng, self.X, self.y, self.w = np.random.default_rng(seed), np.zeros((0, 1)), [], []
+        self.rng, self.X, self.y, self.w = (
+            np.random.default_rng(100 * SEED + seed),
+            np.zeros((0, 1)),
+            [],
+            [],
+        )
 
     @rule(n=st.sampled_from([1, 31, 200, 2600]), kind=st.sampled_from(["random", "rising", "tied"]))
     def learn(self, n, kind):
@@ -154,6 +159,25 @@ def test_new_features_fold_a_full_store_down_to_its_budget(rng, monkeypatch):
     model.learn_many(frame(wide), ripple(wide))
     assert len(pickle.dumps(model)) < 2.2e6
     assert rmse(predicted(model, X[:200]), ripple(X[:200])) < 0.1
+
+
+@pytest.mark.parametrize("metric", [np.nan, np.inf, -1.0])
+def test_cells_are_merged_though_their_priorities_are_not_finite(rng, metric):
+    X = rng.random((6000, 2))
+    model = fitted(X[:10], ripple(X[:10]), bandwidth=1.0, max_points=50)
+    model._engine.tree.metric[:] = metric
+    model.learn_many(frame(X[10:]), ripple(X[10:]))
+    parts = dict(BayesianLWR.from_contents(model.contents()).contents().arrays)
+    assert len(parts["cells.counts"]) == 64
+    assert len(parts["rows.values"]) + parts["cells.counts"].sum() == len(X)
+
+
+@pytest.mark.parametrize(("memory", "kept"), [(np.nan, 300), (-1.0, 1 + 299 % 31)])
+def test_no_leaf_is_emptied_by_an_age_limit_that_is_negative_or_not_finite(rng, memory, kept):
+    model = BayesianLWR(bandwidth=1.0)
+    model._engine.tree.header["memory"] = memory
+    model.learn_many(frame(rng.random(300)), rng.random(300))
+    assert len(capacity.raw_rows(copy.deepcopy(model)._engine.tree)) == kept
 
 
 def test_a_fresh_model_takes_kilobytes():
