@@ -94,7 +94,9 @@ class Coefficients:
         StudentT(mu=1, sigma=2)
         """
         means = self.means @ vector
-        scales = np.sqrt(self.spreads**2 @ (vector @ self.axes) ** 2 + noise + 1e-300)
+        # A slope's scale is a ratio of units, whose square may overflow.
+        own = np.hypot.reduce(self.spreads * (vector @ self.axes), axis=1, initial=1e-150)
+        scales = np.hypot(own, np.sqrt(noise))
         if len(means) == 1:
             return StudentT(float(means[0]), float(scales[0]), self.dof)
         return NormalMixture(self.weights, means, scales)

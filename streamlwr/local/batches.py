@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..inputs.batch import BadRow, Batch, Text
-from ..inputs.limits import LARGEST, MAX_WEIGHT
+from ..inputs.limits import LARGEST, MAX_WEIGHT, limited_times
 from ..inputs.schema import CATEGORY_ROWS, Schema, Values, to_number
 from ..numeric.cores import core_count
 from ..numeric.jit import Floats, Ints
@@ -169,7 +169,8 @@ def _values(batch: Batch, row: int) -> Values:
 def _encode(schema: Schema, batch: Batch, rows: Ints, actions: Ints) -> Steps:
     steps = new_steps(len(rows), 1 + len(schema.is_text))
     steps.rows[:, 0], steps.requests["action"] = batch.targets[rows], actions
-    steps.requests["weight"], steps.requests["time"] = batch.weights[rows], batch.times[rows]
+    steps.requests["weight"] = batch.weights[rows]
+    steps.requests["time"] = limited_times(batch.times[rows])
     for at, name in enumerate(schema.is_text, 1):
         column = batch.features.get(name)
         if isinstance(column, Text):

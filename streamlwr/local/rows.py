@@ -5,7 +5,7 @@ import operator
 import struct
 from typing import Any
 
-from ..inputs.limits import LARGEST, MAX_WEIGHT, check_weight
+from ..inputs.limits import LARGEST, MAX_WEIGHT, SMALLEST_TIME, check_weight, limited_times
 from ..inputs.schema import Features, to_number, values_of
 from .engine import Engine
 from .steps import LEARN, OBSERVE, PREDICT, STEPS, new_steps
@@ -102,7 +102,9 @@ class RowPort:
 
 
 def _seconds(t: Any) -> float:
-    return float(t) if type(t) is int and abs(t) < LARGEST else to_number(t, "t")
+    time = float(t) if type(t) is int and abs(t) < LARGEST else to_number(t, "t")
+    is_extreme = abs(time) > LARGEST or 0 < abs(time) <= SMALLEST_TIME
+    return float(limited_times(time)) if is_extreme else time
 
 
 NEEDS_TIME = "half_life is a duration, so each row that is learned needs its time t"

@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import oracle
 import pytest
-from helpers import row
+from helpers import fitted, row
 
 from streamlwr import BayesianLWR, NormalGamma
 from streamlwr.kdtree.capacity import new_tree
@@ -87,3 +87,11 @@ def test_rows_in_any_order_keep_their_ages(rng, order):
         model.learn_one(row(X[i]), y[i], t=times[i])
         assert_exact(model, X[: i + 1], y[: i + 1], times[: i + 1], None)
     assert_exact(pickle.loads(pickle.dumps(model)), X, y, times, times.max() + 100)
+
+
+@pytest.mark.parametrize(("time", "taken"), [(1.7e308, 1e60), (-1e300, -1e60), (5e-324, 0.0)])
+def test_an_extreme_time_is_brought_back_alike_in_a_row_and_a_batch(time, taken):
+    model = BayesianLWR()
+    model.learn_one({"a": 2.0}, 1.0, t=time)
+    for each in (model, fitted([2.0], [1.0], t=[time])):
+        assert dict(each.contents().arrays)["rows.times"].tolist() == [taken]

@@ -20,6 +20,7 @@ from .kernels import kernel_weight
 from .walk import PART, TOTAL, Walk, accumulate, kth_distance, new_walk
 
 WEAK, WEAK_SHAPE = 1e-3, 1.5  # The default prior is worth this many rows.
+SMALLEST_UNIT = 1e-100  # The largest target over its square, a curvature, must not overflow.
 OPTIONS = np.dtype(
     [
         ("kernel", "i8"),
@@ -67,7 +68,7 @@ def scale_prior(tree: Tree, whole: Moments, query: Floats, options: Records, pri
             prior[a, a] = prior[i, i] * prior[j, j] / math.sqrt(WEAK)
         elif arrivals:  # A constant feature is measured by the query's departure from it.
             unit = math.sqrt(max(cov[a, a], 0.0)) or abs(query[a] - mean[a]) or abs(mean[a]) or 1.0
-            prior[a, a] = math.sqrt(WEAK) * unit
+            prior[a, a] = math.sqrt(WEAK) * max(unit, SMALLEST_UNIT)
         else:
             prior[a, a] = math.sqrt(WEAK)
     centre = mean[0] if arrivals else 0.0

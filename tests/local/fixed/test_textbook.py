@@ -4,7 +4,7 @@ import math
 import numpy as np
 import oracle
 import pytest
-from helpers import DATA, fitted, ripple, row
+from helpers import DATA, SEED, fitted, ripple, row
 from statsmodels.datasets import longley
 
 from streamlwr import BasisRegression, BayesianLWR, NormalGamma, PolynomialBasis
@@ -17,7 +17,7 @@ FLAT = NormalGamma(0, 0, 0, 0)
 @pytest.mark.parametrize("degree", [0, 1, 2])
 @pytest.mark.parametrize("kernel", oracle.KERNELS)
 def test_equals_the_oracle(kernel, degree, seed):
-    rng = np.random.default_rng([seed, degree])
+    rng = np.random.default_rng([4 * SEED + seed, degree])
     n, d = rng.integers(30, 3000), rng.integers(1, 5)
     X = np.sort(rng.normal(size=(n, d)), axis=0) if seed == 3 else rng.normal(size=(n, d))
     y, w = np.sin(X).sum(axis=1) + rng.normal(0, 0.2, n), rng.uniform(0.1, 3, n)
@@ -125,6 +125,15 @@ def test_the_default_prior_has_no_units(rng):
     model = fitted(X * [1e6, 1e-6] + [5, 0], 1e4 * y + 7, bandwidth=row([2e5, 2e-7]), tolerance=0)
     other = model.predict_dist_one({"a": 0.9e6 + 5, "b": 1.2e-6})
     assert (other.mu, other.sigma) == pytest.approx((1e4 * plain.mu + 7, 1e4 * plain.sigma))
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+@pytest.mark.parametrize("constant", [5e-324, 1e-300, 1e-160])
+def test_a_tiny_constant_feature_leaves_the_posterior_finite(constant, degree):
+    model = fitted([constant] * 3, [1e59, 2e59, 3e59], bandwidth=1.0, degree=degree)
+    posterior = model.posterior({"a": constant})
+    assert posterior.future.mu == pytest.approx(2e59)
+    assert 0 < posterior.gradient["a"].sigma < math.inf
 
 
 def test_unknown_values_and_categories_follow_the_documented_rule():
