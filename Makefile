@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+SEEDS ?= 0 1 2 3 4
+STATISTICAL := tests/bayes tests/kdtree tests/local tests/models tests/saving \
+	tests/adapters/report tests/adapters/replaying/test_soft_sensor.py \
+	tests/adapters/cli/test_monitor_command.py
 
-.PHONY: demo test test-bounds lint figures
+.PHONY: demo test test-bounds test-seeds lint figures
 
 demo: .venv/installed
 	$(BIN)/streamlwr replay replay_data/EWR.arrow --target temp \
@@ -15,7 +19,14 @@ test: .venv/installed-dev
 # Numba does not check array bounds unless it is told to.
 test-bounds: .venv/installed-dev
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 tests/kdtree/test_store.py tests/local/adaptive/test_hard_cases.py \
-		-k "Machine or budget or batches or threads or glitch"
+		tests/local/test_fuzz.py -k "Machine or budget or batches or threads or glitch or fuzz or finite"
+
+# Every seed runs, so that one failure does not hide another.
+test-seeds: .venv/installed-dev
+	$(BIN)/streamlwr compile
+	failed=; for seed in $(SEEDS); do \
+		STREAMLWR_SEED=$$seed $(BIN)/pytest -q -n 2 $(STATISTICAL) || failed="$$failed $$seed"; \
+	done; test -z "$$failed" || { echo "Failed on seeds$$failed"; exit 1; }
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import pytest
+from helpers import SEED
 from scipy import integrate, stats
 
 from streamlwr.bayes.distributions import Constant, NormalMixture, Sampled, StudentT
@@ -26,7 +27,7 @@ def test_all_views_of_a_distribution_agree(distribution):
     assert integrate.trapezoid(np.exp(distribution.log_pdf(values)), values) == pytest.approx(
         0.8, abs=1e-4
     )
-    draws = distribution.sample(100_000, seed=1)
+    draws = distribution.sample(100_000, seed=SEED + 1)
     assert stats.kstest(draws, distribution.cdf).statistic < 0.006
     assert (draws.mean(), draws.std()) == pytest.approx(
         (distribution.mu, distribution.sigma), rel=0.02

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import fitted
+from helpers import SEED, fitted
 from scipy import stats
 
 from streamlwr import BasisRegression, KnownNoise, LogNormalNoise, NormalGamma, PolynomialBasis
@@ -14,7 +14,7 @@ def test_coefficients_are_normal_given_the_noise_drawn_with_them(rng, prior):
     for value in a:
         model.learn_one({"a": value}, value + rng.normal())
     post = model.posterior({"a": 0})
-    draws, noise = post.sample(20_000, seed=1)
+    draws, noise = post.sample(20_000, seed=SEED + 1)
     unit = np.linalg.cholesky(np.vander(a, 2, increasing=True).T @ np.vander(a, 2, increasing=True))
     z = (draws - post.coefficients.mu) @ unit / noise[:, None]
     assert stats.kstest(z.ravel(), "norm").statistic < 0.01
@@ -32,15 +32,15 @@ def bowl(rng, sign):
 
 @pytest.mark.parametrize(("kind", "sign"), [("min", 1), ("max", -1)])
 def test_the_optimum_is_covered_as_often_as_is_claimed(rng, kind, sign):
-    places = [bowl(rng, sign).optimum(kind, seed=0) for _ in range(300)]
+    places = [bowl(rng, sign).optimum(kind, seed=SEED) for _ in range(300)]
     for name, truth in {"a": 0.3, "b": -0.2}.items():
         assert 0.73 < np.mean([truth in place[name].interval(0.8) for place in places]) < 0.87
 
 
 def test_the_optimum_agrees_with_its_probability(rng):
     post = bowl(rng, 1)
-    below = post.prob_optimum({"a": (-np.inf, 0.3), "b": (-np.inf, np.inf)}, seed=0)
-    assert post.optimum(seed=0)["a"].cdf(0.3) == pytest.approx(below, abs=0.002)
+    below = post.prob_optimum({"a": (-np.inf, 0.3), "b": (-np.inf, np.inf)}, seed=SEED)
+    assert post.optimum(seed=SEED)["a"].cdf(0.3) == pytest.approx(below, abs=0.002)
     with pytest.raises(ValueError, match="no maximum"):
         post.optimum("max")
     with pytest.raises(ValueError, match="degree=2"):

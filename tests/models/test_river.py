@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from helpers import SEED
 from river import (
     anomaly,
     checks,
@@ -55,7 +56,7 @@ def test_chick_weights_through_one_hot(drop_zeros):
     [
         lambda model: preprocessing.StandardScaler() | model,
         lambda model: preprocessing.TargetStandardScaler(model),
-        lambda model: ensemble.BaggingRegressor(model, n_models=3, seed=1),
+        lambda model: ensemble.BaggingRegressor(model, n_models=3, seed=SEED + 1),
         lambda model: ensemble.EWARegressor([model, BayesianLWR(neighbors=20)]),
         lambda model: model_selection.GreedyRegressor([model, BayesianLWR(neighbors=20)]),
         lambda model: conf.RegressionJackknife(model),

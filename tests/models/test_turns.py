@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from helpers import SEED
 
 from streamlwr import Action
 from streamlwr.models.turns import in_order
@@ -9,7 +10,7 @@ from streamlwr.models.turns import in_order
 
 @pytest.mark.parametrize("seed", range(20))
 def test_labels_come_when_due_though_the_clock_goes_back_and_times_are_equal(seed):
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(20 * SEED + seed)
     first, new = rng.integers(0, 8), rng.integers(0, 40)
     clock = rng.integers(-2, 4, new).cumsum().astype(float)
     due = rng.choice([-np.inf, *range(30), np.inf], first + new)

@@ -5,7 +5,7 @@ import datetime as dt
 import numpy as np
 import pyarrow as pa
 import pytest
-from helpers import ROOT, lagged, read_arrow, rmse, scores, wandering, write_arrow
+from helpers import ROOT, SEED, lagged, read_arrow, rmse, scores, wandering, write_arrow
 from runs_helpers import in_pieces, whole
 
 from streamlwr import BayesianLWR
@@ -17,7 +17,7 @@ COUNTS = "learned", "distrusted", "blanked"
 
 def plant(n, seed=0):
     """Times, a feed, and a purity that follows it after a dead time and a lag."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(2 * SEED + seed)
     feed = wandering(rng, n, 0.95)
     y = 2 * lagged(feed, 10, 20) + rng.normal(0, 0.05, n)
     return np.datetime64("2024-01-01", "us") + np.arange(n) * MINUTE, feed, y
