@@ -132,12 +132,18 @@ def test_a_region_seen_only_at_the_start_is_remembered(rng, later, options):
 
 
 def test_folded_rows_go_on_sharpening_the_answer(rng):
-    X, queries = rng.random((300_000, 3)), rng.random((1000, 3))
-    y = ripple(X) + rng.normal(0, 0.1, len(X))
-    folded, whole = (
-        rmse(predicted(fitted(X, y, max_points=most), queries), ripple(queries))
-        for most in (10_000, None)
-    )
+    """The tuning wanders, so the errors are pooled over moments on either side of row 300,000."""
+    X, stops = rng.random((360_000, 3)), range(240_000, 360_001, 5000)
+    y, queries = ripple(X) + rng.normal(0, 0.1, len(X)), rng.random((len(stops), 200, 3))
+
+    def pooled_error(max_points):
+        model, errors = BayesianLWR(max_points=max_points), []
+        for start, stop, asked in zip((0, *stops), stops, queries):
+            model.learn_many(frame(X[start:stop]), y[start:stop])
+            errors.append(predicted(model, asked) - ripple(asked))
+        return rmse(errors, 0)
+
+    folded, whole = pooled_error(10_000), pooled_error(None)
     assert folded < 1.5 * whole
 
 
