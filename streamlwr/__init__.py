@@ -6,6 +6,7 @@ from .bayes.posterior import Posterior
 from .bayes.predictive import Predictive
 from .bayes.priors import KnownNoise, LogNormalNoise, NormalGamma, Prior
 from .inputs.batch import Action, Batch, Text
+from .local.adaptive.regimes.listing import Regime
 from .local.batches import Predictions
 from .models.bases import PolynomialBasis, RadialBasis
 from .models.basis import BasisRegression
@@ -33,6 +34,7 @@ __all__ = [
     "Predictive",
     "Prior",
     "RadialBasis",
+    "Regime",
     "Response",
     "StudentT",
     "Text",

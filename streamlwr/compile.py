@@ -5,6 +5,7 @@ import sys
 
 from .bayes.priors import NormalGamma
 from .kdtree.capacity import EMPTY_TREE, fold_excess
+from .local.adaptive.format2 import compile_follow_errors
 from .local.adaptive.run import compile_describe
 from .models.basis import BasisRegression
 from .models.local import BayesianLWR
@@ -28,6 +29,7 @@ def _compile_rest() -> None:
     compile_scan()
     compile_turns()
     compile_describe()
+    compile_follow_errors()
 
 
 def _use(model: BayesianLWR | BasisRegression) -> None:

@@ -116,3 +116,20 @@ def refusal(*arguments):
     assert result.exit_code == 2, result.output or result.exception
     assert result.stdout == "" and result.stderr.count("Error:") == 1
     return result.stderr
+
+
+def plain(nest):
+    """Compiled functions run as Python on this copy."""
+    if isinstance(nest, np.ndarray):
+        return nest.copy().view(np.recarray) if nest.dtype.names else nest.copy()
+    return nest._make(map(plain, nest))
+
+
+def stored(model, name):
+    """An array of the saved store, such as "rows.values", for all regimes together."""
+    return np.concatenate([array for key, array in model.contents().arrays if key.endswith(name)])
+
+
+def streams(count):
+    """Generators for a test that pools its trials."""
+    return np.random.default_rng(SEED).spawn(count)

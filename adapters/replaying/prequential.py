@@ -137,6 +137,7 @@ class Player:
             actions,
             np.array(answers),
             answers._fields.index("suspect"),
+            answers._fields.index("average") if "average" in answers._fields else 0,
             is_informed,
             targets,
             left_out,
@@ -149,7 +150,7 @@ class Player:
         waiting = taken(table | {"left_out": left_out}, later) if len(later) else None
         self.progress = Progress(was.rows, was.time, labels, total, last, waiting)
         results = dict(zip((*turns.RESULTS, *answers._fields), columns))
-        del results["suspect"]
+        results = {name: results[name] for name in results if name not in ("suspect", "average")}
         results["prediction"], results["y"] = results.pop("mu"), targets[was.pending :]
         return results
 

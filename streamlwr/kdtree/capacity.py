@@ -104,6 +104,17 @@ def rebuilt(empty: Tree, rows: Rows, cells: Cells) -> Tree:
     return tree
 
 
+def with_rows(tree: Tree, rows: Rows) -> Tree:
+    """Add rows from another store, as its latest."""
+    header, done = tree.header[0], 0
+    arrivals = header["arrivals"] + 1 + np.arange(len(rows.values))
+    rows = rows._replace(stamps=np.full(len(arrivals), header["now"]), arrivals=arrivals)
+    header["arrivals"] += len(arrivals)
+    while (done := _Refill.take(tree, rows, 0, done)) < len(arrivals):
+        tree = grown(tree)
+    return tree
+
+
 def fold_excess(tree: Tree) -> None:
     """Fold rows and merge cells until the store is within its limits."""
     _Refill.take(tree, no_rows(len(tree.metric)), 0, 0)

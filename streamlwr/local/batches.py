@@ -15,7 +15,7 @@ from ..inputs.schema import CATEGORY_ROWS, Schema, Values, to_number
 from ..numeric.cores import core_count
 from ..numeric.jit import Floats, Ints
 from .engine import Engine
-from .rows import NEEDS_TIME, check_label, check_size
+from .rows import NEEDS_TIME, check_label, check_size, warn_of_strangers
 from .steps import LEARN, OBSERVE, PREDICT, STEPS, Steps, new_steps
 
 CHUNK = 16384  # Steps encoded at a time
@@ -38,7 +38,9 @@ class Predictions(NamedTuple):
     surprise
         The probability of a value at least as far out as the row's target, on either side.
     suspect
-        1 if the guard would hold that target back, and otherwise 0.
+        1 if that target would go to a regime that is distrusted, and otherwise 0.
+    average
+        The mean of the targets that are not distrusted, once there are several regimes.
 
     Examples
     --------
@@ -59,6 +61,7 @@ class Predictions(NamedTuple):
     upper: Floats
     surprise: Floats
     suspect: Floats
+    average: Floats
 
 
 def play(
@@ -68,6 +71,8 @@ def play(
 
     Without a level, only `mu`, `mean` and the two scales are filled in.
     """
+    if (actions == PREDICT).all():
+        warn_of_strangers(engine.schema, batch.features)
     _check(engine, batch, rows[actions == LEARN], rows[(actions == OBSERVE) & engine.observes])
     is_idle = (actions == LEARN) & (batch.weights[rows] == 0)
     is_idle |= (actions == OBSERVE) & (np.isnan(batch.times[rows]) | (not engine.observes))
@@ -209,6 +214,7 @@ def _run_compiled(engine: Engine, steps: Steps, level: float | None) -> Floats:
     if level is not None:
         with np.errstate(over="ignore"):
             answers += *engine.bands(forecasts, level, steps.rows[asked, 0]), forecasts["suspect"]
+        answers.append(forecasts["average"] if engine.observes else np.full(len(forecasts), np.nan))
     return np.array(answers)
 
 
@@ -227,7 +233,7 @@ def _run_in_python(engine: Engine, steps: Steps, level: float | None) -> Floats:
         ]
         if level is not None:
             band, below = posterior.future.interval(level), posterior.future.cdf(steps.rows[at, 0])
-            answer += [band.lower, band.upper, 2 * min(below, 1 - below), 0.0]
+            answer += [band.lower, band.upper, 2 * min(below, 1 - below), 0.0, np.nan]
         answers.append(answer)
     engine.run(pinned, start, len(steps.rows))
     return np.array(answers).reshape(-1, 4 if level is None else len(Predictions._fields)).T

@@ -4,7 +4,7 @@ import abc
 import copy
 import datetime as dt
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -13,20 +13,18 @@ from ..bayes.distributions import Distribution
 from ..bayes.posterior import Posterior
 from ..inputs.schema import Schema, Values
 from ..kdtree.capacity import fold_to_fit, grown, new_tree, trimmed, widened
-from ..kdtree.knowledge import Rows, no_rows
 from ..kdtree.tree import Tree
 from ..numeric.jit import Floats, Ints, Records
-from ..numeric.pinning import Layout, Pinned, arrays, copied
-from .parts import Saved, restored
-from .steps import Model
+from ..numeric.pinning import Pinned, arrays, copied
+from .parts import Saved
 
 
 class Engine(abc.ABC):
-    """Subclasses keep what they learn in `tree` and `state`, and nothing in `scratch`."""
+    """Subclasses keep what they learn in `trees` and `state`, and nothing in `scratch`."""
 
-    layout: Layout[Model]
     entry: Callable[[Ints, Ints, int, int], int]
     state: Any
+    versions: Mapping[str, int] = {}  # Of the state's parts, in a saved file
     _pinned: Pinned | None = None
     scratch: Any = None
     screens_glitches = False
@@ -43,7 +41,16 @@ class Engine(abc.ABC):
         self.schema, self.max_points = schema, max_points
         self.by_time = isinstance(half_life, dt.timedelta)
         length = half_life.total_seconds() if isinstance(half_life, dt.timedelta) else half_life
-        self.tree: Tree = new_tree(max_points, length or math.inf, self.by_time, memory)
+        self.trees = [new_tree(max_points, length or math.inf, self.by_time, memory)]
+
+    @property
+    def tree(self) -> Tree:
+        return self.trees[0]
+
+    @property
+    def answering_tree(self) -> Tree:
+        """The one that answered the last query."""
+        return self.tree
 
     @property
     def arrivals(self) -> int:
@@ -57,18 +64,13 @@ class Engine(abc.ABC):
     def blanked(self) -> int:
         return 0
 
-    @property
-    def sources(self) -> Ints:
-        return self.schema.sources
-
     def run(self, steps: Pinned, start: int, stop: int) -> None:
         """Take the steps from `start` to `stop`."""
         before = None
         while True:
             if self._pinned is None:
                 self.scratch = self.new_scratch() if self.scratch is None else self.scratch
-                model = Model(self.tree, self.sources, self.state, self.scratch)
-                self._pinned, before = self.layout.pin(model, before), None
+                self._pinned, before = self.pin(self.scratch, before), None
             start = self.entry(self._pinned.descriptors, steps.descriptors, start, stop)
             if start < 0:
                 return
@@ -77,12 +79,16 @@ class Engine(abc.ABC):
 
     def predictor(self, steps: Pinned) -> Callable[[int, int], int]:
         """A way to take steps that only predict, which one more thread may use at the same time."""
-        own = self.layout.pin(Model(self.tree, self.sources, self.state, self.new_scratch()))
+        own = self.pin(self.new_scratch())
         return lambda start, stop: self.entry(own.descriptors, steps.descriptors, start, stop)
 
     def upkeep(self) -> None:
         """Do what compiled code stopped for."""
-        self.tree = grown(self.tree)
+        self.trees[0] = grown(self.tree)
+
+    @abc.abstractmethod
+    def pin(self, scratch: Any, before: Pinned | None = None) -> Pinned:
+        """For `entry`, as in `Layout.pin`."""
 
     @abc.abstractmethod
     def new_scratch(self) -> Any: ...
@@ -105,8 +111,8 @@ class Engine(abc.ABC):
     def check_schema(self, schema: Schema) -> None:  # noqa: B027
         """Refuse columns that the model's parameters do not cover."""
 
-    def metric_for(self, schema: Schema) -> Floats:
-        return np.pad(self.tree.metric, (0, 1 + len(schema.columns) - len(self.tree.metric)))
+    def metric_for(self, schema: Schema, old: Floats) -> Floats:
+        return np.pad(old, (0, 1 + len(schema.columns) - len(old)))
 
     def take_in(self, values: Values) -> None:
         """Add any columns that a row needs."""
@@ -117,41 +123,37 @@ class Engine(abc.ABC):
     def extend(self, schema: Schema, fills: list[float]) -> None:
         """Move to a schema with more columns, in which earlier rows hold `fills`."""
         self.check_schema(schema)
-        tree, state, values = self.tree, self.state, np.array(fills, float)
         if fills:
-            state, metric = self.widened_state(schema, values), self.metric_for(schema)
-            self._pinned = None
-            tree = fold_to_fit(tree, len(metric), schema.pairs, self.max_points)
-            tree = widened(tree, values, schema.pairs)._replace(metric=metric)
-        self.schema, self.tree, self.state = schema, tree, state
+            values, pairs, self._pinned = np.array(fills, float), schema.pairs, None
+            self.state = self.widened_state(schema, values)
+            for k, tree in enumerate(self.trees):
+                metric = self.metric_for(schema, tree.metric)
+                tree = fold_to_fit(tree, len(metric), pairs, self.max_points)
+                self.trees[k] = widened(tree, values, pairs)._replace(metric=metric)
+        self.schema = schema
         self.drop_scratch()
 
     def drop_scratch(self) -> None:
         self.scratch = self._pinned = None
 
-    def held_rows(self) -> Rows:
-        """The rows that are held back, which a file lists so that any later version has them."""
-        return no_rows(len(self.tree.metric))
-
-    def restore(self, saved: Saved) -> None:
-        """Take the saved parts, once `schema` and `tree` are in place. See `parts.restored`."""
-        self.state, _ = restored(self.widened_state(self.schema, np.zeros(0)), saved)
+    def restore(self, saved: Saved) -> None:  # noqa: B027
+        """Take the saved state, once `schema` and `trees` are in place."""
 
     def snapshot(self) -> Self:
         """An independent copy without spare room."""
         snapshot = object.__new__(type(self))
-        own = {"tree": trimmed(self.tree), "state": copied(self.state)}
+        own = {"trees": list(map(trimmed, self.trees)), "state": copied(self.state)}
         vars(snapshot).update(vars(self), **own, scratch=None, _pinned=None)
         return snapshot
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = self.snapshot()
-        shared = vars(self).keys() - {"tree", "state", "scratch", "_pinned", "schema"}
+        shared = vars(self).keys() - {"trees", "state", "scratch", "_pinned", "schema"}
         vars(twin).update({name: copy.deepcopy(vars(self)[name], memo) for name in shared})
         return twin
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         # A pickle may hand back read-only arrays, which compiled code cannot learn in.
-        if not all(array.flags.carray for _, array in arrays((self.tree, self.state))):
-            self.tree, self.state = copied((self.tree, self.state))
+        if not all(array.flags.carray for _, array in arrays((*self.trees, self.state))):
+            *self.trees, self.state = copied((*self.trees, self.state))

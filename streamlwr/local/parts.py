@@ -1,60 +1,30 @@
-"""An engine's state as parts, each saved by name with a version of its own.
+"""What a saved file holds of an engine's state, and filling a new state from that.
 
-A state is a named tuple of parts, and a part is a named tuple of arrays (nested or not). Two class
-attributes of a part, written without annotations, matter here:
-
-    VERSION = 2            # Raise it when an array is added or changes its meaning. Default: 1
-    VARYING = ("times",)   # Its arrays whose length may differ from a new part's. Default: none
+A state is a nest of tuples of arrays. A named tuple may have a class attribute, written without an
+annotation, that names its arrays whose length may differ from a new one's: `VARYING = ("times",)`.
 """
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..kdtree.knowledge import Cells, Rows
 from ..numeric.checks import require
 
-State = TypeVar("State")
 Arrays = Mapping[str, np.ndarray]
 
 
 class Saved(NamedTuple):
-    """What `Engine.restore` is handed. The rows and cells are in the engine's tree already."""
+    """What `Engine.restore` is handed. The rows and cells are in its first tree already."""
 
     rows: Rows
     cells: Cells
-    held: Rows  # Held back by the guard
+    held: Rows  # Held back as glitches, in formats 1 and 2
     distrusted: int  # Rows left out as glitches, counting those held back
     versions: Mapping[str, int]  # By part. Empty from format 1
-    state: Arrays  # By path, such as "guard.low". Read-only
+    state: Arrays  # By path, such as "history.times". Read-only
     format1: Arrays  # The state of a self-tuning model of format 1, by path. Otherwise empty
-
-
-def versions_of(state: Any) -> dict[str, int]:
-    names = getattr(state, "_fields", ())
-    return {name: getattr(part, "VERSION", 1) for name, part in zip(names, state)}
-
-
-def restored(new: State, saved: Saved) -> tuple[State, set[str]]:
-    """Fill a new state with the saved parts of the same name and version.
-
-    Returns the state, and the names of the parts that are still new. The engine must migrate those
-    from `saved.state`, or warm them on `saved.rows`. It must also check any index that was filled.
-    """
-    parts, still_new = {}, set()
-    for name, version in versions_of(new).items():
-        found = saved.versions.get(name, 0)
-        if found > version:
-            raise ValueError(
-                f"the model was saved by a newer streamlwr than this one: its {name} has version "
-                f"{found}, and not {version}. Upgrade streamlwr"
-            )
-        if found == version:
-            parts[name] = filled(getattr(new, name), saved.state, name)
-        else:
-            still_new.add(name)
-    return new._replace(**parts) if parts else new, still_new  # type: ignore[attr-defined]
 
 
 def filled(example: Any, saved: Arrays, path: str, varies: bool = False) -> Any:
@@ -63,11 +33,15 @@ def filled(example: Any, saved: Arrays, path: str, varies: bool = False) -> Any:
     If it `varies`, an array's length may differ. A record's fields are matched by name.
     """
     if not isinstance(example, np.ndarray):
-        varying, names = getattr(example, "VARYING", ()), example._fields
-        return example._make(
-            filled(part, saved, f"{path}.{name}", varies or name in varying)
+        varying, names = (
+            getattr(example, "VARYING", ()),
+            getattr(example, "_fields", range(len(example))),
+        )
+        parts = (
+            filled(part, saved, f"{path}.{name}".lstrip("."), varies or name in varying)
             for name, part in zip(names, example)
         )
+        return tuple.__new__(type(example), parts)
     array = saved[path]
     require(array.ndim == example.ndim and array.shape[varies:] == example.shape[varies:], path)
     copy = np.zeros(array.shape, example.dtype)

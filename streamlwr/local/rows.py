@@ -3,13 +3,16 @@
 import math
 import operator
 import struct
+import warnings
+from collections.abc import Collection
 from typing import Any
 
 from ..inputs.limits import LARGEST, MAX_WEIGHT, SMALLEST_TIME, check_weight, limited_times
-from ..inputs.schema import Features, to_number, values_of
+from ..inputs.schema import Features, Schema, to_number, values_of
 from .engine import Engine
 from .steps import LEARN, OBSERVE, PREDICT, STEPS, new_steps
 
+SHOWN_NAMES = 10
 _pack_request = struct.Struct("qdd").pack_into
 
 
@@ -70,6 +73,7 @@ class RowPort:
         """Make the step a query."""
         if not self._pack_familiar(x, y):
             self._pack(x, y, False)
+            warn_of_strangers(self.schema, x)
         _pack_request(self._request, 0, PREDICT, 0.0, math.nan if t is None else _seconds(t))
 
     def forecast(self, x: Features, t: Any, y: float = math.nan) -> "memoryview[float]":
@@ -120,3 +124,12 @@ def check_label(engine: Engine, y: float, w: float) -> None:
 def check_size(engine: Engine, value: float, what: str) -> None:
     if abs(value) > LARGEST and not engine.screens_glitches:
         raise ValueError(f"{what} is {value:g}; past {LARGEST:g} the statistics would overflow")
+
+
+def warn_of_strangers(schema: Schema, names: Collection[Any]) -> None:
+    """If a query has features, and none that was learned. One-hot keys may well be all new."""
+    known = schema.is_text.keys()
+    if names and known.isdisjoint(names) and known - schema.flags:
+        given, learned = ([*each][:SHOWN_NAMES] for each in (names, known))
+        message = f"the query has none of the features that were learned: it has {given}, and the model {learned}"
+        warnings.warn(message, stacklevel=5)

@@ -26,7 +26,13 @@ FORECAST = np.dtype(
         ("high", "f8"),
         ("knots", "f8", len(KNOTS)),
         ("mean", "f8"),  # The centre of the mean response, before any bound is respected
-        ("suspect", "f8"),  # 1 if the guard would hold the step's target back
+        ("suspect", "f8"),  # 1 if the step's target would go to a regime that is not believed
+        ("average", "f8"),  # Of the targets that are believed, once there are several regimes
+        ("log_scale", "f8"),  # Unless 0, `location` to `knots` are of the log, with this scale.
+        ("share", "f8"),  # The probability of a rival regime, which is a normal cut off below
+        ("rival", "f8"),
+        ("rival_scale", "f8"),
+        ("rival_low", "f8"),
     ]
 )
 NO_SOURCES = np.zeros((1, 2), np.int64)

@@ -5,18 +5,21 @@ import numpy as np
 from ..bayes.posterior import Posterior
 from ..kdtree.capacity import raw_rows
 from ..kdtree.tree import Tree
+from ..local.adaptive.regimes.listing import Regime
 from ..local.engine import Engine
 
 NEAREST = 5
 
 
-def explain(engine: Engine, posterior: Posterior, level: float) -> str:
-    band, metric = posterior.future.interval(level), engine.tree.metric
+def explain(engine: Engine, posterior: Posterior, regimes: tuple[Regime, ...], level: float) -> str:
+    band, tree = posterior.future.interval(level), engine.answering_tree
+    metric = tree.metric
     lines = [
         f"prediction  {posterior.future.mu:.6g}",
         f"interval    {band.lower:.6g} to {band.upper:.6g}, at {100 * level:g}%",
         f"noise sd    {posterior.noise.quantile(0.5):.4g}",
         f"support     {posterior.support:.4g} of {engine.arrivals} rows",
+        *(f"regime      {regime}" for regime in regimes if len(regimes) > 1),
         "",
     ]
     names = [str(column.name) for column in engine.schema.columns]
@@ -31,9 +34,7 @@ def explain(engine: Engine, posterior: Posterior, level: float) -> str:
             slope = posterior.coefficients.along(np.eye(len(posterior.coefficients.names))[at])
             row += [f"{slope.mu:.4g}", f"{slope.sigma:.2g}"]
         table.append([*row, "-", "-"][:5])
-    nearest = [
-        [f"{value:.6g}" for value in row] for row in _nearest(engine.tree, posterior._origin)
-    ]
+    nearest = [[f"{value:.6g}" for value in row] for row in _nearest(tree, posterior._origin)]
     return "\n".join(
         [*lines, *_align(table), "", "nearest rows", *_align([["y", *names], *nearest])]
     )

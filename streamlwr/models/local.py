@@ -16,6 +16,7 @@ from ..inputs.batch import Action, Batch
 from ..inputs.schema import Features, values_of
 from ..local import saved
 from ..local.adaptive.engine import AdaptiveEngine
+from ..local.adaptive.regimes.listing import Regime, listed
 from ..local.batches import Predictions, play
 from ..local.engine import Engine
 from ..local.fixed.engine import TextbookEngine
@@ -40,7 +41,7 @@ class BayesianLWR(base.Regressor):
     """Streaming Bayesian locally weighted regression.
 
     With neither `bandwidth` nor `neighbors`, the model tunes itself, follows drift, learns
-    dynamics, screens out glitches and calibrates its intervals. With either, it is the textbook
+    dynamics, keeps glitches apart and calibrates its intervals. With either, it is the textbook
     model: that one kernel, and nothing else.
 
     Parameters
@@ -71,7 +72,7 @@ class BayesianLWR(base.Regressor):
         The target's `(low, high)`, either of them None. Where none is given, a limit at which the
         targets pile up is found.
     guard
-        Whether the self-tuning model keeps absurd readings out.
+        Whether the self-tuning model keeps far readings apart, in regimes of their own.
 
     Examples
     --------
@@ -126,7 +127,7 @@ class BayesianLWR(base.Regressor):
 
     @property
     def n_learned(self) -> int:
-        """How many rows went into the model."""
+        """How many rows went into the model, apart from those that it distrusts."""
         return self._engine.arrivals
 
     @property
@@ -136,8 +137,14 @@ class BayesianLWR(base.Regressor):
 
     @property
     def n_distrusted(self) -> int:
-        """How many rows were left out as glitches, or are being held back as such."""
+        """How many rows it takes for glitches: those of `regimes` that are never predicted."""
         return self._engine.distrusted
+
+    @property
+    def regimes(self) -> tuple[Regime, ...]:
+        """Each `Regime` of the self-tuning model's targets, oldest first. Most streams have one."""
+        engine = self._engine
+        return listed(engine.state.regimes) if isinstance(engine, AdaptiveEngine) else ()
 
     def learn_one(self, x: Features, y: Any, w: float = 1.0, t: Any = None) -> None:
         """Learn that the features `x`, a dict of numbers and text, gave the target `y`.
@@ -306,7 +313,7 @@ class BayesianLWR(base.Regressor):
             return step_response(self._port, feature, at or {}, level or self.confidence_level)
 
     def debug_one(self, x: Features) -> str:
-        """Returns text: the prediction at `x`, the scales in use, slopes, support and nearest rows.
+        """Returns text: the prediction at `x`, any regimes, scales, slopes and nearest rows.
 
         >>> BayesianLWR().debug_one({"rpm": 900}).splitlines()[0]
         'prediction  0'
@@ -314,7 +321,8 @@ class BayesianLWR(base.Regressor):
         with self._lock:
             port = self._port_for(x)
             port.ask(x, None)
-            return explain(port.engine, port.engine.posterior(port.steps), self.confidence_level)
+            posterior = port.engine.posterior(port.steps)
+            return explain(port.engine, posterior, self.regimes, self.confidence_level)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to an Arrow file at `path`, atomically. A custom prior is left out.

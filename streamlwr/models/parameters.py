@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..bayes.priors import KnownNoise, LogNormalNoise, NormalGamma, Prior
-from ..local.adaptive.history import MOST_ROWS
+from ..local.adaptive.dynamics.history import MOST_ROWS
 from ..local.fixed.kernels import KERNELS
 
 _ENDS = -math.inf, math.inf

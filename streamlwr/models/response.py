@@ -9,8 +9,8 @@ import scipy
 
 from ..bayes.distributions import check_level
 from ..inputs.schema import Features
+from ..local.adaptive.dynamics.windows import window_posterior
 from ..local.adaptive.engine import AdaptiveEngine
-from ..local.adaptive.windows import window_posterior
 from ..local.rows import RowPort
 from ..numeric.jit import Floats
 
@@ -71,21 +71,24 @@ def step_response(port: RowPort, feature: Hashable, at: Features, level: float) 
     engine = port.engine
     if not isinstance(engine, AdaptiveEngine) or not engine.schema.degree:
         raise ValueError("a response needs the self-tuning model, at degree 1 or 2")
-    if not engine.state.dynamics.linear.summary["due"][0]:
+    dynamics = engine.state.parts[engine.current].dynamics
+    if not dynamics.linear.summary["due"][0]:
         raise ValueError("a response needs a history: teach the model with t, and a memory above 0")
     inputs = [column.feature for column in engine.schema.columns if column.numeric]
     if feature not in inputs:
         raise ValueError(f"there is no response to {feature!r}, only to {inputs}")
     if strangers := [name for name in at if name not in engine.schema.is_text]:
         raise ValueError(f"at names {strangers[0]!r}, which is not among the model's features")
-    history, means = engine.state.history, engine.state.dynamics.linear.mean.tolist()
+    history, means = engine.state.history, dynamics.linear.mean.tolist()
     categories = [column for column in engine.schema.columns if column.kind == "category"]
     by_share = sorted(zip(means[len(inputs) * len(history.edges) :], categories), key=itemgetter(0))
     commonest = {column.feature: column.category for _, column in by_share}
     port.ask(dict(zip(inputs, means)) | commonest | dict(at), None)
     gain = engine.posterior(port.steps).gradient[feature]
 
-    coefficients, cov = window_posterior(engine.state, inputs.index(feature), len(inputs))
+    coefficients, cov = window_posterior(
+        dynamics, history.edges, inputs.index(feature), len(inputs)
+    )
     steps, starts, lengths = (
         np.arange(history.edges[-1] + 1),
         history.edges[:-1],
@@ -98,7 +101,7 @@ def step_response(port: RowPort, feature: Hashable, at: Features, level: float) 
     # The whole model's gain at this point differs from the linear one's, as the response builds up.
     progress = seen @ coefficients**2 / (coefficients @ coefficients + 1e-300)
     mean = linear + (gain.mu - linear[-1]) * progress
-    variance = np.einsum("st,tu,su->s", seen, cov, seen)
+    variance = np.maximum(np.einsum("st,tu,su->s", seen, cov, seen), 0.0)
     variance += max(gain.sigma**2 - variance[-1], 0.0) * progress**2
     half_width = scipy.special.ndtri(0.5 + level / 2) * np.sqrt(variance)
     step, timing = history.clock["step"][0], _first_order(steps, mean)

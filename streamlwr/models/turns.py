@@ -72,6 +72,7 @@ def account(
     actions: Ints,
     answers: Floats,
     suspect: int,
+    average: int,
     is_informed: bool,
     targets: Floats,
     left_out: Floats,
@@ -83,7 +84,9 @@ def account(
 ) -> tuple[int, float, float]:
     """Fill in `results` [result, new row], and `left_out` [row of the table].
 
-    `answers` are [answer, prediction], with the mean first and the guard's doubt at `suspect`.
+    `answers` are [answer, prediction], with the mean first and whether the target is suspect at
+    `suspect`. At `average`, unless that is 0, is the model's own running mean, which has the right
+    rows after a verdict on them has changed.
     `counts` says which new rows may be scored. The baselines have had so many `labels`, with that
     `total` and `last`, which are returned as they then stand.
     """
@@ -101,11 +104,14 @@ def account(
         elif actions[step] == PREDICT:
             if labels:
                 results[RUNNING_MEAN, at], results[LAST_TARGET, at] = total / labels, last
+            if labels and average and not math.isnan(answers[average, asked]):
+                results[RUNNING_MEAN, at] = answers[average, asked]
+            if not math.isnan(targets[row]):
+                results[LEFT_OUT, at] = left_out[row] = answers[suspect, asked] == 1
             if is_informed:  # Until the model has had a label, what it says means nothing.
                 for answer in range(len(answers)):
                     results[FIRST_ANSWER + answer, at] = answers[answer, asked]
                 if not math.isnan(targets[row]):
-                    results[LEFT_OUT, at] = left_out[row] = answers[suspect, asked] == 1
                     is_answered = not math.isnan(answers[0, asked])
                     results[SCORED, at] = is_answered and counts[at] and not left_out[row]
             asked += 1
@@ -115,4 +121,4 @@ def account(
 def compile_turns() -> None:
     numbers, flags, table = np.zeros(0), np.zeros(0, bool), np.zeros((0, 0))
     steps, actions, _ = in_order(numbers, flags, numbers, flags)
-    account(steps, actions, table, 0, False, numbers, numbers, flags, 0, 0.0, 0.0, table)
+    account(steps, actions, table, 0, 0, False, numbers, numbers, flags, 0, 0.0, 0.0, table)

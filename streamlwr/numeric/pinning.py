@@ -162,3 +162,15 @@ def arrays(nest: Any, path: str = "") -> Iterator[tuple[str, np.ndarray]]:
     else:
         for name, part in zip(getattr(nest, "_fields", range(len(nest))), nest):
             yield from arrays(part, f"{path}.{name}")
+
+
+def copy_into(new: Any, old: Any) -> None:
+    """Copy each array of a nest into the corner of its like in another, which is as large or more."""
+    for (_, into), (_, array) in zip(arrays(new), arrays(old), strict=True):
+        into[tuple(map(slice, array.shape))] = array
+
+
+def as_records(part: Nest) -> Nest:
+    """A view of a flat named tuple, on which compiled functions run as plain Python."""
+    named: Any = part
+    return cast(Nest, named._make(a.view(np.recarray) if a.dtype.names else a for a in named))

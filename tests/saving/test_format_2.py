@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow.csv
 import pytest
 from format_2_streams import SPANS, STREAMS
-from helpers import DATA
+from helpers import DATA, stored
 
 from streamlwr import BasisRegression, BayesianLWR, Monitor
 
@@ -39,11 +39,9 @@ def test_a_model_opens_whole(name):
     assert counts == (facts["learned"], facts["distrusted"], facts["blanked"])
     assert list(model.features) == facts["features"]
     assert all(getattr(model, key) == value for key, value in stream.parameters.items())
-    parts = dict(model.contents().arrays)
-    kept, held = parts["rows.values"][:, 0], parts["held.values"][:, 0]
-    stored = len(kept), parts["cells.counts"].sum(), len(held)
-    assert stored == (facts["rows"], facts["folded"], facts["held"])
-    assert np.isin([*kept, *held], stream.targets[: stream.saved]).all()
+    kept, folded = stored(model, "rows.values")[:, 0], stored(model, "cells.counts").sum()
+    assert (len(kept), folded) == (facts["rows"] + facts["held"], facts["folded"])
+    assert np.isin(kept, stream.targets[: stream.saved]).all()
 
 
 @pytest.mark.parametrize("name", STREAMS)

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import DATA
+from helpers import DATA, stored
 
 from streamlwr import BasisRegression, BayesianLWR, NormalGamma
 from streamlwr.adapters import Fleet
@@ -56,11 +56,10 @@ def test_no_row_or_cell_is_lost(name):
     assert len(new["held.values"]) == ANSWERS[name]["distrusted"]
     assert np.isnan(new["rows.times"]).all() != bool(old["tree.header"]["by_time"][0])
     model = load(name)
-    kept = dict(model.contents().arrays)
     assert model.n_learned + model.n_distrusted == sum(
         ANSWERS[name][count] for count in ("learned", "distrusted")
     )
-    assert len(kept["rows.values"]) + kept["cells.counts"].sum() + len(kept["held.values"]) == (
+    assert len(stored(model, "rows.values")) + stored(model, "cells.counts").sum() == (
         sum(counts) + len(new["held.values"])
     )
 

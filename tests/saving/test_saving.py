@@ -1,5 +1,4 @@
 import datetime as dt
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +14,6 @@ from streamlwr import (
     PolynomialBasis,
     RadialBasis,
 )
-from streamlwr.local.parts import Saved, restored
 from streamlwr.saving import container
 
 
@@ -34,13 +32,13 @@ from streamlwr.saving import container
 )
 def test_a_loaded_model_continues_bit_for_bit(rng, tmp_path, options):
     X, t = rng.random((3000, 2)), np.arange(3000)
-    y = ripple(X) + rng.normal(0, 0.1, 3000) + 50 * (t >= 1499)  # Saved with a row held back
+    y = ripple(X) + rng.normal(0, 0.1, 3000) + 50 * (t >= 1499)  # Saved as a regime begins
     model = fitted(X[:1500], y[:1500], t=t[:1500], **options)
     model.save(tmp_path / "model.arrow")
     loaded = BayesianLWR.load(tmp_path / "model.arrow")
     assert loaded._get_params() == model._get_params()
     ours, theirs = (prequential(m, X[1500:], y[1500:], t[1500:]) for m in (model, loaded))
-    assert np.array_equal(ours, theirs)
+    assert np.array_equal(ours, theirs, equal_nan=True)
     assert read_arrow(tmp_path / "model.arrow")["part"][0].as_py() == "header"
 
 
@@ -179,30 +177,18 @@ def test_what_others_add_is_ignored(rng):
     assert predicted(loaded, [0.5]) == predicted(model, [0.5])
 
 
-class Ring(NamedTuple):
-    head: np.ndarray
-    times: np.ndarray
-    VERSION = 2
-    VARYING = ("times",)
+def test_a_part_of_a_newer_version_is_refused(rng):
+    header, parts = fitted(rng.random(50), rng.random(50)).contents()
+    header["versions"]["history"] += 1
+    with pytest.raises(ValueError, match=r"newer streamlwr.*its history"):
+        BayesianLWR.from_contents(container.Contents(header, parts))
 
 
-class State(NamedTuple):
-    ring: Ring
-
-
-def test_a_part_is_restored_by_name_and_version():
-    new = State(Ring(np.zeros(1, [("at", "i8"), ("sum", "f8")]), np.zeros(2)))
-    head = np.array([(0.5, 3)], [("sum", "f8"), ("at", "i4")])
-
-    def restore(version, head=head):
-        arrays = {"ring.head": head, "ring.times": np.arange(5.0)}
-        return restored(new, Saved(None, None, None, 0, {"ring": version, "gone": 1}, arrays, {}))
-
-    state, still_new = restore(2)
-    assert (state.ring.head.tolist(), len(state.ring.times), still_new) == ([(3, 0.5)], 5, set())
-    state, still_new = restore(1)
-    assert state.ring is new.ring and still_new == {"ring"}
-    with pytest.raises(ValueError, match="newer streamlwr"):
-        restore(3)
+@pytest.mark.parametrize(
+    "name", ["state.regimes.tally", "state.history.clock", "state.regimes.low"]
+)
+def test_a_state_of_the_wrong_shape_is_refused(rng, name):
+    header, parts = fitted(rng.random(50), rng.random(50)).contents()
+    parts = [(key, np.repeat(array, 1 + (key == name), axis=0)) for key, array in parts]
     with pytest.raises(ValueError, match="damaged"):
-        restore(2, np.tile(head, 2))
+        BayesianLWR.from_contents(container.Contents(header, parts))

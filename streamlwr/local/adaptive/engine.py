@@ -1,41 +1,45 @@
 """The Python side of the self-tuning model: upkeep between runs of its compiled code."""
 
-import contextlib
-import copy
 import datetime as dt
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from ...bayes.posterior import Posterior
 from ...bayes.priors import Prior
 from ...inputs.schema import Schema
-from ...kdtree.capacity import blank_column
-from ...kdtree.knowledge import Rows, cells_of, rows_of, unstored_rows
-from ...numeric.jit import Floats, Ints
-from ...numeric.pinning import Pinned
+from ...kdtree.capacity import emptied, grown
+from ...kdtree.tree import Tree
+from ...numeric.jit import Floats
+from ...numeric.pinning import Pinned, as_records
 from ..engine import Engine
-from ..parts import Saved, restored
-from .admission import OUTLASTING
-from .answers import bands_of, future_of, posterior_of
-from .guard import CALM_ROWS, REVIEWS, WARM_UP, WITNESSES
-from .options import OPTIONS, PARTS, beliefs_of
-from .relearning import observed_rows, part, relearn
-from .reshaping import blank, check, widened, with_dynamics, with_room
-from .review import GROSS, Finding, early_glitches, judge_episode, opening_burst
+from ..parts import Saved
+from . import state as needs
+from .options import OPTIONS, PARTS
+from .posterior.answers import Polynomial, posterior_of
+from .predictive.answers import bands_of, future_of
+from .regimes.codes import is_code
+from .regimes.features import REACH
+from .regimes.merging import least_valued, with_regime, without
+from .regimes.state import MOST_REGIMES, excess, is_believed, target_range
+from .relation.beliefs import Beliefs, beliefs_of
+from .relation.remainder import NUGGET, PRIOR_SDS
+from .reshaping import blank, widened, with_clock, with_room
+from .restoring import VERSIONS, restore
+from .reviewing import review
 from .run import MODEL, describe, run
-from .state import Scratch, State, inputs_of, new_scratch, new_state
+from .state import AS_GIVEN, Parts, Scratch, State, model_of, new_parts, new_scratch, new_state
 
 MEMORY = 12.0  # Half-lives after which a row is dropped, so that it cannot crowd out live ones
 
 
 class AdaptiveEngine(Engine):
-    layout, entry = MODEL, staticmethod(run)
+    """It has a tree for each regime."""
+
+    entry, versions, observes = staticmethod(run), VERSIONS, True
     state: State
     scratch: Scratch
-    observes = True
-    _sources: Ints | None = None
+    source = AS_GIVEN  # Of the steps' rows, as in a PLAN
 
     def __init__(
         self,
@@ -58,66 +62,123 @@ class AdaptiveEngine(Engine):
         self.options = np.array([options], OPTIONS)
 
     @property
+    def current(self) -> int:
+        """The regime in force."""
+        return int(self.state.regimes.tally["current"][0])
+
+    @property
+    def tree(self) -> Tree:
+        return self.trees[self.current]
+
+    @property
+    def answering_tree(self) -> Tree:
+        return self.trees[int(self.scratch.plan["first"][0])]
+
+    @property
+    def arrivals(self) -> int:
+        return self._count_rows(believed=True)
+
+    @property
     def distrusted(self) -> int:
-        return int(self.state.guard.counts["distrusted"][0])
+        return self._count_rows(believed=False) + int(self.state.regimes.tally["dropped"][0])
 
     @property
     def blanked(self) -> int:
-        return int(self.state.guard.counts["blanked"][0])
+        return int(self.state.regimes.tally["blanked"][0])
 
-    @property
-    def sources(self) -> Ints:
-        return self.schema.sources if self._sources is None else self._sources
+    def _count_rows(self, believed: bool) -> int:
+        rows = [int(tree.header["arrivals"][0]) for tree in self.trees]
+        if len(rows) == 1:
+            return rows[0] * believed
+        regimes = as_records(self.state.regimes)
+        return sum(n for k, n in enumerate(rows) if is_believed(regimes, k) == believed)
 
-    @contextlib.contextmanager
-    def unguarded(self, sources: Ints) -> Iterator[None]:
-        """For steps whose rows are in other columns, and are trusted."""
-        options, self.options = self.options, self.options.copy()
-        self.options["guard"], self._sources = False, sources
-        self.drop_scratch()
-        yield
-        self.options, self._sources = options, None
-        self.drop_scratch()
+    def ignore_labels(self) -> None:
+        """Predict from the inputs and their history alone, until the next label."""
+        self.state.ignores_labels[0] = True
 
     def new_scratch(self) -> Scratch:
-        return new_scratch(self.schema, self.options.copy(), beliefs_of(self.prior, self.schema))
+        scratch = new_scratch(self.schema, self.options.copy(), beliefs_of(self.prior, self.schema))
+        scratch.plan["source"] = self.source
+        return scratch
+
+    def pin(self, scratch: Scratch, before: Pinned | None = None) -> Pinned:
+        earlier = dict(enumerate(before.value if before else ()))
+        each = [
+            MODEL.pin(model_of(k, tree, self.state, scratch), earlier.get(k))
+            for k, tree in enumerate(self.trees)
+        ]
+        return Pinned(np.array([pinned.descriptors for pinned in each]), each)
 
     future, bands = staticmethod(future_of), staticmethod(bands_of)
 
     def posterior(self, steps: Pinned) -> Posterior:
         self.run(steps, 0, 1)
-        if (has_rows := self.arrivals > 0) and self._pinned:
+        fit, joint, n = self.scratch.fit, self.scratch.joint, len(self.schema.coefficient_names)
+        numbers = steps.value.forecasts.view(float).tolist()
+        if self._pinned and self.answering_tree.header["arrivals"][0]:
             describe(self._pinned.descriptors, steps.descriptors)
-        return posterior_of(self.schema, self.scratch, steps.value, has_rows)
+            arrays = fit.query.copy(), joint.mean[:n].copy(), joint.cov[:n, :n].copy()
+            polynomial = Polynomial(*arrays, joint.support.item(), *joint.noise.tolist())
+        else:
+            polynomial = _from_prior(fit.beliefs, n, fit.row.copy(), *numbers[:4])
+        return posterior_of(self.schema, numbers, future_of(tuple(numbers)), polynomial)
 
     def upkeep(self) -> None:
-        guard = self.state.guard
-        if guard.counts["review"][0]:
-            self._review()
-        elif self.scratch.moment["is_first"][0]:
-            self.state = with_dynamics(self.state)
-        elif roomier := with_room(self.state):
-            self.state = roomier
-        elif not self._ready_columns(guard.rows[guard.queue[guard.counts["done"][0]]]):
-            super().upkeep()
+        if self.state.regimes.tally["review"][0]:
+            review(self)
+            self.drop_scratch()
+            return
+        plan, state = self.scratch.plan[0], self.state
+        need, k, column = plan["need"], int(plan["home"]), int(plan["column"])
+        if need == needs.NEW_REGIME:
+            self._begin_regime(float(self.scratch.given[0]), plan["novelty"])
+        elif need == needs.CLOCK:
+            self.replace(k, self.trees[k], with_clock(state.parts[k], self.schema))
+        elif need == needs.LONGER_RING:
+            self.state = with_room(state)
+        elif need == needs.MARKER:
+            self.mark_gaps(column)
+        elif need == needs.FIRST_READING:  # The rows that lacked it get it too.
+            blank(self.trees[k], state, self.schema, k, column, self.scratch.row[column])
+        else:
+            self.trees[k] = grown(self.trees[k])
+        if self.scratch is not None:
+            self.scratch.moment["is_fitted"] = False
 
-    def _ready_columns(self, row: Floats) -> bool:
-        """Mark a feature's first gap, or put its first reading in the rows that lacked one."""
-        guard = self.state.guard
-        for column in inputs_of(self.schema):
-            if math.isnan(row[column]):
-                if not self.schema.markers[column]:
-                    self._add_marker(column)
-                    return True
-            elif self.arrivals and not guard.known[column] and guard.low[column] != row[column]:
-                blank_column(self.tree, column, row[column])
-                blank(self.state, column, row[column])
-                self.drop_scratch()
-                return True
-        return False
+    def _begin_regime(self, target: float, novelty: float) -> None:
+        low, high = target_range(as_records(self.state.regimes), self.current)
+        is_response = novelty and abs(excess(target, low, high)) <= REACH * novelty * (
+            high - low or np.inf
+        )
+        self.add_regime(target, bool(is_response))
 
-    def _add_marker(self, column: int) -> None:
-        self.extend(self.schema.with_marker(column), [0.0])
+    def add_regime(self, target: float, is_response: bool = False) -> int:
+        """With no rows yet, for a target. Returns its number."""
+        if len(self.trees) > MOST_REGIMES:
+            k = least_valued(self.state.regimes)
+            self.state.regimes.tally["dropped"] += self.trees[k].header["arrivals"]
+            self.remove_regime(k, self.current)
+        is_a_code = self.screens_glitches and is_code(target)
+        regimes = with_regime(self.state.regimes, target, is_a_code, is_response)
+        parts = *self.state.parts, new_parts(self.schema)
+        self.trees.append(emptied(self.tree))
+        self.state = self.state._replace(regimes=regimes, parts=parts)
+        return len(parts) - 1
+
+    def remove_regime(self, k: int, heir: int) -> None:
+        regimes, parts = without(self.state.regimes, k, heir), self.state.parts
+        self.state = self.state._replace(regimes=regimes, parts=parts[:k] + parts[k + 1 :])
+        del self.trees[k]
+
+    def replace(self, k: int, tree: Tree, parts: Parts) -> None:
+        self.trees[k], old = tree, self.state.parts
+        self.state = self.state._replace(parts=(*old[:k], parts, *old[k + 1 :]))
+
+    def mark_gaps(self, column: int) -> None:
+        """Give a feature a marker for its gaps, if it has none."""
+        if not self.schema.markers[column]:
+            self.extend(self.schema.with_marker(column), [0.0])
 
     def extend(self, schema: Schema, fills: list[float]) -> None:
         # A first value may be a glitch, so it reaches the earlier rows only once it is trusted.
@@ -125,94 +186,24 @@ class AdaptiveEngine(Engine):
         super().extend(schema, [0.0 if c.numeric else fill for c, fill in zip(new, fills)])
 
     def widened_state(self, schema: Schema, fills: Floats) -> State:
-        return widened(self.state, schema, fills, self.options[0], self.arrivals)
-
-    def _review(self) -> None:
-        guard, findings = self.state.guard, list[Finding | None]()
-        guard.counts["review"] = 0
-        for column in np.flatnonzero(guard.known == WARM_UP).tolist():
-            findings.append(early_glitches(int(column), guard.early[:, column]))
-            guard.known[column] += 1
-        features = np.flatnonzero(self.schema.markers >= 0)[1:]
-        for column in (c for c in (0, *inputs_of(self.schema)) if guard.known[c] in REVIEWS[1:]):
-            guard.known[column] += 1
-            # Copying out the rows is worth it only if the range dwarfs that of the latest ones.
-            latest = self.state.running.last_row[column]
-            if guard.high[column] - guard.low[column] > GROSS * abs(np.nan_to_num(latest)):
-                findings.append(opening_burst(int(column), rows_of(self.tree), features))
-        episodes = guard.episodes
-        is_over = episodes["calm"] >= CALM_ROWS
-        is_over |= self.arrivals >= OUTLASTING * (episodes["start"] + CALM_ROWS)
-        for column in np.flatnonzero(is_over & (episodes["start"] > 0)).tolist():
-            findings.append(judge_episode(column, episodes[column], rows_of(self.tree), features))
-            episodes["start"][column] = episodes["calm"][column] = 0
-        if found := [finding for finding in findings if finding]:
-            self._undo(found)
-
-    def _undo(self, findings: list[Finding]) -> None:
-        for column in sorted({finding.column for finding in findings} - {0}):
-            if not self.schema.markers[column]:
-                self._add_marker(column)
-        old, rows, cells, observed = (
-            self.state.guard,
-            rows_of(self.tree),
-            cells_of(self.tree),
-            observed_rows(self),
-        )
-        counts, markers = old.counts[0], self.schema.markers
-        for finding in findings:
-            column, before = finding.column, len(rows.values) + cells.counts.sum()
-            is_bad = finding.covers(rows.values[:, column])
-            cells = part(cells, ~finding.covers(cells.mean[:, column]))
-            if column:
-                was_known = (
-                    rows.values[:, markers[column]] == 0 if markers[column] < len(markers) else True
-                )
-                counts["blanked"] += np.count_nonzero(is_bad & was_known)
-                rows.values[is_bad, column] = np.nan
-                observed[0][finding.covers(observed[0][:, column]), column] = np.nan
-            else:
-                rows = part(rows, ~is_bad)
-            dropped = before - len(rows.values) - cells.counts.sum()
-            counts["distrusted"] += dropped
-            self.tree.header["arrivals"] -= dropped
-        relearn(self, rows, cells, observed)
-        new = self.state.guard
-        old.low[:], old.high[:], old.early[:] = new.low, new.high, new.early
-        old.known[:] = new.known + (new.known == WARM_UP)
-        self.state = self.state._replace(guard=old)
-
-    def held_rows(self) -> Rows:
-        guard = self.state.guard
-        places = np.flatnonzero(guard.weights[:WITNESSES])
-        places = places[np.argsort(guard.offered_at[places, 0])]
-        return unstored_rows(guard.rows[places], guard.weights[places], guard.times[places])
+        return widened(self.state, schema, fills, self.options[0])
 
     def restore(self, saved: Saved) -> None:
-        is_clocked = len(saved.state.get("dynamics.linear.mean", ())) > 0
-        self.state, still_new = restored(new_state(self.schema, is_clocked), saved)
-        if still_new:
-            self._warm(saved, still_new)
-        check(self.state)
+        restore(self, saved)
 
-    def _warm(self, saved: Saved, parts: set[str]) -> None:
-        twin = copy.copy(self)
-        relearn(twin, saved.rows, saved.cells, observed_rows(self))
-        self.state = self.state._replace(**{name: getattr(twin.state, name) for name in parts})
-        if self.state.history.clock["rows"][0]:
-            self.state = with_dynamics(self.state)
-        old, new = saved.format1.get("heads.calibration"), self.state.horizons.calibrations[0]
-        if old is not None and old["seen"][0] > 2 * new["seen"]:  # Most rows were not seen again.
-            new["seen"], new["size"] = old["seen"][0], old["size"][0]
-        if "guard" not in parts:
-            return
-        guard, held = self.state.guard, part(saved.held, slice(-WITNESSES, None))
-        n = len(held.values)
-        guard.known[guard.known == WARM_UP] += 1
-        guard.counts["distrusted"], guard.counts["offered"] = (
-            saved.distrusted,
-            self.arrivals + saved.distrusted,
-        )
-        guard.rows[:n], guard.weights[:n], guard.times[:n] = held.values, held.weights, held.times
-        guard.witnesses[:n, 0], guard.next_place[0] = held.values[:, 0], n % WITNESSES
-        guard.offered_at[:n, 0] = guard.counts["offered"][0] - np.arange(n)[::-1]
+
+def _from_prior(
+    beliefs: Beliefs, n: int, origin: Floats, mu: float, scale: float, _: float, mean_scale: float
+) -> Polynomial:
+    """For a model with no rows, from the first numbers of its FORECAST."""
+    variance, precision = (
+        beliefs.noise[0] if beliefs.precision[0] else scale**2,
+        beliefs.precision[:n],
+    )
+    mean, root = (
+        beliefs.mean[:n].copy(),
+        np.diag(np.sqrt(variance / np.where(precision, precision, 1))),
+    )
+    mean[0], root[0, 0] = mu, mean_scale
+    doubt = 1 / (beliefs.noise[1] / 2 + 1 / PRIOR_SDS[NUGGET] ** 2)
+    return Polynomial(origin, mean, root, 0.0, variance, doubt)

@@ -1,111 +1,150 @@
-"""A row on its way in: whether there is room for it, and what the guard makes of it."""
+"""A row on its way in: its regime, whether there is room for it, and its place in the history."""
 
 import math
 
 from ...kdtree.insert import has_room
-from ...kdtree.tree import Tree
-from ...numeric.jit import Floats, Ints, Records, compiled
-from ..steps import LEARN, OBSERVE, expand
-from .admission import admit, open_episode, screen_features, trust
-from .bounds import note_target
-from .guard import CODE_ERRORS, blank_suspects, excess, is_code, is_overload
-from .history import MOST_ROWS
-from .horizons import OF_RELATION
-from .labels import MOST_LABELS
-from .learning import is_repeat
-from .state import Scratch, State
-from .timing import recall_inputs
-from .witnesses import LASTS, REAL, hear_witnesses, is_explained
+from ...kdtree.tree import overall
+from ...numeric.jit import Floats, Ints, Records, compiled, merged
+from ..steps import LEARN, OBSERVE, PREDICT, expand
+from .dynamics.history import MOST_ROWS, latest_time, present_inputs
+from .dynamics.labels import MOST_LABELS
+from .dynamics.prediction import simulate
+from .dynamics.recording import follow_clock, recall_inputs, record
+from .regimes.assignment import assign, novelty_of, on_scale
+from .regimes.codes import is_code, is_overload
+from .regimes.features import note_far, screen
+from .regimes.gate import choose
+from .regimes.state import NONE, is_believed
+from .relation.unknowns import fill
+from .state import (
+    AS_GIVEN,
+    CLOCK,
+    FIRST_READING,
+    LONGER_RING,
+    MARKER,
+    MORE_NODES,
+    NEW_REGIME,
+    NOTHING,
+    Model,
+)
 
 
 @compiled
-def needs_upkeep(
-    tree: Tree, state: State, scratch: Scratch, row: Floats, time: float, is_released: bool
-) -> bool:
-    """Whether Python must review the rows, or make room, before another can be kept."""
-    guard, history, labels = state.guard, state.history, state.labels
-    is_due = guard.counts[0].review != 0 or (is_released and not has_room(tree))
-    scratch.moment[0].is_first = not (len(state.dynamics.scales) or math.isnan(time))
-    is_due |= scratch.moment[0].is_first != 0
-    is_due |= history.clock[0].rows == len(history.times) < MOST_ROWS
-    is_due |= labels.tally[0].count == len(labels.ring) < MOST_LABELS
-    for c in scratch.workshop.inputs:  # A first gap needs a marker, and a first reading a past.
-        is_first = tree.header[0].arrivals > 0 and not guard.known[c] and guard.low[c] != row[c]
-        is_due |= is_released and (scratch.markers[c] == 0 if math.isnan(row[c]) else is_first)
-    return bool(is_due)
-
-
-@compiled
-def read_step(
-    state: State, scratch: Scratch, sources: Ints, numbers: Floats, action: int, time: float
-) -> None:
-    """Make `scratch.given` the row that a step's numbers stand for."""
-    expand(numbers, sources, scratch.given)
-    if action != LEARN and scratch.options[0].guard:
-        blank_suspects(state.guard, scratch.given)
-    if action != OBSERVE:
-        recall_inputs(state, scratch, sources, scratch.given, time)
-
-
-@compiled
-def set_markers(markers: Ints, row: Floats) -> None:
+def mark_gaps(markers: Ints, codes_too: bool, row: Floats) -> None:
     for c in range(1, len(row)):
         if 0 < markers[c] < len(row):
-            row[markers[c]] = math.isnan(row[c])
+            row[markers[c]] = math.isnan(row[c]) or (codes_too and is_code(row[c]))
+
+
+@merged
+def read_row(model: Model, numbers: Floats, request: Records) -> None:
+    """Make `scratch.given` the row that a step's numbers stand for."""
+    scratch = model.scratch
+    if scratch.plan[0].source == AS_GIVEN:
+        expand(numbers, scratch.sources, scratch.given)
+        if request.action != OBSERVE:
+            recall_inputs(
+                model.history, scratch.sources, request.time, scratch.terms, scratch.given
+            )
+    else:
+        for c in range(len(scratch.given)):  # A marker may have been added since.
+            scratch.given[c] = numbers[c] if c < len(numbers) else 0.0
+    mark_gaps(scratch.fit.markers, True, scratch.given)
+
+
+@merged
+def route(model: Model, action: int) -> bool:
+    """Plan which regimes answer the row, and which has its target. Returns if that is suspect."""
+    regimes, plan, row = model.regimes, model.scratch.plan[0], model.scratch.given
+    plan.first = plan.home = plan.source if plan.source >= 0 else regimes.tally[0].current
+    plan.second = NONE
+    if plan.source >= 0:
+        return False
+    if len(regimes.summaries) > 1:
+        plan.first, plan.second, plan.share = choose(regimes, row)
+    if math.isnan(row[0]) or action == OBSERVE:
+        return False
+    if not model.scratch.options[0].guard:  # Only a log scale can fail to hold a target.
+        is_held = not math.isnan(on_scale(regimes, plan.home, row[0]))
+        plan.home = plan.home if is_held else assign(regimes, row[0])
+        return False
+    if action == LEARN:
+        plan.novelty = novelty_of(regimes, plan.home, model.scratch.terms.inputs, row)
+    plan.home = NONE if is_overload(row[0]) else assign(regimes, row[0])
+    is_expected = plan.home == plan.first or plan.home == plan.second
+    return bool(plan.home == NONE or not (is_expected or is_believed(regimes, plan.home)))
 
 
 @compiled
-def judge_target(tree: Tree, state: State, scratch: Scratch, row: Floats) -> tuple[float, int]:
-    """How far out the target is, or 0 if it is not suspect; and the guard's verdict on it."""
-    guard, target, usual = state.guard, row[0], state.horizons.sizes[OF_RELATION].usual
-    if not scratch.options[0].guard:
-        return 0.0, REAL
-    far = excess(guard, 0, target, usual)
-    if far == 0.0 and is_code(target):
-        expected = scratch.base[0].value
-        saturates = guard.high[0] <= target <= expected or expected <= target <= guard.low[0]
-        if abs(target - expected) > CODE_ERRORS * usual and not saturates:
-            far = target - expected
-    if far == 0.0:
-        return far, REAL
-    verdict, occasions = hear_witnesses(guard, 0, target, far)
-    if verdict != REAL and occasions > 2 and not is_overload(target):
-        scored = state.running.progress[0].scored
-        if is_explained(guard, tree, state.drift, state.running.changes, scored, row, far):
-            return far, REAL
-    return far, verdict
+def screen_row(model: Model, is_query: bool) -> None:
+    """Make `scratch.row` the given one as a regime takes it."""
+    scratch, k = model.scratch, model.number[0]
+    for c in range(len(scratch.row)):
+        scratch.row[c] = scratch.given[c]
+    scratch.row[0] = on_scale(model.regimes, k, scratch.given[0])
+    if scratch.options[0].guard:
+        screen(model.regimes, k, scratch.terms.inputs, is_query, scratch.row)
+    mark_gaps(scratch.fit.markers, False, scratch.row)
 
 
-@compiled
-def offer(
-    state: State,
-    scratch: Scratch,
-    row: Floats,
-    request: Records,
-    far: float,
-    verdict: int,
-    rows: int,
-) -> None:
-    """Hand a judged row to the guard, which queues whatever is now to be learned."""
-    guard, is_on = state.guard, scratch.options[0].guard
-    if verdict == LASTS:
-        open_episode(guard, 0, rows, state.horizons.sizes[OF_RELATION].usual)
-    if is_on:  # A held row's features bear witness at once, and are judged once it is released.
-        screen_features(guard, row, rows, True, far == 0.0)
-    admit(guard, row, request.weight, request.time, far, verdict, rows)
-    for k in range(guard.counts[0].released if far != 0.0 else 0):
-        screen_features(guard, guard.rows[guard.queue[k]], rows, False, True)
+@merged
+def find_need(model: Model, action: int, time: float) -> int:
+    """What Python must do before a regime can keep the row."""
+    scratch, history, labels = model.scratch, model.history, model.dynamics.labels
+    plan, k, rows = scratch.plan[0], model.number[0], model.tree.header[0].arrivals
+    if history.clock[0].rows == len(history.times) < MOST_ROWS and not math.isnan(time):
+        return LONGER_RING
+    if action != LEARN or (plan.home == NONE and is_overload(scratch.given[0])):
+        return NOTHING
+    if plan.home == NONE:
+        return NEW_REGIME
+    if rows and not (math.isnan(time) or len(model.dynamics.scales)):
+        return CLOCK
+    if labels.tally[0].count == len(labels.ring) < MOST_LABELS:
+        return LONGER_RING
+    screen_row(model, False)
+    for c in scratch.terms.inputs:
+        plan.column, value = c, scratch.row[c]
+        if math.isnan(value):
+            if not scratch.fit.markers[c]:
+                return MARKER
+        elif rows and not model.regimes.known[k, c] and model.regimes.low[k, c] != value:
+            return FIRST_READING
+    return NOTHING if has_room(model.tree) else MORE_NODES
 
 
-@compiled
-def finish_row(
-    state: State, scratch: Scratch, row: Floats, weight: float, time: float, rows: int
-) -> None:
-    """Trust a learned row's values, and make it ready for the store."""
-    guard, progress = state.guard, state.running.progress[0]
-    if not rows:
-        is_repeat(state, row, time)
-    scratch.row[0], scratch.base[0].valid = row[0], False
-    progress.mean_weight += (weight - progress.mean_weight) / (rows + 1)
-    trust(guard, row, rows + 1, scratch.options[0].guard != 0)
-    note_target(state.piles, row[0], guard.low[0], guard.high[0])
+@merged
+def keep_time(model: Model, action: int, time: float) -> bool:
+    """Put a time on the history's clock. Returns whether earlier dates have turned out wrong."""
+    history, plan, clock = model.history, model.scratch.plan[0], model.history.clock[0]
+    is_past = time + clock.shift <= latest_time(history)
+    is_known = action == LEARN and is_past and (clock.is_observed or plan.source != AS_GIVEN)
+    has_returned = False
+    if action != PREDICT and not (is_known or math.isnan(time)):
+        has_returned = follow_clock(history, time)
+    plan.time = time + clock.shift
+    return has_returned
+
+
+@merged
+def observe(model: Model, in_force: Model, action: int) -> None:
+    """Add the row to the history as its regime takes it, with the output of the simulation in force."""
+    scratch, history, k = model.scratch, model.history, model.number[0]
+    row, filled, work, time = scratch.row, scratch.filled, scratch.terms, scratch.plan[0].time
+    screen_row(model, False)
+    if action == OBSERVE:
+        note_far(model.regimes, k, work.inputs, scratch.given, row)
+    has_gaps, header = False, model.tree.header[0]
+    for c in range(1, len(row)):
+        has_gaps |= math.isnan(row[c])
+    if has_gaps:
+        overall(model.tree, header.now, scratch.whole, 0, scratch.spare)
+    fill(row, scratch.whole, scratch.fit.markers, max(header.arrivals, 1), scratch.filling, filled)
+    current = in_force.number[0]
+    simulated = model.regimes.summaries[current].mean
+    if len(in_force.dynamics.scales):
+        low, high = model.regimes.low[current], model.regimes.high[current]
+        simulated = simulate(in_force.dynamics, history, low, high, row, filled, time, work)
+    present_inputs(history, work.inputs, row, filled, time, work.design.terms)
+    record(history, time, row, simulated, scratch.options[0], work)
+    history.clock[0].is_observed = action == OBSERVE

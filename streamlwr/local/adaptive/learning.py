@@ -1,132 +1,180 @@
-"""What the relation, and the running figures about it, learn from a row that has been examined."""
+"""A label in its regime: it is tested first, and then each part learns it in turn."""
 
 import math
 
-from ...kdtree.tree import LIVE, NONE, Tree
-from ...numeric.jit import Floats, compiled, merged
-from ...numeric.scalars import clip, is_same, running_rate
-from .calibration import MAE_TO_SD, track
-from .drift import remember
-from .horizons import OF_RELATION, WITHOUT_CLOCK
-from .labels import label_at
-from .neighbours import OLD_SHARE
-from .relation import USUAL_RATE, error_correlation, is_sorted
-from .remainder import passing_share
-from .state import Scratch, State
-from .tuning import MEMBERS, tune
+from ...inputs.limits import MAX_WEIGHT
+from ...kdtree.tree import decay
+from ...numeric.jit import Records, compiled, merged
+from ...numeric.scalars import clip, spread_evenly
+from ...numeric.sizes import MAE_TO_SD
+from .answering import choose_bank, forecast
+from .disturbance.drift import remember
+from .disturbance.kalman import update
+from .disturbance.spectrum import power_at
+from .dynamics.history import latest_time
+from .dynamics.labels import add_label, count_since, label_at, spacing_of
+from .dynamics.linear import forget
+from .dynamics.recording import is_recorded, is_swamped
+from .dynamics.teaching import choose_effort, is_refit_due, restack, teach
+from .predictive.bounds import note_target
+from .predictive.calibration import QUARTILES
+from .predictive.forecast import (
+    LONGEST_LAG,
+    WITH_CLOCK,
+    WITHOUT_CLOCK,
+    note_error,
+    score_interval,
+)
+from .predictive.horizons import BANK, BLIND, position, train
+from .regimes.assignment import extend_ranges, follow_regime, summarise
+from .regimes.features import has_new_range, note_far
+from .regimes.gate import note_outcome
+from .regimes.merging import fragment_of
+from .regimes.opening import is_opening_due, is_scale_in_doubt
+from .regimes.state import NONE, OPENING_ROWS
+from .relation.learning import retune, store
+from .relation.order import error_correlation, is_idle, note_row
+from .relation.state import count_scored
+from .state import OF_FREE, OF_RESPONSE, Model
 
-MAX_REPEATS = 16
-IDLE_REPEATS = 128  # By now the row is learned, and its errors say nothing of any other's.
-MOST_HIDDEN, HIDDEN_SHARE = 64, 20  # Rows, and one in so many of those learned
-LEAST_PASSING = 0.1  # Of the noise
-FAR_SHARE = 0.1  # Of the queries, that are further from any row than the usual distance
-ADDITION_PACE, ADDITION_ROWS = 0.05, 200  # Before these rows, every place is unusual.
-
-
-@compiled
-def is_repeat(state: State, row: Floats, time: float) -> bool:
-    """Bagging hands over a row several times running, and its copy would predict it too well."""
-    progress, last = state.running.progress[0], state.running.last_row
-    same, changes = True, state.running.changes
-    for c in range(len(row)):
-        same &= is_same(row[c], last[c])
-        change = row[c] - last[c]
-        if progress.scored and not math.isnan(change):
-            changes[c] += running_rate(progress.scored, USUAL_RATE) * (change**2 - changes[c])
-        last[c] = row[c]
-    at_once = is_same(time, progress.last_time)
-    progress.repeats, progress.last_time = (progress.repeats + 1) * same, time
-    return bool(at_once and 0 < progress.repeats < MAX_REPEATS)
-
-
-@compiled
-def count_hidden(tree: Tree, state: State, scratch: Scratch) -> int:
-    """How many of the newest rows a query may not see. If negative, how much older all rows are."""
-    arrivals, moment, root = tree.header[0].arrivals, scratch.moment[0], tree.roots[LIVE]
-    persists, tally = error_correlation(state) > 0 and not is_sorted(state), state.labels.tally[0]
-    if persists:  # Hiding rows can itself make errors persist, so the remainder must agree.
-        variance = tree.moments.cov[root, 0, 0] if root != NONE else 0.0
-        persists = passing_share(state.remainder, scratch.beliefs, variance) > LEAST_PASSING
-    hidden = float(min(MOST_HIDDEN, arrivals // HIDDEN_SHARE)) * persists
-    if moment.steady:
-        hidden = -OLD_SHARE * arrivals
-    elif tally.count and not math.isnan(moment.time):
-        gap = moment.time - label_at(state.labels, tally.count - 1).time
-        hidden -= (
-            clip(gap / math.exp(tally.log_spacing) - 0.5678, 0.0, float(arrivals)) // 1
-        )  # Rounded off any edge
-    return int(hidden)
+AT_ITS_DELAY, AT_ANOTHER, UNCLOCKED = range(3)  # The backtests of a label
+BLIND_TURNS = 3  # One backtest in so many is made without the inputs' history.
+STEADY_TURNS, STEADY_LABELS = 4, 1000  # Likewise with no clock, once so many labels have had one
 
 
 @merged
-def retune(state: State, scratch: Scratch, target: float) -> float:
-    """Tune the relation, and update what queries are compared with. Returns its error, capped."""
-    progress, base, sizes = (
-        state.running.progress[0],
-        scratch.base[0],
-        state.horizons.sizes[OF_RELATION],
+def backtest(model: Model, target: float) -> None:
+    """Forecast a label's row, and train on that: at its delay, at another, and with no clock."""
+    scratch, labels, unit = model.scratch, model.dynamics.labels, model.history.clock[0].unit
+    moment, out, result = scratch.moment[0], scratch.backtest[0], scratch.fit.result[0]
+    count, turn = labels.tally[0].count, count_scored(model.relation)
+    is_timed, sparseness = (
+        not math.isnan(moment.time),
+        max(position(spacing_of(labels), unit) - 1, 0.0),
     )
-    error, scored = track(sizes, target - base.value, base.floor), int(sizes.seen)
-    # A run of unusual errors means a change, which makes the rows before it misleading.
-    haste = clip((sizes.slow / (sizes.usual + base.floor)) ** 2, 1.0, 8.0)
-    robust, errors = clip(error, -4 * sizes.slow, 4 * sizes.slow), scratch.panel.errors
-    # A member that foresaw an unusual target must not be judged against a more usual one.
-    low = high = base.value
-    for member in range(MEMBERS):
-        low, high = min(low, scratch.values[member]), max(high, scratch.values[member])
-    believed = clip(target, min(low, base.value + robust), max(high, base.value + robust))
-    # What an unknown feature adds to the errors would drown what all other rows have shown.
-    calibrated = MAE_TO_SD * state.horizons.calibrations[0].size + base.floor
-    known = 1 / math.sqrt(1 + base.filling / calibrated**2)
-    for member in range(MEMBERS):
-        errors[member] = known * (scratch.values[member] - believed)
-    tune(state.tuning, scratch.fits, errors, known * robust, scored, haste)
+    for kind in range(AT_ITS_DELAY if is_timed and count else UNCLOCKED, UNCLOCKED + 1):
+        lag, bank, moment.may_be_in_step = 0, choose_bank(model), True
+        if kind == AT_ITS_DELAY:  # The latest label that had come when this one's row was observed
+            known_until = 2 * moment.time - latest_time(model.history)
+            unknown = count_since(labels, known_until, min(count, LONGEST_LAG) - 1)
+            lag = 1 + unknown * (known_until < moment.time)
+        elif kind == AT_ANOTHER:  # Lags of 1, 1, 3, 7 … fall on the horizons.
+            octave = int(math.log2(2 * min(LONGEST_LAG + 1, count + 1)) * spread_evenly(turn))
+            lag, moment.may_be_in_step = max(2**octave - 1, 1), octave == 0
+            bank = bank if turn % BLIND_TURNS else BLIND
+        elif is_timed and count > STEADY_LABELS and turn % STEADY_TURNS:
+            continue
+        else:
+            moment.is_steady = is_timed
+        if lag and position(moment.time - label_at(labels, count - lag).time, unit) > BANK - 1:
+            continue
+        forecast(model, lag, bank, True, out)
+        # A target on a bound, where much of the forecast was too, says nothing of its quantiles.
+        lower, upper = out.knots[QUARTILES[0]], out.knots[QUARTILES[1]]
+        is_censored = max(target, out.location + out.scale * lower) <= out.low
+        is_censored |= min(target, out.location + out.scale * upper) >= out.high
+        z, is_shaped = (target - out.location) / out.scale, scratch.options[0].shape != 0
+        horizons, residual = model.predictive.horizons, target - result.value
+        train(horizons, residual, z, is_censored, is_shaped, turn, sparseness, scratch.panel)
+        if kind != AT_ANOTHER:
+            note_error(model.predictive, count if lag else -1, target - out.mean, result.floor)
 
-    rate, usual = running_rate((scored + 1) / 2, USUAL_RATE), state.drift.usual_leverage
-    progress.log_noise += rate * (base.log_noise - progress.log_noise)
-    progress.log_model_noise += rate * (base.log_model_noise - progress.log_model_noise)
-    if scored <= 2:
-        progress.log_distance = base.log_distance
-    progress.log_distance += min(20 * rate, 2.0) * (
-        (base.log_distance > progress.log_distance) - FAR_SHARE
-    )
-    progress.log_doubt += rate * (base.log_doubt - progress.log_doubt)
-    usual[0] += max(rate, 0.01) * (min(base.recent_leverage, 10 * usual[0] + 1) - usual[0])
-    relative = robust / (sizes.slow + base.floor)
-    progress.error_product += rate * (relative * progress.last_error - progress.error_product)
-    progress.error_square += rate * (relative * relative - progress.error_square)
-    progress.last_error = relative
-    return error
+
+@compiled
+def set_spectrum(model: Model) -> None:
+    """A window that reaches far back varies slowly, and so can pass for a slow disturbance."""
+    edges, work, spectrum = model.history.edges, model.scratch.terms, model.disturbance.spectrum
+    for k in range(1, len(edges)):
+        length = edges[k] * model.history.clock[0].step / spacing_of(model.dynamics.labels)
+        power = min(power_at(spectrum, OF_FREE, length), power_at(spectrum, OF_RESPONSE, length))
+        for a in range(len(work.inputs)):
+            work.design.spectrum[k * len(work.inputs) + a] = power
 
 
 @merged
-def follow_drift(state: State, scratch: Scratch, error: float, weight: float) -> None:
-    progress, sizes = state.running.progress[0], state.horizons.sizes[WITHOUT_CLOCK]
-    progress.scored += 1
-    # After a burst of errors, the trend forgets faster.
-    haste = clip((0.7 * sizes.fast / (sizes.slow + scratch.base[0].floor)) ** 3, 1.0, 12.0)
-    point, variance = scratch.query, scratch.variance
-    remember(
-        state.drift, point, error, weight, progress.scored, haste, variance, scratch.drift_spare
+def learn_in_time(model: Model, target: float, weight: float) -> None:
+    """What only a label that came in time order can teach."""
+    scratch, history, dynamics, k = model.scratch, model.history, model.dynamics, model.number[0]
+    time, work, result = scratch.moment[0].time, scratch.terms, scratch.fit.result[0]
+    labels, options, at = dynamics.labels, scratch.options[0], work.result[0].row
+    count, interval = labels.tally[0].count, history.intervals[at & (len(history.times) - 1)]
+    steps_late = (latest_time(history) - time) / (history.clock[0].step or math.inf)
+    lateness = model.predictive.lateness[0]
+    lateness.is_late = steps_late > 1.5
+    is_own = interval[1] >= model.regimes.low[k, 0] and interval[0] <= model.regimes.high[k, 0]
+    if lateness.is_late and is_own and is_recorded(history, at, scratch.row, work.inputs):
+        score_interval(lateness, interval, target, steps_late, count)
+    add_label(
+        labels, time, at, model.tree.header[0].arrivals + 1, target, result.value, work.near_changes
     )
+    for s in range(len(scratch.errors)):
+        scratch.errors[s] = target - scratch.bases[s]
+    least = 1e-12 * result.target_variance
+    update(model.disturbance, count, time, scratch.errors, spacing_of(labels), least, scratch.room)
+    restack(dynamics, target, error_correlation(model.relation.order), work)
+    if options.memory != 0 and not is_idle(model.relation.order):
+        sizes, alone = model.predictive.sizes[WITH_CLOCK], model.relation.sizes[0].usual
+        effort = choose_effort(dynamics, sizes, alone)
+        if is_refit_due(dynamics):
+            set_spectrum(model)
+        teach(dynamics, history, weight, effort, lateness.is_late != 0, options, work)
+
+
+@merged
+def catch_up(model: Model) -> None:
+    """Teach dynamics that were laid out anew the labels that they are behind."""
+    options = model.scratch.options[0]
+    teach(model.dynamics, model.history, 1.0, 1.0, False, options, model.scratch.terms)
 
 
 @compiled
-def weigh_additions(state: State, scratch: Scratch, z: float, scale: float) -> None:
-    """Rows with gaps, or in unusual places, show how much variance that really adds."""
-    progress, moment = state.running.progress[0], scratch.moment[0]
-    step = ADDITION_PACE * (min(z * z, 9.0) - 1) / scale**2 * (progress.scored > ADDITION_ROWS)
-    progress.log_filling = clip(progress.log_filling + step * moment.filling, -4.0, 4.0)
-    progress.log_unusual = clip(progress.log_unusual + step * moment.unusual, -6.0, 1.0)
+def update_regimes(model: Model) -> None:
+    """Take the row into its regime's ranges, and ask for a review if one is due."""
+    scratch, regimes, k = model.scratch, model.regimes, model.number[0]
+    tally, plan, inputs = regimes.tally[0], scratch.plan[0], scratch.terms.inputs
+    if plan.source < 0:
+        if len(regimes.summaries) > 1:
+            note_outcome(regimes, k, scratch.given)
+        regimes.summaries[tally.current].novelty = plan.novelty
+        tally.blanked += note_far(regimes, k, inputs, scratch.given, scratch.row)
+    extend_ranges(regimes, k, scratch.row)
+    missed = MAE_TO_SD * model.relation.sizes[0].usual / (scratch.fit.spreads[0] or 1.0)
+    summarise(regimes, k, scratch.row[0], missed)
+    if plan.source >= 0:
+        return
+    follow_regime(regimes, k)
+    tally.review |= is_opening_due(regimes, k)
+    tally.review |= (
+        is_scale_in_doubt(regimes, k) or fragment_of(regimes, k, scratch.given[0]) != NONE
+    )
+    for i, c in enumerate(inputs):
+        span = (regimes.high[k, c] - regimes.low[k, c]) * (regimes.known[k, c] > OPENING_ROWS)
+        is_spoilt = k == tally.current and is_swamped(model.history, i, span)
+        tally.review |= is_spoilt or has_new_range(regimes, k, c)
 
 
-@compiled
-def note_order(tree: Tree, state: State, scratch: Scratch, target: float, time: float) -> None:
-    """Follow the signs of a table sorted by its target. `last_row` is still the one before."""
-    progress, leaf = state.running.progress[0], scratch.fits.found.nearest[LIVE]
-    change = target - state.running.last_row[0]
-    progress.rises += change > 0 or not math.isnan(time)
-    progress.falls += change < 0 or not math.isnan(time)
-    if leaf != NONE and scratch.variance[0] > 0:
-        share = tree.moments.cov[leaf, 0, 0] / scratch.variance[0]
-        progress.unexplained += 0.02 * (share - progress.unexplained)
+@merged
+def learn(model: Model, request: Records) -> None:
+    """The screened row, at which the relation and the dynamics have just been consulted."""
+    tree, relation, scratch, k = model.tree, model.relation, model.scratch, model.number[0]
+    row, fit, header, result = scratch.row, scratch.fit, tree.header[0], scratch.fit.result[0]
+    target, is_copy = row[0], note_row(relation.order, row, request.time)
+    if header.arrivals and not is_copy:
+        error = target - result.value
+        weight = clip(request.weight / relation.usual[0].mean_weight, 1 / MAX_WEIGHT, MAX_WEIGHT)
+        if not is_idle(relation.order):
+            backtest(model, target)
+            error = retune(tree, relation, target, fit)
+        relation.order.tally[0].scored += 1
+        is_timed, scored = not math.isnan(scratch.moment[0].time), count_scored(relation)
+        sizes = model.predictive.sizes[WITH_CLOCK if is_timed else WITHOUT_CLOCK]
+        burst = sizes.fast / (sizes.slow + result.floor)
+        remember(model.drift, fit.query, error, weight, scored, burst, fit.variance, scratch.recent)
+        if is_timed:
+            learn_in_time(model, target, weight)
+    update_regimes(model)
+    low, high, before = model.regimes.low[k], model.regimes.high[k], header.now
+    note_target(model.predictive.piles, target, low[0], high[0])
+    fit.row[0], scratch.moment[0].is_fitted = target, False
+    store(tree, relation, low, high, request.weight, request.time, fit)
+    forget(model.dynamics.linear, decay(before, header.now))

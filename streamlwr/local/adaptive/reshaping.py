@@ -1,72 +1,82 @@
-"""Making room in the state, and checking one that came from a file."""
-
-import math
+"""Making room in the state: for more columns, a clock, or longer rings."""
 
 import numpy as np
 
 from ...inputs.schema import Schema
-from ...numeric.checks import require
+from ...kdtree.capacity import blank_column
+from ...kdtree.tree import Tree
 from ...numeric.jit import Floats, Records
-from ...numeric.pinning import arrays
-from .carrying import carry_over
-from .dynamics import new_dynamics
-from .guard import WITNESSES
-from .history import MOST_ROWS, RINGS, History, features_of, set_edges
-from .horizons import FIRST_TIMED, HORIZONS
-from .labels import MOST_LABELS
-from .state import State, new_state
+from ...numeric.pinning import copy_into
+from .disturbance import drift
+from .dynamics import carrying
+from .dynamics.history import MOST_ROWS, RINGS, History, set_edges
+from .dynamics.labels import MOST_LABELS
+from .regimes.state import Regimes, new_regimes
+from .state import Parts, State, inputs_of, new_parts, new_state
 
 FIRST_RING = 128
 RELEARNED_LABELS = 2000
 
 
-def widened(old: State, schema: Schema, fills: Floats, options: Records, rows: int) -> State:
-    """A copy for a schema with more columns, in which the `rows` so far hold `fills`."""
-    state = new_state(schema, len(old.dynamics.scales) > 0)
-    history = _with_rings(state.history, len(old.history.times))
-    state = state._replace(history=history, labels=old.labels, horizons=old.horizons)
-    for (path, new), (_, kept) in zip(arrays(state), arrays(old)):
-        if not path.startswith((".dynamics", ".history.edges")):
-            new[tuple(map(slice, kept.shape))] = kept
+def widened(old: State, schema: Schema, fills: Floats, options: Records) -> State:
+    """A copy for a schema with more columns, in which the rows so far hold `fills`."""
+    history = _with_rings(new_state(schema).history, len(old.history.times))
     if len(history.edges) == len(old.history.edges):
-        history.edges[:] = old.history.edges
-        carry_over(old.dynamics, old.history, state.dynamics, history)
-    else:  # More inputs get fewer windows, so the fits start again, on the latest labels.
-        count, progress = old.labels.tally["count"][0], state.dynamics.progress
-        progress["behind"] = min(count, RELEARNED_LABELS) * (options["memory"] != 0)
-        progress["first"] = count - progress["behind"]
+        copy_into(history, old.history)
+    else:  # More inputs get fewer windows.
+        copy_into(history, old.history._replace(edges=history.edges))
         step = history.clock["step"][0] if options["memory_in_seconds"] else 1.0
         set_edges(history, options["memory"] / (step or 1.0))
-    for column, fill in enumerate(fills, len(old.guard.low)):
-        blank(state, column, fill)
+    count, columns = old.regimes.low.shape
+    by_regime = (np.repeat(array, count, axis=0) for array in new_regimes(len(schema.sources))[1:])
+    regimes = Regimes._make([old.regimes.tally.copy(), *by_regime])
+    copy_into(regimes, old.regimes)
+    most = RELEARNED_LABELS * (options["memory"] != 0)
+    parts = tuple(_widened(each, old.history, schema, history, most) for each in old.parts)
+    for column, fill in enumerate(fills, columns):
+        regimes.low[:, column] = regimes.high[:, column] = regimes.opening[:, column] = fill
         is_unknown = schema.markers[column] > 0 or schema.columns[column - 1].kind == "number"
-        state.guard.rows[:, column] = np.nan if is_unknown else fill
-        state.guard.known[column] = 0 if is_unknown else rows
-        state.guard.early[:, column], state.running.last_row[column] = fill, np.nan
-    return state
+        regimes.known[:, column] = 0 if is_unknown else regimes.summaries["rows"]
+        for each in parts:
+            drift.blank(each.drift, column, fill)
+    return State(regimes, history, old.ignores_labels, parts)
 
 
-def with_dynamics(state: State) -> State:
-    if len(state.dynamics.scales):
-        return state
-    return state._replace(dynamics=new_dynamics(*features_of(state.history)))
+def _widened(
+    old: Parts, old_history: History, schema: Schema, history: History, most: int
+) -> Parts:
+    new = new_parts(schema, len(old.dynamics.scales) > 0)
+    copy_into((new.relation, new.drift), (old.relation, old.drift))
+    dynamics = new.dynamics._replace(labels=old.dynamics.labels, stacks=old.dynamics.stacks)
+    if len(history.edges) == len(old_history.edges):
+        dynamics.progress[:] = old.dynamics.progress
+        carrying.carry_over(old.dynamics, old_history, dynamics, history)
+    else:  # The fits start again, on the latest labels.
+        count = dynamics.labels.tally["count"][0]
+        dynamics.progress["behind"] = behind = min(count, most)
+        dynamics.progress["first"] = count - behind
+    return old._replace(relation=new.relation, drift=new.drift, dynamics=dynamics)
 
 
-def with_room(state: State) -> State | None:
-    """With a ring that is full made longer; or None if there is none."""
-    history, labels = state.history, state.labels
+def with_clock(old: Parts, schema: Schema) -> Parts:
+    new = new_parts(schema, is_clocked=True)
+    copy_into(new.predictive, old.predictive)
+    return new._replace(relation=old.relation, drift=old.drift)
+
+
+def with_room(state: State) -> State:
+    """With each ring that is full made longer."""
+    history, parts = state.history, list(state.parts)
     if history.clock["rows"][0] == len(history.times) < MOST_ROWS:
-        return state._replace(history=_with_rings(history, _next_length(history.times)))
-    if labels.tally["count"][0] == len(labels.ring) < MOST_LABELS:
-        ring = _lengthened(labels.ring, _next_length(labels.ring))
-        products = _lengthened(state.horizons.error_products, HORIZONS)
-        horizons = state.horizons._replace(error_products=products)
-        return state._replace(labels=labels._replace(ring=ring), horizons=horizons)
-    return None
-
-
-def _next_length(ring: np.ndarray) -> int:
-    return max(2 * len(ring), FIRST_RING)
+        history = _with_rings(history, max(2 * len(history.times), FIRST_RING))
+    for k, each in enumerate(parts):
+        labels = each.dynamics.labels
+        if labels.tally["count"][0] == len(labels.ring) < MOST_LABELS:
+            labels = labels._replace(
+                ring=_lengthened(labels.ring, max(2 * len(labels.ring), FIRST_RING))
+            )
+            parts[k] = each._replace(dynamics=each.dynamics._replace(labels=labels))
+    return state._replace(history=history, parts=tuple(parts))
 
 
 def _with_rings(history: History, length: int) -> History:
@@ -80,44 +90,11 @@ def _lengthened(ring: np.ndarray, length: int) -> np.ndarray:
     return longer
 
 
-def blank(state: State, column: int, value: float) -> None:
-    """Make a column read as if it had always held one value."""
-    drift, term = state.drift, column + 1
-    state.guard.low[column] = state.guard.high[column] = value
-    drift.rows[column] = drift.moments.mean[0, term] = value
-    drift.trends[:, term] = drift.moments.cov[0, term] = drift.moments.cov[0, :, term] = 0.0
-    drift.factor[column] = drift.factor[:, column] = 0.0
-
-
-def check(state: State) -> None:
-    """Compiled code follows these counts without checking bounds."""
-    guard, history, labels = state.guard, state.history, state.labels
-    counts, progress = guard.counts[0], state.dynamics.progress[0]
-    require(0 <= counts["done"] <= counts["released"] <= len(guard.queue), "queue")
-    require(counts["done"] < counts["released"] or not counts["released"], "queue")
-    require((guard.queue >= 0) & (guard.queue <= WITNESSES), "queue")
-    require((guard.next_place >= 0) & (guard.next_place < WITNESSES) & (guard.known >= 0), "guard")
-    require(
-        len(state.horizons.error_products) == (HORIZONS if len(labels.ring) > 1 else FIRST_TIMED),
-        "horizons",
-    )
-    is_clocked = history.clock["rows"][0] or labels.tally["count"][0]
-    require(len(state.dynamics.scales) > 0 or not is_clocked, "dynamics")
-    require(len({len(getattr(history, name)) for name in RINGS}) == 1, "history")
-    rings = (
-        (history.clock["rows"], history.times, MOST_ROWS),
-        (labels.tally["count"], labels.ring, MOST_LABELS),
-    )
-    for count, ring, most in rings:
-        require(
-            len(ring).bit_count() == 1
-            and 0 <= count[0] <= (math.inf if len(ring) == most else len(ring)),
-            "rings",
-        )
-    require(
-        0 <= progress["first"] <= labels.tally["count"][0] <= state.running.progress["scored"][0],
-        "counts",
-    )
-    require(np.isfinite(history.times).all() and np.isfinite(labels.ring["time"]).all(), "times")
-    require(0 <= progress["behind"] <= min(labels.tally["count"][0], RELEARNED_LABELS), "counts")
-    require(0 <= progress["credit"] < 1 and np.isfinite(history.edges).all(), "counts")
+def blank(tree: Tree, state: State, schema: Schema, k: int, column: int, value: float) -> None:
+    """Make an input read, in regime k, as if it had always held one value."""
+    state.regimes.low[k, column] = state.regimes.high[k, column] = value
+    parts, at = state.parts[k], inputs_of(schema).tolist().index(column)
+    blank_column(tree, column, value)
+    drift.blank(parts.drift, column, value)
+    carrying.blank(parts.dynamics, state.history, at, value)
+    parts.relation.order.last_row[column], parts.relation.order.changes[column] = np.nan, 0.0

@@ -1,163 +1,117 @@
-"""The self-tuning model's entry points. A label is tested first, and then learned."""
-
-import math
+"""The self-tuning model's entry points. They get one pinned `Model` for each regime."""
 
 import numba
 import numpy as np
 
 from ...inputs.schema import Schema
 from ...kdtree.capacity import EMPTY_TREE
-from ...kdtree.insert import insert
-from ...kdtree.tree import decay, overall, stamp_of_query
-from ...numeric.jit import Ints, entry_point
+from ...kdtree.tree import fill_unknown
+from ...numeric.jit import Ints, Records, entry_point, merged
 from ...numeric.pinning import Layout
-from ..steps import LEARN, OBSERVE, PREDICT, Model, unpin_steps
-from .describe import describe_relation, finish_joint, note_change, nudge
-from .experts import consult_history, set_experts
-from .forecast import answer_blindly, forecast
-from .gaps import bank_for
-from .guard import is_code
-from .intake import finish_row, judge_target, needs_upkeep, offer, read_step, set_markers
-from .joint import describe_remainder
-from .learning import (
-    IDLE_REPEATS,
-    count_hidden,
-    follow_drift,
-    is_repeat,
-    note_order,
-)
-from .linear import forget
-from .options import OPTIONS, no_beliefs
-from .recording import add_label, note_interval, note_lateness
-from .relation import (
-    count_terms,
-    measure,
-    set_metric,
-    was_examined,
-)
-from .stages import examine, learn_relation, observe, rehearse
-from .state import new_scratch, new_state
-from .teaching import catch_up, teach
-from .timing import clock_query, follow_clock
-from .witnesses import DOUBTED
+from ..steps import LEARN, OBSERVE, PREDICT, unpin_steps
+from .answering import answer, consult_history, fit_relation, place_in_time
+from .describing import describe_query
+from .dynamics.history import latest_time
+from .dynamics.labels import drop_after
+from .intake import find_need, keep_time, observe, read_row, route, screen_row
+from .learning import catch_up, learn
+from .options import OPTIONS
+from .predictive.forecast import note_interval
+from .predictive.transforms import exponentiate, keep_as_rival, mix_in_rival
+from .regimes.state import NONE, believed_mean
+from .relation.beliefs import no_beliefs
+from .state import Model, model_of, new_scratch, new_state
 
 
 def _example() -> Model:
     schema = Schema((), 1, True)
     scratch = new_scratch(schema, np.zeros(1, OPTIONS), no_beliefs(1))
-    return Model(EMPTY_TREE, schema.sources, new_state(schema), scratch)
+    return model_of(0, EMPTY_TREE, new_state(schema), scratch)
 
 
 MODEL = Layout(_example)
-unpin_model = MODEL.unpin
+unpin = MODEL.unpin
+
+
+@merged
+def take_step(model: Model, request: Records, out: Records) -> None:
+    """Learn the row in one regime, or write that regime's forecast for it."""
+    scratch, history, is_label = model.scratch, model.history, request.action == LEARN
+    screen_row(model, not is_label)
+    place_in_time(model, is_label)
+    if model.tree.header[0].arrivals:
+        fit_relation(model, request.time)
+        consult_history(model)
+    else:
+        fill_unknown(scratch.row, model.regimes.low[model.number[0]], scratch.fit.row)
+    if is_label:
+        learn(model, request)
+        return
+    answer(model, out)
+    out.log_scale = out.share = 0.0
+    if request.action == OBSERVE:  # While labels are late, its interval is scored when one comes.
+        note_interval(
+            out, history.intervals[(history.clock[0].rows - 1) & (len(history.times) - 1)]
+        )
+    elif model.regimes.summaries[model.number[0]].is_log:
+        exponentiate(out)
 
 
 @entry_point
-def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
+def run(models: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
     """Take steps until `stop`, and return -1; or return the step to resume at after upkeep."""
-    model, steps = unpin_model(pinned_model), unpin_steps(pinned_steps)
-    tree, state, scratch = model.tree, model.state, model.scratch
-    header, moment, guard = tree.header[0], scratch.moment[0], state.guard
-    counts, progress = guard.counts[0], state.running.progress[0]
-    step = start
-    while step < stop or counts.released:
-        # The next row is one that the guard has released to be learned, or else the next step's.
-        rows, is_released = header.arrivals, counts.released > 0
-        if is_released:
-            place, out = guard.queue[counts.done], scratch.rehearsal[0]
-            action, row, time = LEARN, guard.rows[place], guard.times[place]
-        else:
-            request, out = steps.requests[step], steps.forecasts[step]
-            action, row, time = request.action, scratch.given, request.time
-        if action != PREDICT and needs_upkeep(tree, state, scratch, row, time, is_released):
+    shared, steps = unpin(models[0]), unpin_steps(pinned_steps)
+    plan, tally, history = shared.scratch.plan[0], shared.regimes.tally[0], shared.history
+    for step in range(start, stop):
+        request, out = steps.requests[step], steps.forecasts[step]
+        action = request.action
+        if tally.review:
             return step
+        read_row(shared, steps.rows[step], request)
+        out.suspect, out.average = route(shared, action), believed_mean(shared.regimes)
         if action != PREDICT:
-            catch_up(state, scratch)
-        if not is_released:
-            read_step(state, scratch, model.sources, steps.rows[step], action, time)
-            step += 1
-        set_markers(scratch.markers, row)
+            plan.need = find_need(unpin(models[max(plan.home, 0)]), action, request.time)
+            if plan.need:
+                return step
 
-        is_new = False
-        if action == OBSERVE or is_released:
-            is_new = follow_clock(state, scratch, time, is_released)
-        else:
-            clock_query(state, scratch, time)
-        # While labels are late, an observed row gets a forecast, to be scored when its label comes.
-        is_asked = action == PREDICT or (action == OBSERVE and is_new and progress.is_late != 0)
-        now, hidden = stamp_of_query(header, time), count_hidden(tree, state, scratch)
-        is_wanted = is_asked or is_released or (action == LEARN and is_code(row[0]))
-        if rows and is_wanted and not was_examined(scratch, row, now, hidden):
-            examine(tree, state, scratch, row, now, hidden)
+        if keep_time(shared, action, request.time):
+            for k in range(len(models)):
+                drop_after(unpin(models[k]).dynamics.labels, latest_time(history))
+        likeliest, is_new = unpin(models[plan.first]), plan.time > latest_time(history)
+        if action != PREDICT and likeliest.dynamics.progress[0].behind:
+            catch_up(likeliest)
+        if action != PREDICT and is_new:
+            observe(likeliest, unpin(models[tally.current]), action)
 
-        if action != OBSERVE and not is_released:
-            far, verdict = judge_target(tree, state, scratch, row)
-            out.suspect = far != 0.0 and verdict == DOUBTED
-            if action == LEARN:
-                offer(state, scratch, row, steps.requests[step - 1], far, verdict, rows)
-                continue
-        if is_new:
-            observe(tree, state, scratch, row, now)
-        if not (is_asked or is_released):
-            continue
-
-        target, is_timed = row[0], not math.isnan(moment.time)
-        if not rows:
-            answer_blindly(state, scratch, row, out)
-        elif is_released:
-            note_order(tree, state, scratch, target, time)
-        is_scored = rows > 0 and (is_asked or not is_repeat(state, row, time))
-        if is_scored and (is_timed or moment.steady):
-            consult_history(state, scratch)
-        if is_asked:
-            if rows:
-                moment.in_step, lag = True, int(is_timed and state.labels.tally[0].count > 0)
-                forecast(state, scratch, lag, bank_for(state, scratch), True, rows, out)
-            if action == OBSERVE:
-                note_interval(state, scratch, out)
-            continue
-
-        weight = guard.queued_weights[counts.done]
-        if is_scored:
-            error, relative = target - scratch.base[0].value, weight / progress.mean_weight
-            is_informative = progress.repeats <= IDLE_REPEATS
-            if is_informative:
-                rehearse(state, scratch, target, rows)
-                error = learn_relation(state, scratch, target, rows)
-            follow_drift(state, scratch, error, relative)
-            if is_timed:
-                note_lateness(state, scratch, target)
-                add_label(tree, state, scratch, target)
-            if is_timed and is_informative and scratch.options[0].memory != 0:
-                teach(state, scratch, target, relative)
-        finish_row(state, scratch, row, weight, time, rows)
-        before = header.now
-        insert(tree, scratch.row, weight, time, True, scratch.fits.block, scratch.spare)
-        forget(state.dynamics.linear, decay(before, header.now))
-        overall(tree, header.now, scratch.fits.moments, 0, scratch.spare)
-        measure(state, scratch)
-        set_metric(tree, state, scratch)
-    return step if counts.review else -1
+        turns = (
+            plan.second,
+            plan.first,
+        )  # The likelier goes last, and leaves its fit in the scratch.
+        if action == LEARN:
+            tally.dropped += plan.home == NONE
+            shared.ignores_labels[0], turns = False, (NONE, plan.home)
+        elif action == OBSERVE:
+            turns = (
+                NONE,
+                plan.first if is_new and likeliest.predictive.lateness[0].is_late else NONE,
+            )
+        for k in turns:
+            if k != NONE:
+                take_step(unpin(models[k]), request, out)
+                if k == plan.second and action == PREDICT:
+                    keep_as_rival(out)
+        if plan.second != NONE and action == PREDICT:
+            mix_in_rival(plan.share, shared.regimes.summaries[plan.second].onsets, out)
+    return stop if tally.review else -1
 
 
 @entry_point
-def describe(pinned_model: Ints, pinned_steps: Ints) -> None:
+def describe(models: Ints, pinned_steps: Ints) -> None:
     """Leave in the scratch the coefficients' posterior, for the one query that was just run."""
-    model, out = unpin_model(pinned_model), unpin_steps(pinned_steps).forecasts[0]
-    state, scratch, moment = model.state, model.scratch, model.scratch.moment[0]
-    terms, is_timed = count_terms(scratch), not math.isnan(moment.time)
-    describe_remainder(scratch.process, scratch.fits, scratch.spreads[0], terms, scratch.joint)
-    describe_relation(model.tree.metric, state, scratch, terms)
-    for c in range(min(terms, len(scratch.query))):
-        nudge(scratch, c, 1.0)
-        if is_timed or moment.steady:
-            consult_history(state, scratch)
-        set_experts(state, scratch, int(is_timed), moment.fade)
-        nudge(scratch, c, -1.0)
-        note_change(state, scratch, c)
-    finish_joint(state, scratch, terms, out)
+    likeliest = unpin(models[unpin(models[0]).scratch.plan[0].first])
+    describe_query(likeliest, unpin_steps(pinned_steps).forecasts[0])
 
 
 def compile_describe() -> None:
     """By its types, since a call would have to wait for `run`."""
-    describe.compile((numba.intp[::1],) * 2)  # type: ignore[attr-defined]
+    describe.compile((numba.intp[:, ::1], numba.intp[::1]))  # type: ignore[attr-defined]

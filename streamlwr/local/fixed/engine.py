@@ -16,13 +16,14 @@ from ...inputs.schema import Schema
 from ...numeric.jit import Floats, Records
 from ...numeric.pinning import Pinned
 from ..engine import Engine
+from ..steps import Model
 from .kernels import KERNELS
 from .run import MODEL, Scratch, new_scratch, run
 from .walk import TOTAL
 
 
 class TextbookEngine(Engine):
-    layout, entry = MODEL, staticmethod(run)
+    entry = staticmethod(run)
 
     def __init__(
         self,
@@ -45,9 +46,9 @@ class TextbookEngine(Engine):
         self.forecasts_are_exact = prior is None or isinstance(prior, NormalGamma | KnownNoise)
 
     def check_schema(self, schema: Schema) -> None:
-        self.metric_for(schema)
+        self.metric_for(schema, self.tree.metric)
 
-    def metric_for(self, schema: Schema) -> Floats:
+    def metric_for(self, schema: Schema, old: Floats) -> Floats:
         features = [column.feature for column in schema.columns]
         if not isinstance(self.bandwidth, Mapping):
             return np.array([0.0] + [float(self.bandwidth or 1.0) ** -2] * len(features))
@@ -67,6 +68,9 @@ class TextbookEngine(Engine):
             scaled, (scratch.prior[:], shape, rate) = False, self.prior.conjugate(names)
         scratch.options[0] = self.shape, self.neighbors, self.tolerance, scaled, shape, rate
         return scratch
+
+    def pin(self, scratch: Scratch, before: Pinned | None = None) -> Pinned:
+        return MODEL.pin(Model(self.tree, self.schema.sources, (), scratch), before)
 
     def future(self, forecast: tuple[float, ...]) -> StudentT:
         return StudentT(*forecast[:3])

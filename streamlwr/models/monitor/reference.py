@@ -9,14 +9,6 @@ import numpy as np
 from ...inputs.batch import Batch
 from ...inputs.schema import Features
 from ...local.adaptive.engine import AdaptiveEngine
-from ...local.adaptive.horizons import (
-    FIRST_OBSERVED,
-    FIRST_TIMED,
-    FREE,
-    NOTHING,
-    SIMULATED,
-    SIMULATED_ANCHORED,
-)
 from ...local.batches import _encode, _steps_with_news
 from ...local.rows import check_label
 from ...local.steps import FORECAST, PREDICT, STEPS
@@ -67,16 +59,12 @@ def check_kind(model: BayesianLWR, feature: Hashable, is_text: bool) -> None:
 def ignore_labels(model: BayesianLWR) -> BayesianLWR:
     """Have the model predict from the inputs and their history alone, until it learns again.
 
-    The experts that lean on the last label would carry its noise on for hundreds of rows, like a
-    fault. So their weights go to the like experts that need no label.
+    A forecast that leans on the last label would carry its noise on for hundreds of rows, like a
+    fault.
     """
     if isinstance(model._engine, AdaptiveEngine):
         with model._lock:
-            weights = model._engine.state.horizons.weights
-            blind, observed = weights[FIRST_TIMED:FIRST_OBSERVED], weights[FIRST_OBSERVED:]
-            simulated = observed[:, SIMULATED] + observed[:, SIMULATED_ANCHORED]
-            weights[FIRST_TIMED:], blind[:, NOTHING] = 0.0, 1.0
-            observed[:, SIMULATED], observed[:, FREE] = simulated, 1 - simulated
+            model._engine.ignore_labels()
     return model
 
 

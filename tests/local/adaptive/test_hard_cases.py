@@ -4,6 +4,7 @@ import datetime as dt
 import math
 import pickle
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
@@ -438,3 +439,26 @@ def test_targets_and_times_of_a_batch_are_never_misread():
         model.learn_many(X, {10: 1.0, 20: 2.0}, t=0)
     model.learn_many(X, [1, 2], t=[dt.datetime(1970, 1, 2), 2 * 86_400])
     assert model._engine.tree.header["now"] == 1
+
+
+def test_a_dead_input_is_filled_along_a_curve(rng):
+    ratios = []
+    for _ in range(3):
+        Z = rng.uniform(-2, 2, (3400, 2))
+        X = np.column_stack([Z[:, 0] ** 2 + np.sin(2 * Z[:, 1]) + rng.normal(0, 0.05, 3400), Z])
+        y = 3 * X[:, 0] + X[:, 1] + rng.normal(0, 0.2, 3400)
+        whole, rest = fitted(X[:3000], y[:3000]), fitted(X[:3000, 1:], y[:3000])
+        X[:, 0], without = np.nan, rmse(predicted(rest, X[3000:, 1:]), y[3000:])
+        ratios.append(rmse(predicted(whole, X[3000:]), y[3000:]) / without)
+    assert np.mean(ratios) < 1.3
+
+
+@BOTH
+def test_a_query_with_none_of_the_learned_features_gets_a_warning(rng, options):
+    model = fitted(rng.random((50, 2)), rng.random(50), **options)
+    with pytest.warns(UserWarning, match=r"it has \['A', 'B'\], and the model \['a', 'b'\]"):
+        model.predict_one({"A": 0.5, "B": 0.5})
+    with pytest.warns(UserWarning, match="none of the features"):
+        model.predict_many(pa.table({"A": [0.5]}))
+    with warnings.catch_warnings(action="error"):
+        model.predict_one({}), model.predict_one({"A": 0.5, "b": None})

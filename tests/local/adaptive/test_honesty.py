@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import fitted, frame, predicted, prequential, ripple, rmse, row
+from helpers import SEED, fitted, frame, predicted, prequential, ripple, rmse, row, streams
 
 from streamlwr import BayesianLWR, KnownNoise, LogNormalNoise, NormalGamma
 
@@ -204,7 +204,7 @@ def test_a_dead_sensor_is_filled_from_the_others(rng):
 )
 @pytest.mark.parametrize("seed", range(4))
 def test_a_prior_counts_while_rows_are_few(seed, prior):
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng([SEED, seed])
     x = rng.uniform(0, 0.2, 5)
     model = fitted(x, 3 * x + rng.normal(0, 0.5, 5), prior=prior)
     post = model.posterior({"a": 0.1})
@@ -221,7 +221,7 @@ def test_suggest_finds_a_narrow_minimum_in_the_right_category():
     def cost(x):
         return (6 * x["a"] - 2) ** 2 * np.sin(12 * x["a"] - 4) + {"east": 4, "west": 0}[x["line"]]
 
-    for rng in map(np.random.default_rng, range(3)):
+    for rng in streams(3):
         model, tried = BayesianLWR(), []
         for _ in range(40):
             tried.append(x := model.suggest({"a": (0, 1), "line": ["east", "west"]}, "min", rng))

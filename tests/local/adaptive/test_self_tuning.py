@@ -1,6 +1,16 @@
 import numpy as np
 import pytest
-from helpers import fitted, frame, predicted, prequential, ripple, rmse, row, wandering
+from helpers import (
+    fitted,
+    frame,
+    predicted,
+    prequential,
+    ripple,
+    rmse,
+    row,
+    streams,
+    wandering,
+)
 
 from streamlwr import BayesianLWR
 
@@ -24,7 +34,7 @@ def test_sharp_features():
         return np.max([np.exp(-10 * a), np.exp(-50 * b), 1.25 * np.exp(-5 * (a + b))], axis=0)
 
     grid, errors = np.mgrid[-1:1:41j, -1:1:41j].reshape(2, -1).T, []
-    for rng in map(np.random.default_rng, range(100, 125)):
+    for rng in streams(25):
         X = rng.uniform(-1, 1, (500, 2))
         model = fitted(X, cross(X) + rng.normal(0, 0.1, 500))
         errors.append(rmse(predicted(model, grid), cross(grid)) ** 2 / cross(grid).var())
@@ -50,7 +60,7 @@ def test_irrelevant_features_are_learned_away(rng):
 @pytest.mark.parametrize(("n", "noise"), [(300, 0.1), (3000, 0.3), (3000, 0.01), (20_000, 1.0)])
 def test_intervals_for_the_mean_are_calibrated(n, noise):
     covered = []
-    for rng in map(np.random.default_rng, range(50, 56)):
+    for rng in streams(6):
         X, queries = rng.random((n, 2)), rng.random((80, 2))
         model = fitted(X, ripple(X) + rng.normal(0, noise, n))
         covered.append(mean_coverage(model, queries, ripple(queries))[0])
@@ -81,12 +91,14 @@ def test_intervals_cover_what_they_claim(rng, kind, delay):
 
 
 def test_widths_follow_the_local_noise(rng):
-    x = rng.random(6000)
-    model = fitted(x, x + rng.normal(size=6000) * np.where(x < 0.5, 0.1, 1.0))
-    for at, noise in ((0.2, 0.1), (0.8, 1.0)):
-        around = [model.posterior({"a": a}) for a in at + np.linspace(-0.15, 0.15, 15)]
-        assert np.median([p.future.sigma for p in around]) == pytest.approx(noise, rel=0.15)
-        assert np.median([p.noise.mu for p in around]) == pytest.approx(noise, rel=0.15)
+    x, model, found = rng.random(6000), BayesianLWR(), []
+    y = x + rng.normal(size=6000) * np.where(x < 0.5, 0.1, 1.0)
+    for part in np.split(np.arange(6000), np.arange(4000, 6000, 200)):  # Each moment has its luck.
+        model.learn_many(frame(x[part]), y[part])
+        for offset in np.linspace(-0.15, 0.15, 7):
+            around = [model.posterior({"a": at + offset}) for at in (0.2, 0.8)]
+            found.append([(post.future.sigma, post.noise.mu) for post in around])
+    assert np.median(found, axis=0) == pytest.approx(np.array([[0.1, 0.1], [1, 1]]), rel=0.15)
 
 
 def test_widths_grow_away_from_the_data(rng):
@@ -140,9 +152,9 @@ def test_the_clock_helps_and_fades(rng):
 
 def test_a_row_without_a_time_leaves_the_clock_alone(rng):
     model = fitted(rng.random(500), wandering(rng, 500), t=np.arange(500))
-    before = model._engine.state.labels.ring.copy()
+    before = model._engine.state.parts[0].dynamics.labels.ring.copy()
     model.learn_one({"a": 0.5}, 0.3)
-    assert np.array_equal(model._engine.state.labels.ring, before)
+    assert np.array_equal(model._engine.state.parts[0].dynamics.labels.ring, before)
 
 
 def test_results_do_not_depend_on_what_was_predicted(rng):

@@ -1,0 +1,1 @@
+"""The slopes and the noise, put together from what the other parts say."""

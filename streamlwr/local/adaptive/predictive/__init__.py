@@ -1,0 +1,1 @@
+"""From several predictions and their variances to one calibrated distribution."""

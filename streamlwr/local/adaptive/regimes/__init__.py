@@ -1,0 +1,1 @@
+"""Which rows belong together, and which regime a query is in."""

@@ -1,0 +1,1 @@
+"""The target as a function of the present features."""
