@@ -6,6 +6,7 @@ import numpy as np
 
 from ..numeric.jit import Floats, Ints, entry_point
 from ..numeric.pinning import Layout
+from ..numeric.timeline import LASTING_ROWS
 from .build import MAX_REBUILT_ROWS, MIN_LEAF_ROWS
 from .insert import SPARE_SLOTS, add_above, has_room, make_cell, place, settle
 from .knowledge import Cells, Rows, no_rows, rows_of, write_cells
@@ -21,6 +22,7 @@ def new_tree(max_points: int | None, half_life: float, by_time: bool, memory: fl
     header = np.zeros(1, HEADER)
     header["half_life"], header["by_time"], header["memory"] = half_life, by_time, memory
     header["free_node"] = header["free_bucket"] = NONE
+    header["latest"] = np.nan
     pairs = np.zeros((0, 2), np.int64)
     _set_limits(header, 1, pairs, max_points)
     return allocate(header, np.full(2, NONE), np.zeros(1), pairs, 0, 0)
@@ -43,8 +45,9 @@ def grown(tree: Tree) -> Tree:
 def emptied(tree: Tree) -> Tree:
     """A store with the same columns and limits, and no rows."""
     header = tree.header.copy()
-    for name in ("arrivals", "now", "step", "ahead", "leaves", "nodes_used", "buckets_used"):
+    for name in ("arrivals", "now", "step", "doubted", "leaves", "nodes_used", "buckets_used"):
         header[name] = 0
+    header["latest"] = np.nan
     header["free_node"] = header["free_bucket"] = NONE
     return allocate(header, np.full(2, NONE), 0 * tree.metric, tree.moments.pairs, 0, 0)
 
@@ -87,7 +90,7 @@ def blank_column(tree: Tree, column: int, value: float) -> None:
     terms = [column, *products]
     mean[:, terms] = cov[:, terms] = cov[:, :, terms] = 0.0
     mean[:, column] = tree.low[:nodes, column] = tree.high[:nodes, column] = value
-    tree.rows[:buckets, column] = tree.ahead[column] = value
+    tree.rows[:buckets, column] = tree.ahead[:, column] = value
 
 
 def rebuilt(empty: Tree, rows: Rows, cells: Cells) -> Tree:
@@ -189,7 +192,7 @@ def allocate(
         serials=np.zeros((buckets, LEAF_ROWS)),
         next_free_bucket=np.zeros(buckets, np.int64),
         times=np.zeros((buckets, LEAF_ROWS)),
-        ahead=np.zeros(columns),
+        ahead=np.zeros((LASTING_ROWS, columns)),
     )
 
 
@@ -202,7 +205,7 @@ def _copy(old: Tree, fills: Floats, pairs: Ints, nodes: int, buckets: int) -> Tr
     metric = np.concatenate([old.metric, np.zeros(len(fills))])
     new = allocate(old.header.copy(), renumber[old.roots], metric, pairs, nodes, buckets)
 
-    new.ahead[:columns], new.ahead[columns:] = old.ahead, fills
+    new.ahead[:, :columns], new.ahead[:, columns:] = old.ahead, fills
     new.nodes[:n] = old.nodes[kept]
     for link in ("left", "right", "parent"):
         new.nodes[link][:n] = renumber[new.nodes[link][:n]]

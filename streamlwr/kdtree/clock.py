@@ -1,18 +1,16 @@
-"""From a row's time to its stamp, in such a way that one wrong date cannot age everything.
+"""From a row's time to its stamp, in such a way that wrong dates cannot age everything.
 
-A row far ahead of the latest is stored as if it had come at the latest time, and is noted as
-*ahead*. If the next row goes on from there, the gap was real, and the row gets its own stamp.
-Otherwise its date was wrong, and it stays as it is. Meanwhile each query judges by its own time.
+Times are judged as in `numeric/timeline.py`. A row in doubt does not move the clock. It is stored
+as no newer than the latest, and a copy is kept, so that it can get its own stamp if the leap lasts.
 """
 
 import math
 
 from ..numeric.jit import Records, compiled
+from ..numeric.timeline import ADOPTED, LEAP_STEPS, follow
 
-FAR_STEPS = 32  # A jump is far if it is over this many usual steps, and over a half-life.
 STEP_ROWS = 32  # The usual step is a mean over about this many rows.
 UNDERFLOWN = 1100.0  # Half-lives after which a weight is zero. A longer gap would only cost digits.
-RESET_ROWS = 8  # This many rows running, all far behind, mean that the clock was set back.
 
 
 @compiled
@@ -26,81 +24,64 @@ def stamp_at(header: Records, time: float) -> float:
 
 
 @compiled
-def latest_time(header: Records) -> float:
-    return float(header.epoch + header.now * header.half_life)
+def least_leap(header: Records) -> float:
+    return float(max(header.half_life, LEAP_STEPS * header.step))
 
 
 @compiled
-def bears_out(header: Records, time: float) -> bool:
-    """Whether there is a row ahead, and the next time lets it be believed. NaN does not."""
-    if not header.ahead or math.isnan(time):
-        return False
-    jump = header.ahead_time - latest_time(header)
-    return bool(jump <= FAR_STEPS * max(header.step, abs(time - latest_time(header))))
-
-
-@compiled
-def latest_if_unknown(header: Records, time: float) -> float:
-    """Put a query that has no time at the row ahead, unless no other row would keep any weight."""
-    if math.isnan(time) and header.ahead:
-        is_plausible = stamp_at(header, header.ahead_time) < header.now + UNDERFLOWN
-        return float(header.ahead_time) if is_plausible else time
-    return time
+def borne_out(header: Records, time: float) -> float:
+    """The latest date in doubt that a time makes plausible. A week's gap does not excuse 2099."""
+    return float(header.latest + LEAP_STEPS * max(header.step, abs(time - header.latest)))
 
 
 @compiled
 def stamp_of_query(header: Records, time: float) -> float:
-    now: float = header.now
-    if header.by_time and not math.isnan(time):
-        now = max(now, stamp_at(header, time))
-    if bears_out(header, time):
-        now = max(now, stamp_at(header, header.ahead_time))
-    return now
-
-
-@compiled
-def missing_weight(header: Records, time: float, now: float) -> float:
-    """What the row ahead counts for at a query, beyond the weight that it is stored with."""
-    if not bears_out(header, time):
-        return 0.0
-    own = decay(stamp_at(header, header.ahead_time), now)
-    return float(header.ahead_weight * (own - decay(header.now, now)))
-
-
-@compiled
-def far_jump(header: Records) -> float:
-    return float(max(header.half_life, FAR_STEPS * header.step))
+    """The clock stands still beyond a leap that is in doubt, or the rows since would look old."""
+    ahead = time - header.latest  # NaN if either is unknown
+    if not ahead > 0 or (header.doubted and ahead > least_leap(header)):
+        return float(header.now)
+    return float(max(header.now, stamp_at(header, time)))
 
 
 @compiled
 def move_to(header: Records, time: float) -> float:
     """Believe a time, and return its stamp."""
-    if header.arrivals:
-        step = min(abs(time - header.previous), far_jump(header))
-        header.step += (step - header.step) / min(header.arrivals, STEP_ROWS)
+    step = min(abs(time - header.previous), least_leap(header))
+    header.step += (step - header.step) / min(max(header.arrivals, 1), STEP_ROWS)
     if stamp_at(header, time) > header.now + UNDERFLOWN:
         header.epoch = time - (header.now + UNDERFLOWN) * header.half_life
-    header.previous, header.now = time, max(header.now, stamp_at(header, time))
+    header.previous, header.latest = time, max(header.latest, time)
+    header.now = max(header.now, stamp_at(header, time))
     return stamp_at(header, time)
 
 
 @compiled
-def stamp_of_row(header: Records, time: float) -> float:
-    """Move the clock on for a new row, which may become the row ahead, and return its stamp."""
-    if not header.by_time:
-        header.now = header.arrivals / header.half_life
-        return float(header.now)
-    if not header.arrivals:
-        header.epoch = time
-    jump = time - latest_time(header)
-    header.behind = header.behind + 1 if jump < -far_jump(header) else 0
-    if jump > far_jump(header):
-        header.ahead, header.ahead_time = header.arrivals + 1, time
-        return float(header.now)
-    if header.behind and header.arrivals == 1:  # It is the first row that is ahead.
-        header.ahead, header.ahead_time, header.behind = 1, header.epoch, 0
-        header.epoch = header.previous = time
-    elif header.behind >= RESET_ROWS and header.memory < math.inf:
-        # A store that drops old rows would drop every new one, so ages go on from where they were.
-        header.epoch, header.behind = time - header.now * header.half_life, 0
-    return move_to(header, time)
+def follow_clock(header: Records, time: float) -> float:
+    """Take in a row's time. Returns the latest date to believe, of its own and those in doubt."""
+    if math.isnan(header.latest):
+        header.epoch, header.previous = time - header.now * header.half_life, time
+    latest, doubted, times = header.latest, header.doubted, header.doubted_times
+    if doubted and not header.step:  # With no usual step yet, the rows may just be far apart.
+        header.step = min(abs(time - times[doubted - 1]), abs(time - latest), header.half_life)
+    if follow(header, time, least_leap(header)) != ADOPTED:
+        return -math.inf if header.doubted else borne_out(header, header.latest)
+    header.latest = latest
+    if time > latest:
+        for i in range(doubted):
+            time = times[i] if latest < times[i] < time else time
+        if header.set_back / 2 < time - latest < 2 * header.set_back:  # It is put right again.
+            header.epoch, header.set_back = header.epoch + min(header.set_back, time - latest), 0.0
+        return borne_out(header, time)
+    if time < times[0]:  # No clock runs backwards: these are old rows, newest first.
+        return -math.inf
+    header.epoch, header.set_back = time - header.now * header.half_life, latest - time
+    header.latest = header.previous = time
+    return borne_out(header, time)
+
+
+@compiled
+def stamp_in_doubt(header: Records, time: float) -> float:
+    """A store that drops old rows must still have them if it was the clock that went back."""
+    return float(
+        header.now if header.memory < math.inf else min(header.now, stamp_at(header, time))
+    )

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..numeric.jit import Floats, Records, compiled, merged
 from .build import MAX_REBUILT_ROWS, MIN_LEAF_ROWS, rebuild
-from .clock import bears_out, decay, move_to, stamp_of_row
+from .clock import decay, follow_clock, move_to, stamp_at, stamp_in_doubt
 from .moments import Moments, absorb
 from .tree import (
     FOLDED,
@@ -197,20 +197,43 @@ def place(tree: Tree, row: Floats, weight: float, time: float, stamp: float, ser
 
 
 @compiled
-def restamp_ahead(tree: Tree, stamp: float) -> int:
-    """Give the row ahead its own stamp, and return its leaf or, if it was folded, a cell."""
+def restamp(tree: Tree, row: Floats, serial: int, stamp: float) -> int:
+    """Give a stored row a later stamp, and return its leaf or, if it was folded, a cell."""
     header, nodes, root = tree.header[0], tree.nodes, tree.roots[LIVE]
     if root != NONE:
-        likely = route(nodes, root, tree.ahead)  # A tie or a large rebuild can put it elsewhere.
+        likely = route(nodes, root, row)  # A tie or a large rebuild can put it elsewhere.
         for turn in range(-1, header.nodes_used):
             node = likely if turn < 0 else turn
             leaf = nodes[node]
-            if leaf.bucket != NONE and leaf.priority >= header.ahead:
+            if leaf.bucket != NONE and leaf.priority >= serial:
                 for slot in range(leaf.size):
-                    if tree.serials[leaf.bucket, slot] == header.ahead:
+                    if tree.serials[leaf.bucket, slot] == serial:
                         tree.stamps[leaf.bucket, slot] = stamp
                         return node
-    return NONE if tree.roots[FOLDED] == NONE else route(nodes, tree.roots[FOLDED], tree.ahead)
+    return NONE if tree.roots[FOLDED] == NONE else route(nodes, tree.roots[FOLDED], row)
+
+
+@compiled
+def stamp_by_time(tree: Tree, row: Floats, weight: float, time: float, spare: Moments) -> float:
+    """Move the clock on for a new row, and settle the rows in doubt or add it to them."""
+    header = tree.header[0]
+    n = header.doubted
+    believed = follow_clock(header, time)
+    for i in range(n):
+        own, stored = header.doubted_times[i], header.doubted_stamps[i]
+        if own <= believed and stamp_at(header, own) > stored:
+            stamp = move_to(header, own)
+            leaf = restamp(tree, tree.ahead[i], header.doubted_serials[i], stamp)
+            missing = header.doubted_weights[i] * (1 - decay(stored, stamp))
+            add_above(tree, leaf, tree.ahead[i], missing, stamp, spare)
+    if time <= believed:
+        return move_to(header, time)
+    stamp = stamp_in_doubt(header, time)
+    header.doubted_times[n], header.doubted_weights[n] = time, weight
+    header.doubted_stamps[n], header.doubted_serials[n] = stamp, header.arrivals + 1
+    for c in range(len(row)):
+        tree.ahead[n, c] = row[c]
+    return stamp
 
 
 @merged
@@ -229,18 +252,11 @@ def insert(
     not a sum over all that a kernel reaches.
     """
     header = tree.header[0]
-    if bears_out(header, time):
-        before = header.now
-        stamp = move_to(header, header.ahead_time)
-        missing = header.ahead_weight * (1 - decay(before, stamp))
-        add_above(tree, restamp_ahead(tree, stamp), tree.ahead, missing, stamp, spare)
-    header.ahead = 0
-    stamp = stamp_of_row(header, time)
+    if header.by_time:
+        stamp = stamp_by_time(tree, row, weight, time, spare)
+    else:
+        stamp = header.now = header.arrivals / header.half_life
     header.arrivals += 1
-    if header.arrivals in (1, header.ahead):  # The second row may show that the first is ahead.
-        header.ahead_weight = weight
-        for c in range(len(row)):
-            tree.ahead[c] = row[c]
     leaf = place(tree, row, weight, time, stamp, header.arrivals)
     add_above(tree, leaf, row, weight, stamp, spare)
     settle(tree, leaf if tree.nodes[leaf].size == LEAF_ROWS else NONE, point_cells, block, spare)

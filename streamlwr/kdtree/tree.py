@@ -14,6 +14,7 @@ import numpy as np
 
 from ..numeric.jit import Floats, Ints, Records, compiled, inlined, vectorised
 from ..numeric.scalars import square
+from ..numeric.timeline import LASTING_ROWS, TIMELINE
 from .clock import decay as decay
 from .clock import stamp_of_query as stamp_of_query
 from .moments import Moments, absorb, copy_moments
@@ -47,10 +48,8 @@ HEADER = np.dtype(
         ("now", "f8"),  # The latest stamp
         ("previous", "f8"),  # The last time that was believed
         ("step", "f8"),  # The usual time from one row to the next
-        ("behind", "i8"),  # How many rows running were far behind the latest
-        ("ahead", "i8"),  # The arrival number of a row whose time is not yet believed, or 0
-        ("ahead_time", "f8"),
-        ("ahead_weight", "f8"),
+        ("set_back", "f8"),  # How far the clock was last set back
+        *TIMELINE.descr,
         ("memory", "f8"),  # Rows more than this many half-lives old may be dropped
         ("max_points", "i8"),
         ("max_leaves", "i8"),
@@ -60,6 +59,10 @@ HEADER = np.dtype(
         ("buckets_used", "i8"),
         ("free_node", "i8"),
         ("free_bucket", "i8"),
+        ("doubted_times", "f8", LASTING_ROWS),  # Of the rows in doubt, as they were stored
+        ("doubted_weights", "f8", LASTING_ROWS),
+        ("doubted_stamps", "f8", LASTING_ROWS),
+        ("doubted_serials", "i8", LASTING_ROWS),
     ]
 )
 
@@ -78,7 +81,7 @@ class Tree(NamedTuple):
     serials: Floats  # [bucket, row]: arrival numbers
     next_free_bucket: Ints  # [bucket]
     times: Floats  # [bucket, row]: as given. NaN for none
-    ahead: Floats  # [column]: the row ahead, as in clock.py
+    ahead: Floats  # [LASTING_ROWS, column]: the rows in doubt, as in clock.py
 
 
 @compiled

@@ -11,16 +11,17 @@ from ..kdtree.shape import SHAPE_VERSION, Shape, shape_of, shaped
 from ..kdtree.tree import Tree
 from ..numeric.checks import Damaged, require
 from ..numeric.pinning import arrays
+from ..numeric.timeline import LASTING_ROWS
 from ..saving import migrations
 from ..saving.values import decode, encode
 from .engine import Engine
 from .parts import Arrays, Saved, filled, versions_of
 
 # The rest of the store's header follows from the parameters, or from the tree's shape.
-_CLOCK = "arrivals", "epoch", "now", "previous", "step", "behind"
-_AHEAD = "ahead", "ahead_time", "ahead_weight"
+_CLOCK = "arrivals", "epoch", "now", "previous", "step", "set_back", "latest", "doubted"
+_DOUBTED = "doubted_times", "doubted_weights", "doubted_stamps", "doubted_serials"
 _LIMITS = "max_points", "max_leaves", "max_cells"
-_KEPT = [*_CLOCK, *_AHEAD, *_LIMITS]
+_KEPT = [*_CLOCK, *_DOUBTED, *_LIMITS]
 
 
 def pack(engine: Engine) -> tuple[dict[str, Any], list[tuple[str, np.ndarray]]]:
@@ -83,11 +84,12 @@ def _empty_tree(new: Tree, schema: Schema, parts: Arrays) -> Tree:
     for name in _KEPT:
         if name in (saved.dtype.names or ()):
             header[name] = saved[name]
+    migrations.timeline(header, saved)
     store = header[0]
     require(
         store["max_leaves"] >= 16 and min(store["max_cells"], store["max_points"]) > 0, "limits"
     )
-    require(0 <= store["ahead"] <= store["arrivals"] and np.isfinite(store["now"]), "clock")
+    require(0 <= store["doubted"] < LASTING_ROWS and np.isfinite(store["now"]), "clock")
     metric = filled(np.zeros(1 + len(schema.columns)), parts, "store.metric")
     tree = allocate(header, new.roots, metric, schema.pairs, 0, 0)
     tree.ahead[:] = parts.get("store.ahead", 0.0)

@@ -29,6 +29,18 @@ def local_model(header: dict[str, Any], old: Parts) -> tuple[dict[str, Any], Par
     return header | {"shape": 1, "versions": {}, "distrusted": distrusted}, new
 
 
+def timeline(header: np.ndarray, saved: np.ndarray) -> None:
+    """Fill in a store's header from one that was saved with at most one row in doubt."""
+    names = saved.dtype.names or ()
+    if "latest" in names or not (header["by_time"][0] and header["arrivals"][0]):
+        return
+    header["latest"] = header["epoch"] + header["now"] * header["half_life"]
+    if "ahead" in names and saved["ahead"][0] == header["arrivals"][0]:
+        header["doubted"], header["doubted_serials"] = 1, saved["ahead"]
+        header["doubted_times"], header["doubted_stamps"] = saved["ahead_time"], header["now"]
+        header["doubted_weights"] = saved["ahead_weight"]
+
+
 def _rows(old: Parts) -> Parts:
     store, nodes, serials = old["tree.header"][0], old["tree.nodes"], old["tree.serials"]
     leaves, slots = nodes[nodes["bucket"] != _NONE], np.arange(serials.shape[1])

@@ -16,6 +16,7 @@ from format_2_streams import SPANS, STREAMS
 from helpers import DATA
 
 from streamlwr import BasisRegression, BayesianLWR, Monitor
+from streamlwr.numeric.timeline import LASTING_ROWS
 
 FIXTURES = DATA / "format-2"
 ANSWERS = json.loads((FIXTURES / "answers.json").read_text())
@@ -63,6 +64,15 @@ def test_a_model_that_was_opened_is_saved_again_without_loss(name, tmp_path):
     rows = range(stream.saved, stream.saved + SPANS["first"])
     ours, theirs = (stream.play(one, rows) for one in (model, BayesianLWR.load(tmp_path / "again")))
     assert [(f.mu, f.sigma) for f in ours] == [(f.mu, f.sigma) for f in theirs]
+
+
+def test_a_row_that_was_in_doubt_gets_its_own_stamp_if_the_leap_lasts():
+    model = load("row-ahead")
+    times = dict(model.contents().arrays)["rows.times"][-1] + 3600.0 * np.arange(LASTING_ROWS)
+    for time in times[1:]:
+        model.learn_one({"a": 0.5, "b": 0.5}, 1.7, t=time)
+    stamps = dict(model.contents().arrays)["rows.stamps"][-LASTING_ROWS:]
+    assert np.diff(stamps) == pytest.approx(1 / 120)
 
 
 def test_the_bounds_that_were_found_still_hold():

@@ -97,7 +97,7 @@ def test_any_cut_or_flipped_byte_is_refused(rng, tmp_path):
 @pytest.mark.parametrize(
     ("name", "field"),
     [("shape.nodes", f) for f in ("left", "right", "parent", "bucket", "axis", "size")]
-    + [("store.header", "ahead"), ("shape.places", ...), ("shape.roots", ...)],
+    + [("store.header", "doubted"), ("shape.places", ...), ("shape.roots", ...)],
 )
 def test_wild_links_under_a_good_checksum_are_refused(rng, tmp_path, name, field):
     contents = fitted(rng.random(200), rng.random(200)).contents()

@@ -8,15 +8,14 @@ import numpy as np
 from ...bayes.conjugate import forecast
 from ...inputs.limits import LARGEST
 from ...kdtree.capacity import EMPTY_TREE
-from ...kdtree.clock import latest_if_unknown, missing_weight, stamp_of_query
-from ...kdtree.insert import ONE_ROW, SPARE_SLOTS, has_room, insert
-from ...kdtree.moments import Moments, absorb, new_moments, recentre
-from ...kdtree.tree import NONE, Tree, fill_unknown, mean_distance, overall
+from ...kdtree.insert import SPARE_SLOTS, has_room, insert
+from ...kdtree.moments import Moments, new_moments, recentre
+from ...kdtree.tree import NONE, Tree, fill_unknown, overall
 from ...numeric.jit import Floats, Ints, Records, compiled, entry_point
 from ...numeric.linalg import factorise, rotate_in
 from ...numeric.pinning import Layout
 from ..steps import EMPTY_SCALE, LEARN, NO_SOURCES, Model, expand, unpin_steps
-from .kernels import kernel_weight
+from .doubted import add_doubted, present
 from .walk import PART, TOTAL, Walk, accumulate, kth_distance, new_walk
 
 WEAK, WEAK_SHAPE = 1e-3, 1.5  # The default prior is worth this many rows.
@@ -145,14 +144,10 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
         request = steps.requests[step]
         if request.action == LEARN and not has_room(tree):
             return step
-        time = latest_if_unknown(header, request.time)
-        now = stamp_of_query(header, time)
+        now, believed = present(header, request.time)
         overall(tree, now, walk.sums, PART, walk.spare)
-        ahead = missing_weight(header, time, now)
-        if ahead:
-            for c in range(len(row)):
-                walk.spare.mean[ONE_ROW, c] = tree.ahead[c]
-            absorb(walk.sums, PART, walk.spare, ONE_ROW, ahead, walk.spare)
+        if header.doubted:
+            add_doubted(tree, now, believed, row, options.kernel, math.inf, walk, PART)
         expand(steps.rows[step], model.sources, row)
         fill_unknown(row, walk.sums.mean[PART], row)
         if request.action == LEARN:
@@ -166,10 +161,8 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
         if options.neighbors and header.arrivals:
             width = max(kth_distance(tree, row, options.neighbors, walk), 1e-150)
         accumulate(tree, row, options.kernel, width, options.tolerance, now, walk)
-        if ahead:
-            squared = mean_distance(walk.spare, ONE_ROW, row, tree.metric) / width
-            ahead *= kernel_weight(options.kernel, squared)
-            absorb(walk.sums, TOTAL, walk.spare, ONE_ROW, ahead, walk.spare)
+        if header.doubted:
+            add_doubted(tree, now, believed, row, options.kernel, width, walk, TOTAL)
         take_root(walk.sums, row, scratch.evidence)
         conjugate_forecast(scratch, walk.sums.weight[TOTAL], steps.forecasts[step])
     return -1

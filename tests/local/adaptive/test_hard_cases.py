@@ -423,15 +423,6 @@ def test_one_date_far_in_the_future_does_no_lasting_harm(rng, at, options):
     assert rmse(hit[2500:], y[2500:]) < 1.15 * rmse(clean[2500:], y[2500:])
 
 
-@pytest.mark.parametrize(("rows_after", "remembered"), [(1, True), (2, False)])
-def test_it_takes_two_far_dates_to_forget_everything(rng, rows_after, remembered):
-    X, t = rng.random((1010, 2)), 60.0 * np.arange(1010)
-    t[1000 : 1000 + rows_after] += 3e7
-    model = fitted(X, ripple(X), t=t, half_life=dt.timedelta(hours=10))
-    assert (rmse(predicted(model, X), ripple(X)) < 0.02) == remembered
-    assert model.n_learned == 1010
-
-
 def test_targets_and_times_of_a_batch_are_never_misread():
     model, X = BayesianLWR(half_life=dt.timedelta(1)), frame([2, 3])
     with pytest.raises(TypeError, match="one value for each row"):
