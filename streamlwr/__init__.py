@@ -9,6 +9,7 @@ from .inputs.batch import Action, Batch, Text
 from .local.batches import Predictions
 from .models.bases import PolynomialBasis, RadialBasis
 from .models.basis import BasisRegression
+from .models.experiments.limits import Limit, NoSafeSetting
 from .models.gaussian_process import GaussianKernel, GaussianProcessBasis
 from .models.local import BayesianLWR
 from .models.monitor import Monitor
@@ -24,8 +25,10 @@ __all__ = [
     "GaussianKernel",
     "GaussianProcessBasis",
     "KnownNoise",
+    "Limit",
     "LogNormalNoise",
     "Monitor",
+    "NoSafeSetting",
     "NormalGamma",
     "PolynomialBasis",
     "Posterior",

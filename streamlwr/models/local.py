@@ -3,7 +3,7 @@
 import copy
 import datetime as dt
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -24,10 +24,13 @@ from ..numeric.jit import Ints
 from ..saving.values import decode_parameters, encode_parameters
 from .answers import answer
 from .debug import explain
+from .experiments.advise import advise
+from .experiments.limits import Limit
+from .experiments.suggest import suggest
+from .experiments.trials import trials_of
 from .locks import new_lock
 from .parameters import check_parameters
 from .response import Response, step_response
-from .suggest import suggest
 
 if TYPE_CHECKING:
     from ..saving.container import Contents
@@ -275,17 +278,43 @@ class BayesianLWR(base.Regressor):
             return play(self._engine, batch, rows, np.broadcast_to(actions, len(rows)), level)
 
     def suggest(
-        self, region: Mapping[Any, Any], goal: str | float, seed: Seed = None
-    ) -> dict[Any, Any]:
-        """Choose the next experiment. Returns its features, as a dict.
+        self,
+        region: Any,
+        goal: str | float,
+        seed: Seed = None,
+        n: int | None = None,
+        pending: Any = (),
+        failed: Any = (),
+        limits: Sequence[Limit] = (),
+    ) -> Any:
+        """Choose the next experiment. Returns its features as a dict or, with `n`, a list of n.
 
-        `region` gives each feature a range `(low, high)`, a list of categories, or a fixed value.
-        `goal` is "min", "max", "explore" or a target value. `seed` is a number or a generator.
+        `region` gives each feature a range `(low, high)`, its levels or a fixed value; or it is a
+        frame of candidates. `goal` is "min", "max", "explore" or a target value. `seed` is a number
+        or a generator. `pending` are trials under way, and `failed` those that gave no result: each
+        a list of dicts, or a frame. A trial keeps the `limits`, or there is a warning.
 
-        >>> sorted(BayesianLWR().suggest({"heat": (40, 80), "line": ["east", "west"]}, "min"))
-        ['heat', 'line']
+        >>> trials = BayesianLWR().suggest({"heat": (40, 80), "line": ["east", "west"]}, "min", n=2)
+        >>> sorted(x["line"] for x in trials)
+        ['east', 'west']
         """
-        return suggest(self._predict, self.n_learned, region, goal, seed, self.features)
+        return suggest(self, self._trials(), region, goal, seed, n, pending, failed, limits)
+
+    def advise(
+        self, region: Any, goal: str | float, limits: Sequence[Limit] = (), t: Any = None
+    ) -> dict[Any, Any]:
+        """Returns the best setting by present knowledge that keeps all `limits`, as a dict.
+
+        `region` and `goal` are as in `suggest`, but it never explores. `t` is as in `predict_one`.
+        If no setting keeps the limits, it raises `NoSafeSetting`, which has the nearest miss.
+
+        >>> model = BayesianLWR()
+        >>> for heat in range(40, 80):
+        ...     model.learn_one({"heat": heat}, (heat - 60) ** 2)
+        >>> model.advise({"heat": range(40, 80, 5)}, "min")
+        {'heat': 60}
+        """
+        return advise(self, self._trials(), region, goal, limits, t)
 
     def response(
         self, feature: Any, at: Features | None = None, level: float | None = None
@@ -379,6 +408,10 @@ class BayesianLWR(base.Regressor):
 
     def _predict(self, batch: Batch, level: float | None = None) -> Predictions:
         return self.prequential(batch, np.arange(len(batch.targets)), Action.PREDICT, level)
+
+    def _trials(self) -> Batch:
+        with self._lock:
+            return trials_of(self._engine)
 
     def _port_for(self, x: Features) -> RowPort:
         """An empty model has no columns yet, so a copy of it borrows those of x."""

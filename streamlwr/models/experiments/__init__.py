@@ -1,0 +1,1 @@
+"""Choosing settings: the next experiments, and the best one by present knowledge."""
