@@ -32,6 +32,7 @@ from .flags import (
 )
 from .inspecting import as_text, described
 from .monitoring import WATCHING, MonitorFlags
+from .suggesting import SuggestFlags, print_suggestions
 from .terminal import notes_and_errors, progress_bar, say, show_summary, stop_ends_input
 
 app = typer.Typer(
@@ -108,6 +109,18 @@ def predict_command(
         if not (run.target or run.out or run.report or start.job):
             raise ValueError("give --out for the predictions, or --target to score them")
         _run(logs, start, as_json, learn=False, text=text.options(), **vars(run))
+
+
+@app.command("suggest")
+@with_flag_groups
+def suggest_command(
+    trials: Annotated[Path, typer.Argument(help="A row for each trial so far, under a header.")],
+    flags: SuggestFlags,
+    text: TextFlags,
+) -> None:
+    """Print the next experiments, as CSV. An empty result is pending, and "failed" is a failure."""
+    with notes_and_errors(resumable=False):
+        print_suggestions(trials, flags, text.options())
 
 
 @app.command("inspect")

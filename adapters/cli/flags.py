@@ -179,7 +179,7 @@ class ModelFlags:
             "bandwidth": _bandwidth,
             "half_life": lambda text: parse_length(text, "--half-life"),
             "memory": _memory,
-            "bounds": _bounds,
+            "bounds": lambda text: parse_bounds(text, "--bounds"),
         }
         given = {
             name: parsers[name](value) if name in parsers else value
@@ -237,12 +237,12 @@ def _memory(text: str) -> Any:
     return int(length) if isinstance(length, float) and length.is_integer() else length
 
 
-def _bounds(text: str) -> tuple[float | None, float | None]:
+def parse_bounds(text: str, flag: str) -> tuple[float | None, float | None]:
     try:
         low, high = (
             None if part.strip().lower() in ("", "none") else float(part)
             for part in text.split(",")
         )
     except ValueError:
-        raise ValueError(f"--bounds must be like 0,3600 or 0, or ,100: not {text!r}") from None
+        raise ValueError(f"{flag} must be like 0,3600 or 0, or ,100: not {text!r}") from None
     return low, high

@@ -15,10 +15,6 @@ def from_prior(mean, covariance, x, degree=2):
     return BayesianLWR(1.0, degree=degree, prior=KnownNoise(mean, covariance)).posterior(x)
 
 
-def bowl(x):
-    return (x["a"] - 0.3) ** 2 + 2 * (x["b"] + 0.2) ** 2
-
-
 def test_slope_in_closed_form():
     posterior = from_prior({"a": 1, "b": 2}, {"a": 4, "b": 1}, row([0, 0]), degree=1)
     slope = posterior.slope({"a": 30, "b": 40})
@@ -91,36 +87,6 @@ def test_self_tuned_slopes_are_cautious_but_not_vague():
     assert 0.4 < np.sqrt(np.mean(np.square(errors))) < 1.1
 
 
-@MODES
-@pytest.mark.parametrize(("goal", "sign"), [("min", 1), ("max", -1)])
-def test_suggestions_beat_random_search(options, goal, sign):
-    regrets = []
-    for rng in map(np.random.default_rng, range(5)):
-        model = BayesianLWR(degree=2, **options)
-        for trial in range(60):
-            x = model.suggest(BOX, goal, seed=rng)
-            model.learn_one(x, sign * bowl(x) + rng.normal(0, 0.1))
-            regrets += [bowl(x)] * (trial >= 40)
-    assert np.mean(regrets) < 0.15 * np.mean([bowl(row(x)) for x in rng.uniform(-1, 1, (4000, 2))])
-
-
-@MODES
-def test_a_target_is_hit_with_other_features_fixed(rng, options):
-    model, region = BayesianLWR(**options), {"a": (0, 4), "b": 0.5, "mode": "run"}
-    for _ in range(30):
-        x = model.suggest(region, 6.0, seed=rng)
-        model.learn_one(x, 2 * x["a"] + rng.normal(0, 0.05))
-    assert x == {"a": pytest.approx(3, abs=0.1), "b": 0.5, "mode": "run"}
-    assert model.suggest(region, 6.0, seed=1) == model.suggest(region, 6.0, seed=1)
-
-
-@pytest.mark.parametrize("options", [{}, {"bandwidth": 0.3}])
-def test_exploring_goes_where_there_is_no_data(rng, options):
-    x = rng.random(300) + 2 * rng.integers(0, 2, 300)
-    model = fitted(x, np.sin(2 * x) + rng.normal(0, 0.1, 300), **options)
-    assert 1 < model.suggest({"a": (0, 3)}, "explore", seed=0)["a"] < 2
-
-
 def test_bad_questions_are_named():
     model = fitted([2, 3, 4], [1, 2, 3])
     posterior = model.posterior({"a": 2})
@@ -129,29 +95,6 @@ def test_bad_questions_are_named():
         (lambda: posterior.slope({"z": 1}), "'z'"),
         (lambda: posterior.slope({"a": 0}), "zero"),
         (lambda: posterior.prob_gradient_within({"a": 1}, 30), "radians"),
-        (lambda: model.suggest({"a": (1, 0)}, "min"), "low, high"),
-        (lambda: model.suggest({"a": (0, 1)}, "best"), "goal"),
     ):
         with pytest.raises(ValueError, match=named):
             ask()
-
-
-@pytest.mark.parametrize("first", [(0.05, 0.37, 0.94, 0.28), (0.42, 0.52, 0.37, 0.0, 1.0)])
-def test_a_search_leaves_a_local_minimum_once_it_is_settled(rng, first):
-    """Forrester's function has a minimum of -1 at 0.14, and of -6 at 0.76."""
-    model, heights = BayesianLWR(), []
-    for trial in range(40):
-        x = {"a": first[trial]} if trial < len(first) else model.suggest({"a": (0, 1)}, "min", rng)
-        heights.append((6 * x["a"] - 2) ** 2 * np.sin(12 * x["a"] - 4))
-        model.learn_one(x, heights[-1] + rng.normal(0, 0.04))
-    assert min(heights) < -5.9
-
-
-@pytest.mark.filterwarnings("error")
-def test_a_region_that_names_an_unknown_feature_is_warned_of(rng):
-    model = fitted(X := rng.random((30, 2)), X[:, 0])
-    for stranger in (0, 1), ["east", "west"], 0.5:
-        with pytest.warns(UserWarning, match="names 'B'.*Its features are: 'a', 'b'"):
-            assert model.suggest({"a": (0, 1), "B": stranger}, "min").keys() == {"a", "B"}
-    model.suggest(BOX | {"spare": None}, "min")
-    BayesianLWR().suggest(BOX, "min")

@@ -46,6 +46,8 @@ class Campaign:
         self.failed = np.vstack([self.region.points_of(failed, "failed"), points[self.is_penalty]])
         # Whether the trials are few, and all that the model knows: none is folded or has a history.
         self.can_refit = model.n_learned <= len(losses) <= FEW and np.isnan(trials.times).all()
+        # Far results that the guard has dropped, so that nothing tells where they were
+        self.lost = max(model.n_learned + model.n_distrusted - len(losses), 0) * self.can_refit
 
     def loss(self, values: Floats) -> Floats:
         return self.sign * values if self.sign else np.abs(values - self.target)

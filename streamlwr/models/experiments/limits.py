@@ -63,9 +63,9 @@ class Limit:
         """The log of the chance, over the log of what it should be: at most 1 if that is met."""
         future = self._forecast(x, t)
         log_chance = math.log(max(chance := self._inside(future), NO_CHANCE))
-        if chance < NO_CHANCE:  # Then the distance still tells which miss is nearer.
+        if chance < NO_CHANCE:  # Then the distance alone tells which miss is nearer.
             gap = min(abs(future.mu - end) for end in (self.low, self.high) if end is not None)
-            log_chance -= (gap / (future.sigma or 1)) ** 2 / 2
+            log_chance -= gap / NO_CHANCE
         return log_chance / math.log(self.probability)
 
     def _forecast(self, x: Features, t: Any) -> Any:

@@ -91,6 +91,8 @@ def _next_trial(
         costs = expected_cost(cost(points), chances, wasted)
         return np.where(is_among(points, barred), np.inf, costs)
 
+    # Exploring needs no exact place, and a closer search would only press against the edges.
+    effort = EFFORT._replace(spreads=()) if campaign.explores else EFFORT
     if is_starting:
         attempts = iter([(region, partial(_crowding, region, tried), 2.0)])
     elif campaign.explores:
@@ -99,11 +101,11 @@ def _next_trial(
         attempts = _optimistic_attempts(campaign, region, rng)
     for where, plain_cost, wasted in attempts:
         cost = partial(allowing, plain_cost, wasted)
-        point, miss = search(where, cost, missing, EFFORT, rng)
+        point, miss = search(where, cost, missing, effort, rng)
         if miss <= 1:
             return point, miss
     # The nearest miss alone would be tried again and again, and teach nothing.
-    other, excess = search(where, cost, lambda x: missing(x) / (LENIENCE * miss), EFFORT, rng)
+    other, excess = search(where, cost, lambda x: missing(x) / (LENIENCE * miss), effort, rng)
     return other if excess <= 1 else point, miss
 
 
@@ -148,7 +150,8 @@ def _optimistic_attempts(
     d, losses = region.dimension, campaign.losses
     since_best = len(losses) - 1 - int(np.argmin(losses)) if len(losses) else 0
     stalled, worst = since_best / (since_best + PATIENCE * d), losses.max(initial=-np.inf)
-    is_local = region.candidates is None and rng.random() < (1 - 1 / d) * (1 - stalled)
+    roaming = (1 - (1 - 1 / d) * (1 - stalled)) / (1 + campaign.lost)
+    is_local = region.candidates is None and rng.random() > roaming
     if is_local and (centre := _centre(campaign)) is not None:
         radius = math.exp(rng.uniform(*np.log(RADII)))
         yield region.around(centre, radius), partial(bound, LOCAL_OPTIMISM), worst

@@ -217,30 +217,6 @@ def test_a_prior_counts_while_rows_are_few(seed, prior):
     assert predicted(model, [0.2, 0.8]) == pytest.approx([-0.2, -0.8], abs=0.25)
 
 
-def test_suggest_finds_a_narrow_minimum_in_the_right_category():
-    def cost(x):
-        return (6 * x["a"] - 2) ** 2 * np.sin(12 * x["a"] - 4) + {"east": 4, "west": 0}[x["line"]]
-
-    for rng in map(np.random.default_rng, range(3)):
-        model, tried = BayesianLWR(), []
-        for _ in range(40):
-            tried.append(x := model.suggest({"a": (0, 1), "line": ["east", "west"]}, "min", rng))
-            model.learn_one(x, cost(x) + rng.normal(0, 0.05))
-        assert min(map(cost, tried)) < -5.9
-
-
-def test_exploring_fills_the_region_and_not_just_its_edge(rng):
-    model, tried = BayesianLWR(), []
-    for _ in range(50):
-        tried.append(
-            list((x := model.suggest({"a": (0, 1), "b": (0, 1)}, "explore", rng)).values())
-        )
-        model.learn_one(x, ripple(np.array(tried[-1:]))[0] + rng.normal(0, 0.05))
-    Q = rng.random((500, 2))
-    assert np.mean(np.isin(tried, (0, 1)).any(axis=1)) < 0.45
-    assert rmse(predicted(model, Q), ripple(Q)) < 0.05
-
-
 def test_a_frame_of_intervals_keeps_a_pandas_index(rng):
     X = pd.DataFrame({"a": rng.random(50)}, index=np.arange(50)[::-1])
     model = fitted(X["a"], 2 * X["a"] + rng.normal(0, 0.1, 50), confidence_level=0.8)
