@@ -27,7 +27,7 @@ from .debug import explain
 from .experiments.advise import advise
 from .experiments.limits import Limit
 from .experiments.suggest import suggest
-from .experiments.trials import trials_of
+from .experiments.trials import Trials, trials_of
 from .locks import new_lock
 from .parameters import check_parameters
 from .response import Response, step_response
@@ -409,7 +409,7 @@ class BayesianLWR(base.Regressor):
     def _predict(self, batch: Batch, level: float | None = None) -> Predictions:
         return self.prequential(batch, np.arange(len(batch.targets)), Action.PREDICT, level)
 
-    def _trials(self) -> Batch:
+    def _trials(self) -> Trials:
         with self._lock:
             return trials_of(self._engine)
 

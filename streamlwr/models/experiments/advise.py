@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...inputs.batch import Batch
 from ...inputs.schema import to_number
 from ...numeric.jit import Floats
 from .campaign import Campaign, expected_cost
 from .limits import NoSafeSetting, shortfall
 from .search import Effort, search
+from .trials import Trials
 
 if TYPE_CHECKING:
     from ..local import BayesianLWR
@@ -20,15 +20,14 @@ EFFORT = Effort(512, 64, np.geomspace(0.3, 0.002, 16).tolist())
 
 
 def advise(
-    model: "BayesianLWR", trials: Batch, region: Any, goal: str | float, limits: Any, t: Any
+    model: "BayesianLWR", trials: Trials, region: Any, goal: str | float, limits: Any, t: Any
 ) -> dict[Any, Any]:
     campaign, time = Campaign(model, trials, region, goal, limits, []), to_number(t, "t")
     if campaign.explores:
         raise ValueError('advice never explores: use suggest, or the goal "min", "max" or a value')
     if not model.n_learned:
         raise ValueError("the model has learned nothing to advise by: use suggest")
-    if campaign.can_refit and campaign.is_penalty.any():
-        campaign.refit(model.guard)
+    campaign.leave_out_penalties()
 
     def cost(points: Floats) -> Floats:
         answers = campaign.predict(points, time)

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...inputs.batch import Action, Batch
+from ...inputs.batch import Action
 from ...inputs.limits import LARGEST
 from ...inputs.schema import Features, to_number
 from ...local.batches import Predictions
 from ...numeric.jit import Floats
 from .limits import limits_in
 from .region import region_of
-from .trials import chance_of_failure, is_far_above
+from .trials import Trials, chance_of_failure, is_far_above
 
 if TYPE_CHECKING:
     from ..local import BayesianLWR
@@ -23,12 +23,15 @@ SIGNS = {"min": 1, "max": -1, "explore": 0}
 
 
 class Campaign:
-    """`losses` and `worked` are the results and the points of the trials that did not fail."""
+    """`losses` and `worked` are the results and the points of the trials that did not fail.
+
+    `model` is the user's until it has to be fitted again, and is never changed here.
+    """
 
     def __init__(
         self,
         model: "BayesianLWR",
-        trials: Batch,
+        trials: Trials,
         region: Any,
         goal: str | float,
         limits: Any,
@@ -38,30 +41,41 @@ class Campaign:
         self.sign, self.target = _sign_and_target(goal)
         self.explores = goal == "explore"
         self._warn_of_strangers()
-        if self.explores and len(trials.targets):  # Then a penalty may lie on either side.
-            self.target = float(np.median(trials.targets))
-        points, losses = self.region.points_of_batch(trials), self.loss(trials.targets)
-        self._trials, self.is_penalty = trials, is_far_above(losses)
-        self.losses, self.worked = losses[~self.is_penalty], points[~self.is_penalty]
-        self.failed = np.vstack([self.region.points_of(failed, "failed"), points[self.is_penalty]])
+        rows, self._trials = trials.rows, trials
+        if self.explores and len(rows.targets):  # Then a penalty may lie on either side.
+            self.target = float(np.median(rows.targets))
+        points, losses = self.region.points_of_batch(rows), self.loss(rows.targets)
+        self._works = ~is_far_above(losses)
+        self.losses, self.worked = losses[self._works], points[self._works]
+        self.failed = np.vstack([self.region.points_of(failed, "failed"), points[~self._works]])
         # Whether the trials are few, and all that the model knows: none is folded or has a history.
-        self.can_refit = model.n_learned <= len(losses) <= FEW and np.isnan(trials.times).all()
-        # Far results that the guard has dropped, so that nothing tells where they were
-        self.lost = max(model.n_learned + model.n_distrusted - len(losses), 0) * self.can_refit
+        self._can_refit = model.n_learned <= len(losses) <= FEW and np.isnan(rows.times).all()
+        self.lost = trials.lost if self._can_refit else 0
 
     def loss(self, values: Floats) -> Floats:
         return self.sign * values if self.sign else np.abs(values - self.target)
 
-    def refit(self, guard: bool) -> None:
-        """Go on with a new model of the trials, which leaves out the penalties."""
-        rows, targets = np.flatnonzero(~self.is_penalty), self._trials.targets.copy()
-        # A result far better than the rest is a find or an error code. Drawn in to one range
-        # beyond them, it still attracts the search, and cannot ruin the fit.
-        if self.sign and not guard and (rest := self.losses[~is_far_above(-self.losses)]).size:
-            targets[rows] = self.sign * np.maximum(self.losses, rest.min() - np.ptp(rest))
-        self.model = self.model.clone({"guard": guard})
-        trials = self._trials._replace(targets=targets.clip(-LARGEST, LARGEST))
-        self.model.prequential(trials, rows, Action.LEARN)
+    def leave_out_penalties(self) -> None:
+        if not self._works.all():
+            self._refit(self._trials.rows.targets, self.model.guard)
+
+    def believe_the_rest(self) -> None:
+        """Leave out the penalties, and take in the other far results, which may be what is sought.
+
+        One that is far better than the rest may also be an error code. Drawn in to one range beyond
+        them, it still attracts the search, and cannot ruin the fit.
+        """
+        targets, rest = self._trials.rows.targets, self.losses[~is_far_above(-self.losses)]
+        if self.sign and 0 < len(rest) < len(self.losses):
+            targets = self.sign * np.maximum(self.sign * targets, rest.min() - np.ptp(rest))
+        if self._trials.aside or len(rest) < len(targets):
+            self._refit(targets.clip(-LARGEST, LARGEST), guard=False)
+
+    def _refit(self, targets: Floats, guard: bool) -> None:
+        if self._can_refit:
+            self.model = self.model.clone({"guard": guard})
+            rows = self._trials.rows._replace(targets=targets)
+            self.model.prequential(rows, np.flatnonzero(self._works), Action.LEARN)
 
     def predict(self, points: Floats, time: float = math.nan) -> Predictions:
         batch = self.region.batch(points, time)

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...bayes.distributions import Seed
-from ...inputs.batch import Batch
 from ...numeric.jit import Floats
 from .campaign import Campaign, expected_cost
 from .limits import shortfall
 from .region import Region, is_among, rows_in
 from .search import Cost, Effort, search
+from .trials import Trials
 
 if TYPE_CHECKING:
     from ..local import BayesianLWR
@@ -27,14 +27,15 @@ START = 4  # Trials beyond one for each axis, before the model has a scale to be
 OPTIMISM = 2.0  # In posterior scales. It doubles as the search stalls, to leave a local optimum.
 LOCAL_OPTIMISM = 0.5  # In a trust region, where the draw of its size does most of the exploring
 RADII = 0.025, 0.2  # The least and the most that a trust region reaches
-PATIENCE = 10  # Trials for each axis without a better result, at which a search is half stalled
+PROGRESS = 0.05  # A smaller gain than this share of the results' spread is none.
+PATIENCE = 10  # Trials for each axis without progress, at which a search is half stalled
 APART = 0.02  # A trial this near to a pending one, as a share of the region, adds little.
 LENIENCE = 2.0  # If no trial keeps the limits, one may have this power of the best chance.
 
 
 def suggest(
     model: "BayesianLWR",
-    trials: Batch,
+    trials: Trials,
     region: Any,
     goal: str | float,
     seed: Seed,
@@ -53,10 +54,9 @@ def suggest(
         raise ValueError(
             f"the region has {len(left)} trials that are neither pending nor failed, not {wanted}"
         )
-    if campaign.can_refit:  # A guard would hold back the very result that is sought.
-        campaign.refit(guard=False)
-    elif pending or wanted > 1:
-        campaign.model = copy.deepcopy(model)
+    campaign.believe_the_rest()
+    if pending or wanted > 1:
+        campaign.model = copy.deepcopy(campaign.model)
     is_starting = campaign.model.n_learned < campaign.region.dimension + START
     chosen, worst_miss = [], 0.0
     for _ in range(wanted):
@@ -147,9 +147,10 @@ def _optimistic_attempts(
         answers = campaign.predict(points)
         return campaign.loss(answers.mean) - optimism * answers.mean_scale
 
-    d, losses = region.dimension, campaign.losses
-    since_best = len(losses) - 1 - int(np.argmin(losses)) if len(losses) else 0
-    stalled, worst = since_best / (since_best + PATIENCE * d), losses.max(initial=-np.inf)
+    d, worst = region.dimension, campaign.losses.max(initial=-np.inf)
+    idle = _trials_since_progress(campaign.losses)
+    stalled = idle / (idle + PATIENCE * d)
+    # Nothing tells where the trials that the guard dropped went wrong, so roam less after those.
     roaming = (1 - (1 - 1 / d) * (1 - stalled)) / (1 + campaign.lost)
     is_local = region.candidates is None and rng.random() > roaming
     if is_local and (centre := _centre(campaign)) is not None:
@@ -158,6 +159,12 @@ def _optimistic_attempts(
     # A target is met all along a contour, so less optimism finds it.
     optimism = OPTIMISM * (1 + stalled) if campaign.sign else OPTIMISM / 2
     yield region, partial(bound, optimism), worst
+
+
+def _trials_since_progress(losses: Floats) -> int:
+    if not len(losses):
+        return 0
+    return len(losses) - 1 - int(np.argmax(losses <= losses.min() + PROGRESS * losses.std()))
 
 
 def _centre(campaign: Campaign) -> Floats | None:

@@ -1,6 +1,6 @@
 """The trials that a model has learned, and which of them failed."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,11 +18,20 @@ CODES = 3  # and there are only a few. Many far values are a regime, such as ano
 FEWEST_REAL = 3  # Distinct results that give a range to go by
 
 
-def trials_of(engine: Engine) -> Batch:
-    """The rows that the model still has, the oldest first, whether or not it trusts the targets."""
-    parts = rows_of(engine.tree, places_of_rows(engine.tree)[-REMEMBERED:]), engine.held_rows()
-    values, weights, times, *_ = map(np.concatenate, zip(*parts))
-    return Batch(_features_of(engine.schema, values), values[:, 0], weights, times)
+class Trials(NamedTuple):
+    rows: Batch  # All that the model still has, the oldest first
+    aside: int  # How many of those it keeps out of its usual fit, for their far targets
+    lost: int  # How many more it has dropped for theirs
+
+
+def trials_of(engine: Engine) -> Trials:
+    usual, held = (
+        rows_of(engine.tree, places_of_rows(engine.tree)[-REMEMBERED:]),
+        engine.held_rows(),
+    )
+    values, weights, times, *_ = map(np.concatenate, zip(usual, held))
+    rows = Batch(_features_of(engine.schema, values), values[:, 0], weights, times)
+    return Trials(rows, len(held.values), max(engine.distrusted - len(held.values), 0))
 
 
 def _features_of(schema: Schema, values: Floats) -> dict[Any, Floats | Text]:
