@@ -23,6 +23,7 @@ CLAIMS = {
     "two_rows": lambda v: v["slopes"]["north"].sigma > 10 * v["slopes"]["east"].sigma,
     "bands": lambda v: (p := v["model"].posterior({"x": 3})).future.sigma > 3 * p.mean.sigma,
     "response_surface": lambda v: np.abs(v["here"] - v["PEAK"]).max() < v["REACH"],
+    "campaign": lambda v: (made := v["reactor"](**v["best"]))[0] > 87 and made[1] < 1,
     "hand_span": lambda v: 1.15 in v["model"].coefficients["length"].interval(0.95),
     "soft_sensor": lambda v: np.std(v["prediction"] - v["purity"][v["last"]]) < 0.15,
     "shape": lambda v: v["errors"][-1] < v["errors"][0] / 4,
@@ -56,6 +57,8 @@ def test_a_pages_code_runs_and_its_links_lead_somewhere(page):
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             exec(code, names)
+        elif language == "csv":
+            Path("trials.csv").write_text(code)
         elif language == "sh" and code.startswith("streamlwr"):
             subprocess.run(["sh", "-ec", code], env=os.environ | {"PATH": path}, check=True)
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):

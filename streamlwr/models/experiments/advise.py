@@ -25,8 +25,8 @@ def advise(
     campaign, time = Campaign(model, trials, region, goal, limits, []), to_number(t, "t")
     if campaign.explores:
         raise ValueError('advice never explores: use suggest, or the goal "min", "max" or a value')
-    if not model.n_learned:
-        raise ValueError("the model has learned nothing to advise by: use suggest")
+    if not all(getattr(m, "n_learned", True) for m in (model, *(k.model for k in campaign.limits))):
+        raise ValueError("the model, or a limit's, has learned nothing to advise by: use suggest")
     campaign.leave_out_penalties()
 
     def cost(points: Floats) -> Floats:

@@ -48,6 +48,9 @@ class Axis:
         beyond = (column - np.clip(column, low, high)) / (high - low or abs(high) or 1)
         return np.asarray(np.interp(column, self.knots, self._places) + beyond)
 
+    def is_known(self, value: Any) -> bool:
+        return isinstance(value, str) or not math.isnan(to_number(value, f"feature {self.name!r}"))
+
     def units_of(self, values: Sequence[Any]) -> Floats:
         """The same for a list of values that are known."""
         if any(isinstance(value, str) for value in values):

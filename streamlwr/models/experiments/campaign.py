@@ -1,5 +1,7 @@
 """What `suggest` and `advise` both start from: a region, a goal, limits and the trials so far."""
 
+import copy
+import datetime as dt
 import math
 import warnings
 from typing import TYPE_CHECKING, Any
@@ -25,7 +27,7 @@ SIGNS = {"min": 1, "max": -1, "explore": 0}
 class Campaign:
     """`losses` and `worked` are the results and the points of the trials that did not fail.
 
-    `model` is the user's until it has to be fitted again, and is never changed here.
+    `model` is the user's until it has to change, and from then on one of the campaign's own.
     """
 
     def __init__(
@@ -41,7 +43,7 @@ class Campaign:
         self.sign, self.target = _sign_and_target(goal)
         self.explores = goal == "explore"
         self._warn_of_strangers()
-        rows, self._trials = trials.rows, trials
+        rows, self._trials, self._original = trials.rows, trials, model
         if self.explores and len(rows.targets):  # Then a penalty may lie on either side.
             self.target = float(np.median(rows.targets))
         points, losses = self.region.points_of_batch(rows), self.loss(rows.targets)
@@ -76,6 +78,16 @@ class Campaign:
             self.model = self.model.clone({"guard": guard})
             rows = self._trials.rows._replace(targets=targets)
             self.model.prequential(rows, np.flatnonzero(self._works), Action.LEARN)
+
+    def stand_in_for(self, trial: Features) -> None:
+        """Learn the forecast in place of a pending result, which leaves less to learn near it."""
+        if self.model is self._original:
+            self.model = copy.deepcopy(self.model)
+        fixed = self.region.setting(self.region.low)
+        x = {name: trial.get(name, value) for name, value in fixed.items()}
+        needs_time = isinstance(self.model.half_life, dt.timedelta)
+        t = self._trials.rows.times.max(initial=0) if needs_time else None
+        self.model.learn_one(x, self.model.predict_one(x), t=t)
 
     def predict(self, points: Floats, time: float = math.nan) -> Predictions:
         batch = self.region.batch(points, time)

@@ -95,7 +95,7 @@ class Region:
         """The rows may leave out a fixed feature."""
         points = np.zeros((len(rows), len(self.axes)))
         for axis, units in zip(self.axes, points.T):
-            known = [at for at, row in enumerate(rows) if row.get(axis.name) is not None]
+            known = [at for at, row in enumerate(rows) if axis.is_known(row.get(axis.name))]
             units[:] = np.nan if axis.is_free else 0
             units[known] = axis.units_of([rows[at][axis.name] for at in known])
             if np.isnan(units).any():

@@ -1,17 +1,17 @@
 """Choosing the next experiments, each by an optimistic bound on the mean response."""
 
-import copy
 import itertools
 import math
 import numbers
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ...bayes.distributions import Seed
+from ...inputs.schema import Features
 from ...numeric.jit import Floats
 from .campaign import Campaign, expected_cost
 from .limits import shortfall
@@ -31,6 +31,9 @@ PROGRESS = 0.05  # A smaller gain than this share of the results' spread is none
 PATIENCE = 10  # Trials for each axis without progress, at which a search is half stalled
 APART = 0.02  # A trial this near to a pending one, as a share of the region, adds little.
 LENIENCE = 2.0  # If no trial keeps the limits, one may have this power of the best chance.
+CROWDED = 2.0  # What a failure among the first trials is worth, in the units of `_crowding`
+
+Attempt = tuple[Region, Cost, float]  # Where to search, by what cost, and that of a wasted trial
 
 
 def suggest(
@@ -55,14 +58,11 @@ def suggest(
             f"the region has {len(left)} trials that are neither pending nor failed, not {wanted}"
         )
     campaign.believe_the_rest()
-    if pending or wanted > 1:
-        campaign.model = copy.deepcopy(campaign.model)
     is_starting = campaign.model.n_learned < campaign.region.dimension + START
-    chosen, worst_miss = [], 0.0
+    chosen, worst_miss = list[Features](), 0.0
     for _ in range(wanted):
-        # The forecast stands in for a pending result, which leaves less to learn near it.
         for x in () if is_starting else chosen[-1:] or pending:
-            campaign.model.learn_one(x, campaign.model.predict_one(x))
+            campaign.stand_in_for(x)
         point, miss = _next_trial(campaign, taken, is_starting, rng)
         chosen.append(campaign.region.setting(point))
         taken, worst_miss = np.vstack([taken, point]), max(worst_miss, miss)
@@ -93,10 +93,11 @@ def _next_trial(
 
     # Exploring needs no exact place, and a closer search would only press against the edges.
     effort = EFFORT._replace(spreads=()) if campaign.explores else EFFORT
+    attempts: Iterable[Attempt]
     if is_starting:
-        attempts = iter([(region, partial(_crowding, region, tried), 2.0)])
+        attempts = [(region, partial(_crowding, region, tried), CROWDED)]
     elif campaign.explores:
-        attempts = iter([(region, _information(campaign, rng), 0.0)])
+        attempts = [(region, _information(campaign, rng), 0.0)]
     else:
         attempts = _optimistic_attempts(campaign, region, rng)
     for where, plain_cost, wasted in attempts:
@@ -136,8 +137,8 @@ def _information(campaign: Campaign, rng: np.random.Generator) -> Cost:
 
 def _optimistic_attempts(
     campaign: Campaign, region: Region, rng: np.random.Generator
-) -> Iterator[tuple[Region, Cost, float]]:
-    """Where to search, by what cost, and what a wasted trial costs: perhaps locally, then all over.
+) -> Iterator[Attempt]:
+    """Perhaps a search near the best trials; and, unless it keeps the limits, one all over.
 
     In many dimensions the doubt is always greatest in some corner, so most trials keep to a trust
     region: the more so, the more dimensions there are and the fresher the best result is.

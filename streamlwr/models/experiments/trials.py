@@ -29,7 +29,7 @@ def trials_of(engine: Engine) -> Trials:
         rows_of(engine.tree, places_of_rows(engine.tree)[-REMEMBERED:]),
         engine.held_rows(),
     )
-    values, weights, times, *_ = map(np.concatenate, zip(usual, held))
+    values, weights, times = (np.concatenate([usual[k], held[k]], dtype=float) for k in range(3))
     rows = Batch(_features_of(engine.schema, values), values[:, 0], weights, times)
     return Trials(rows, len(held.values), max(engine.distrusted - len(held.values), 0))
 

@@ -106,6 +106,7 @@ def test_bad_arguments_are_named():
         (lambda: Limit(model, high=1, probability=95), "probability"),
         (lambda: Limit("impurity", high=1), "predict_dist_one"),
         (lambda: model.advise({"a": (0, 1)}, "explore"), "never explores"),
+        (lambda: model.advise({"a": (0, 1)}, 2, [Limit(BayesianLWR(), 0)]), "learned nothing"),
         (lambda: BayesianLWR().advise({"a": (0, 1)}, "min"), "learned nothing"),
     ):
         with pytest.raises((ValueError, TypeError), match=named):

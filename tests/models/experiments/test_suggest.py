@@ -1,3 +1,4 @@
+import datetime as dt
 import itertools
 import pickle
 
@@ -101,10 +102,11 @@ def test_the_first_trials_are_a_latin_design(rng):
     assert len({x["c"] for x in trials}) == 6
 
 
-@pytest.mark.parametrize("rows", [12, 2000])
-def test_a_batch_is_spread_out_and_changes_nothing(rng, rows):
+@pytest.mark.parametrize(("rows", "life"), [(12, None), (2000, None), (50, dt.timedelta(days=1))])
+def test_a_batch_is_spread_out_and_changes_nothing(rng, rows, life):
     X = rng.uniform(-1, 1, (rows, 2))
-    model = fitted(X, bowl(dict(zip("ab", X.T))) + rng.normal(0, 0.02, rows))
+    y = bowl(dict(zip("ab", X.T))) + rng.normal(0, 0.02, rows)
+    model = fitted(X, y, t=life and np.arange(rows), half_life=life)
     before = pickle.dumps(model)
     first = model.suggest(BOX, "min", rng, n=4)
     both = first + model.suggest(BOX, "min", rng, n=4, pending=pd.DataFrame(first))
@@ -252,7 +254,7 @@ def test_a_limit_that_nothing_keeps_is_warned_of(rng):
         ({"n": 0}, "n must be"),
         ({"n": 2.5}, "n must be"),
         ({"pending": {"a": 1}}, "pending must be"),
-        ({"failed": [{"a": 1}, {"b": 1}]}, "failed trial 1 has no 'a'"),
+        ({"failed": [{"a": 1}, {"a": pd.NA}]}, "failed trial 1 has no 'a'"),
         ({"limits": [(0, 1)]}, "list of Limit"),
     ],
 )
