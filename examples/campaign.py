@@ -33,7 +33,7 @@ made, spoilt, is_dry = reactor(*grid)
 ax.contour(*grid, made, [50, 60, 70, 80, 85, 88, 89.5], colors="lightgrey").clabel()
 ax.contourf(*grid, spoilt, [1, 2], colors="tab:orange", alpha=0.15)
 ax.contourf(*grid, is_dry, [0.5, 1], colors="grey", alpha=0.15)
-ax.text(72, 1.2, "impure"), ax.text(42, 0.3, "boils dry")
+ax.text(74, 1.9, "impure"), ax.text(42, 0.3, "boils dry")
 for trials, style, label in ((worked, "C0o", "trials"), (failed, "kx", "failed")):
     ax.plot(*zip(*(x.values() for x in trials)), style, label=label, clip_on=False)
 ax.plot(*best.values(), "r*", markersize=14, label="advice")

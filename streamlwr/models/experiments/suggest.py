@@ -28,7 +28,7 @@ OPTIMISM = 2.0  # In posterior scales. It doubles as the search stalls, to leave
 LOCAL_OPTIMISM = 0.5  # In a trust region, where the draw of its size does most of the exploring
 RADII = 0.025, 0.2  # The least and the most that a trust region reaches
 PROGRESS = 0.05  # A smaller gain than this share of the results' spread is none.
-PATIENCE = 10  # Trials for each axis without progress, at which a search is half stalled
+PATIENCE = 5  # In d dimensions, a search is half stalled after d² times this many trials in vain.
 APART = 0.02  # A trial this near to a pending one, as a share of the region, adds little.
 LENIENCE = 2.0  # If no trial keeps the limits, one may have this power of the best chance.
 CROWDED = 2.0  # What a failure among the first trials is worth, in the units of `_crowding`
@@ -150,9 +150,9 @@ def _optimistic_attempts(
 
     d, worst = region.dimension, campaign.losses.max(initial=-np.inf)
     idle = _trials_since_progress(campaign.losses)
-    stalled = idle / (idle + PATIENCE * d)
+    stalled = idle / (idle + PATIENCE * d**2)
     # Nothing tells where the trials that the guard dropped went wrong, so roam less after those.
-    roaming = (1 - (1 - 1 / d) * (1 - stalled)) / (1 + campaign.lost)
+    roaming = (1 - (1 - 0.5 ** (d - 1)) * (1 - stalled)) / (1 + campaign.lost)
     is_local = region.candidates is None and rng.random() > roaming
     if is_local and (centre := _centre(campaign)) is not None:
         radius = math.exp(rng.uniform(*np.log(RADII)))
