@@ -17,7 +17,7 @@ from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
 from streamlwr import BayesianLWR, Limit
 
-SEEDS, CANDIDATES = 10, 480
+SEEDS, CANDIDATES = 5, 480
 # Hartmann's functions, as in Dixon and Szegő (1978): the steepness and the centre of four wells
 HARTMANN = {
     3: (

@@ -76,7 +76,7 @@ def interfaces():
 
 
 def batches():
-    """learn_many and predict_many in CPU time, over the same rows one by one; and suggest"""
+    """learn_many and predict_many in CPU time, over the same rows one by one"""
     for rows in (100, 100_000):
         X, y = surface(rows, 4)
         table, single, batched = frame(X), BayesianLWR(), BayesianLWR()
@@ -88,9 +88,6 @@ def batches():
         ):
             each, whole = (seconds(*work, clock=time.process_time) for work in ((list, one), many))
             print(f"  {name}_many, {rows:,} rows: {1e6 * whole / rows:.1f} µs, {whole / each:.2f}")
-        region = dict.fromkeys(batched.features, (0, 1))
-        took = min(seconds(batched.suggest, region, "min") for _ in range(3))
-        print(f"  suggest: {1e3 * took:.0f} ms", flush=True)
 
 
 def cached():
