@@ -13,6 +13,7 @@ from ..bayes.distributions import Distribution
 from ..bayes.posterior import Posterior
 from ..inputs.schema import Schema, Values
 from ..kdtree.capacity import fold_to_fit, grown, new_tree, trimmed, widened
+from ..kdtree.knowledge import Rows, places_of_rows, rows_of
 from ..kdtree.tree import Tree
 from ..numeric.jit import Floats, Ints, Records
 from ..numeric.pinning import Pinned, arrays, copied
@@ -63,6 +64,10 @@ class Engine(abc.ABC):
     @property
     def blanked(self) -> int:
         return 0
+
+    def latest_rows(self, k: int, most: int) -> Rows:
+        """Those of tree k that have not been folded."""
+        return rows_of(self.trees[k], places_of_rows(self.trees[k])[-most:])
 
     def run(self, steps: Pinned, start: int, stop: int) -> None:
         """Take the steps from `start` to `stop`."""

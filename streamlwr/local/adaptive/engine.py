@@ -9,6 +9,7 @@ from ...bayes.posterior import Posterior
 from ...bayes.priors import Prior
 from ...inputs.schema import Schema
 from ...kdtree.capacity import emptied, grown
+from ...kdtree.knowledge import Rows
 from ...kdtree.tree import Tree
 from ...numeric.jit import Floats
 from ...numeric.pinning import Pinned, as_records
@@ -92,6 +93,13 @@ class AdaptiveEngine(Engine):
             return rows[0] * believed
         regimes = as_records(self.state.regimes)
         return sum(n for k, n in enumerate(rows) if is_believed(regimes, k) == believed)
+
+    def latest_rows(self, k: int, most: int) -> Rows:
+        """With their targets in the user's units."""
+        rows = super().latest_rows(k, most)
+        if self.state.regimes.summaries["is_log"][k]:
+            rows.values[:, 0] = np.exp(rows.values[:, 0])
+        return rows
 
     def ignore_labels(self) -> None:
         """Predict from the inputs and their history alone, until the next label."""

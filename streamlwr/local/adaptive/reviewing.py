@@ -5,12 +5,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...kdtree.capacity import blank_column, with_rows
-from ...kdtree.knowledge import Rows, cells_of, rows_of
+from ...kdtree.knowledge import cells_of
 from ...numeric.pinning import as_records
 from .dynamics.recording import is_swamped, mend_input
 from .regimes.features import REACH, has_new_range
 from .regimes.merging import fragment_of, nearest_to, take_over
-from .regimes.opening import fills_decades, is_opening_due, is_scale_in_doubt, sound_range
+from .regimes.opening import (
+    LAST_SCALING,
+    fills_decades,
+    is_opening_due,
+    is_scale_in_doubt,
+    sound_range,
+)
 from .regimes.state import LASTING_ROWS, MOST_REGIMES, NONE, OPENING_ROWS
 from .relearning import learn_stored, part, start_again
 from .reshaping import blank
@@ -43,17 +49,9 @@ def review(engine: "AdaptiveEngine") -> None:
         _merge(engine, fragment, k)
 
 
-def _rows_in(engine: "AdaptiveEngine", k: int) -> Rows:
-    """With their targets in the user's units."""
-    rows = rows_of(engine.trees[k])
-    if engine.state.regimes.summaries["is_log"][k]:
-        rows.values[:, 0] = np.exp(rows.values[:, 0])
-    return rows
-
-
 def _merge(engine: "AdaptiveEngine", k: int, heir: int) -> bool:
     """Store a small regime's rows in another, unless that one's scale cannot hold them."""
-    rows, regimes = _rows_in(engine, k), engine.state.regimes
+    rows, regimes = engine.latest_rows(k, LAST_SCALING), engine.state.regimes
     if regimes.summaries["is_log"][heir]:
         if (rows.values[:, 0] <= 0).any():
             return False
@@ -89,7 +87,7 @@ def _judge_inputs(engine: "AdaptiveEngine", k: int) -> None:
             mend_input(engine.state.history, at, low - room, high + room)
     cells = cells_of(engine.trees[k]) if glitches else None
     if cells and not len(cells.counts) and regimes.summaries[k].rows <= RELEARNED_ROWS:
-        rows = _rows_in(engine, k)
+        rows = engine.latest_rows(k, LAST_SCALING)
         for column, (low, high) in glitches.items():
             rows.values[
                 (rows.values[:, column] < low) | (rows.values[:, column] > high), column
@@ -118,7 +116,7 @@ def _judge_targets(engine: "AdaptiveEngine", k: int) -> None:
     is_opening = is_opening_due(regimes, k)
     if not (is_opening or is_scale_in_doubt(regimes, k)) or len(cells_of(engine.trees[k]).counts):
         return
-    rows, cells = _rows_in(engine, k), cells_of(engine.trees[k])
+    rows, cells = engine.latest_rows(k, LAST_SCALING), cells_of(engine.trees[k])
     targets = rows.values[:, 0]
     if engine.prior is None and fills_decades(targets):
         summary.is_log = True
