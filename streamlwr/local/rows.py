@@ -131,5 +131,5 @@ def warn_of_strangers(schema: Schema, names: Collection[Any]) -> None:
     known = schema.is_text.keys()
     if names and known.isdisjoint(names) and known - schema.flags:
         given, learned = ([*each][:SHOWN_NAMES] for each in (names, known))
-        message = f"the query has none of the features that were learned: it has {given}, and the model {learned}"
-        warnings.warn(message, stacklevel=5)
+        message = "the query has none of the features that were learned"
+        warnings.warn(f"{message}: it has {given}, and the model {learned}", stacklevel=5)

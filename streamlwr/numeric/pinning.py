@@ -165,7 +165,7 @@ def arrays(nest: Any, path: str = "") -> Iterator[tuple[str, np.ndarray]]:
 
 
 def copy_into(new: Any, old: Any) -> None:
-    """Copy each array of a nest into the corner of its like in another, which is as large or more."""
+    """Copy each array of a nest into the corner of its like in another, which is no smaller."""
     for (_, into), (_, array) in zip(arrays(new), arrays(old), strict=True):
         into[tuple(map(slice, array.shape))] = array
 

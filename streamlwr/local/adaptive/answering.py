@@ -40,7 +40,7 @@ SLACK = 0.6  # In steps, by which a gap may exceed the labels' usual spacing and
 THINNED, THINNED_SHARE = 3.0, 0.25  # In spacings; and of an interval's excess, which counts as gap
 STEADY_LEEWAY = 5.0  # In standard deviations of what the relation leaves unexplained
 STALENESS = 0.25
-CHANGE, CHANGE_SHARE = 2.7, 0.25  # In usual variances; and the gap, over its past, for half of that
+CHANGE, CHANGE_SHARE = 3.0, 0.25  # In usual variances; and the gap, over its past, for half of that
 USUAL_SWING = 1.7  # In the target's variances
 LONG_RUN = 1024.0  # Spacings: the gap that stands for having no recent label
 LOG_HEADROOM = math.log(10.0)  # On a log scale, a forecast stops so far above the largest target.
@@ -255,8 +255,8 @@ def forecast(model: Model, lag: int, bank: int, is_backtest: bool, out: Records)
         unsampled = variance_unsampled(
             model.drift, count_scored(model.relation), fit.query, model.tree.metric, fit.spreads
         )
-    spread = scratch.terms.result[0].spread * (lag > 0 and bank == OBSERVED)
-    unsampled += (1 - panel.mix[0].fade) * spread
+    # Past the horizons, nothing else shows how far the predictions without labels disagree.
+    spread = (1 - panel.mix[0].fade) * scratch.terms.result[0].spread * (bank == OBSERVED)
     # A few errors may all be small by chance.
     stated = 0.0 if is_backtest else math.sqrt(beliefs.noise[0]) * stated_share(beliefs, rows)
     combine(

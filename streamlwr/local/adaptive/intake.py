@@ -128,7 +128,7 @@ def keep_time(model: Model, action: int, time: float) -> bool:
 
 @merged
 def observe(model: Model, in_force: Model, action: int) -> None:
-    """Add the row to the history as its regime takes it, with the output of the simulation in force."""
+    """Add the row to the history as its regime takes it, and the simulation's output for it."""
     scratch, history, k = model.scratch, model.history, model.number[0]
     row, filled, work, time = scratch.row, scratch.filled, scratch.terms, scratch.plan[0].time
     screen_row(model, False)

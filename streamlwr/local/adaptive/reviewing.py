@@ -123,7 +123,10 @@ def _judge_targets(engine: "AdaptiveEngine", k: int) -> None:
         start_again(engine, k, rows, cells, RELEARNED_ROWS)
     elif is_opening and engine.screens_glitches:
         low, high = sound_range(targets)
-        if (is_sound := (low <= targets) & (targets <= high)).all():
+        is_sound = (low <= targets) & (targets <= high)
+        # After the first opening, a run of them was let in as a response. Scattered ones were not.
+        is_run = np.count_nonzero(np.diff(is_sound)) < np.count_nonzero(~is_sound)
+        if is_sound.all() or (is_run and len(targets) > OPENING_ROWS):
             return
         start_again(engine, k, part(rows, is_sound), cells, RELEARNED_ROWS)
         for strays in (part(rows, targets < low), part(rows, targets > high)):

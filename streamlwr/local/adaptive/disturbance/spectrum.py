@@ -79,7 +79,7 @@ def merge(spectrum: Spectrum, level: int, unit: float, room: Floats) -> None:
     first, second, means = spectrum.blocks[level], spectrum.blocks[LEVELS], spectrum.means
     spectrum.pairs[level] = pairs = spectrum.pairs[level] + 1
     rate = running_rate(
-        (pairs + 2) / 3, min(forgetting_rate(pairs), 1 / FEWEST_PAIRS)
+        max(pairs + 1, 3.0) / 3, min(forgetting_rate(pairs), 1 / FEWEST_PAIRS)
     )  # The first fits are the worst.
     set_correlations((second.start - first.end) / unit, room[0])
     set_correlations((second.start - first.start) / unit, room[1])

@@ -102,6 +102,7 @@ def set_bounds(
     may_pile_up = out.low > -math.inf or out.high < math.inf
     if (
         out.low == -math.inf
+        and math.isnan(given[0])
         and rows >= AMOUNT_ROWS
         and 0 <= low < NEAR_ZERO * min(high - low, out.high)
     ):

@@ -100,7 +100,8 @@ def combine(
 ) -> None:
     """Write the mean, the scales and the knots of a FORECAST, from the relation's RESULT.
 
-    `growth` is the factor on the usual variance past the last horizon, and `unsampled` is added.
+    `growth` is a factor on the usual variance. `unsampled` is added to it, and so is the spread among
+    `others` than the experts.
     """
     mix, covariates, floor = work.mix[0], work.covariates, relation.floor
     spread = relation.spread + stack(horizons, work) + others
@@ -130,7 +131,7 @@ def combine(
     left *= math.exp(log_unusual * (1 + mix.fade) / 2)
     unusual = left * (relation.variance - of_mean + relation.extrapolation)
     filling = math.exp(log_filling) * relation.filling
-    added = unusual + filling + relation.beyond + unsampled + (growth - 1) * usual
+    added = unusual + filling + relation.beyond + unsampled + others + (growth - 1) * usual
     work.additions[UNUSUAL], work.additions[FILLING] = (
         unusual / (usual + added),
         filling / (usual + added),

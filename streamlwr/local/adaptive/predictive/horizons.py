@@ -35,6 +35,7 @@ FREE, FREE_PLUS, RESPONSE_PLUS, SIMULATED_PLUS, MOMENTUM = range(
 ONE_STEP_LINEAR, ONE_STEP_NETWORK = range(10, 12)  # and these a label in step.
 EXPERTS = 12
 ENOUGH_ROWS = 16.0  # A horizon is trusted after these, or after a sixteenth of the labels.
+LASTING_POWER = 0.25  # The slowest components rest on few blocks, so they fade too, but slowly.
 OVERLAP = 0.84  # The factor on what an error teaches of the scale, each time that the gap doubles
 GAP_CAUTION = 2.0  # The rows' worth that the stack's prior gains, likewise
 # A young horizon's errors shrink fast. Later the knots follow them, and a restless size adds noise.
@@ -48,7 +49,8 @@ MIX = np.dtype(
         ("upper", "i8"),
         ("share", "f8"),  # Of the upper horizon
         ("fade", "f8"),  # The share of those two, beside the long run
-        ("long_run", "i8"),  # Its expert
+        ("long_run", "i8"),  # Its expert,
+        ("bare", "i8"),  # and that one without its disturbance
         ("correction", "f8"),
         ("size", "f8"),  # The usual absolute error
         ("usual_scale", "f8"),
@@ -132,7 +134,7 @@ def bracket(horizons: Horizons, bank: int, at: float, labels: int, mix: Records)
             lower = k if k <= at else lower
             upper = k if k > at and upper < 0 else upper
     choose_one(UNCLOCKED, mix)
-    mix.long_run = FREE_PLUS if bank == OBSERVED else RELATION_PLUS
+    mix.long_run, mix.bare = (FREE_PLUS, FREE) if bank == OBSERVED else (RELATION_PLUS, NOTHING)
     if max(lower, upper) >= 0:
         lower, upper = lower if lower >= 0 else upper, upper if upper >= 0 else lower
         mix.lower, mix.upper, mix.fade = first + lower, first + upper, 2.0 ** min(upper - at, 0.0)
@@ -143,10 +145,13 @@ def bracket(horizons: Horizons, bank: int, at: float, labels: int, mix: Records)
 def stack(horizons: Horizons, work: Workspace) -> float:
     """Set the weights and the correction. Returns the variance among the experts."""
     experts, weights, mix, correction, spread = work.experts, work.weights, work.mix[0], 0.0, 0.0
+    lasting = mix.fade**LASTING_POWER
     for k in range(EXPERTS):
         below, above = horizons.weights[mix.lower, k], horizons.weights[mix.upper, k]
         weights[k] = mix.fade * (below + mix.share * (above - below))
-        weights[k] += (1 - mix.fade) * (k == mix.long_run)
+        weights[k] += (1 - mix.fade) * (
+            lasting * (k == mix.long_run) + (1 - lasting) * (k == mix.bare)
+        )
         correction += weights[k] * experts[k]
     for k in range(EXPERTS):
         spread += weights[k] * (experts[k] - correction) ** 2

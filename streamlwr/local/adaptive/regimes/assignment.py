@@ -79,8 +79,8 @@ def novelty_of(regimes: Regimes, k: int, inputs: Ints, row: Floats) -> float:
     """How many of its ranges the target may leave its own by, in response to the inputs.
 
     A range says nothing of an input that had been constant, nor of any if it is mere noise.
-    Otherwise the target may follow an input a little way out; and if one has gone far, the plant has
-    changed state.
+    Otherwise the target may follow an input a little way out. If one has gone far, the
+    plant has changed state.
     """
     summary, of_constants, of_others = regimes.summaries[k], 0.0, 0.0
     for c in inputs:

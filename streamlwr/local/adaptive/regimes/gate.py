@@ -1,10 +1,9 @@
 """The regime that a query is in: the one in force, unless the inputs foretell another.
 
 An *onset* is a regime's row after another's. For each feature, a regime counts its onsets and its
-chances of one, over its own range of the feature and in bins of that. The range whose rate p differs
-most surely from the regime's overall rate π gives the probability, or the row's bin if that differs
-from its range in turn. With h onsets in n
-chances, the evidence is the log of the likelihood ratio,
+chances of one, over its own range of the feature and in bins of that. The range whose rate p
+differs most surely from the regime's overall rate π gives the probability, or the row's bin if that
+differs from its range in turn. With h onsets in n chances, the evidence is the log likelihood ratio
 
     h log(p / π) + (n - h) log((1 - p) / (1 - π))
 

@@ -7,7 +7,7 @@ from .state import Regimes, is_believed, target_range
 
 
 class Regime(NamedTuple):
-    """One of `BayesianLWR.regimes`: targets that lie far from all others, with a model of their own.
+    """One of `BayesianLWR.regimes`: targets far from all others, with a model of their own.
 
     Attributes
     ----------

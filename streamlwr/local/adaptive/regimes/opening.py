@@ -7,8 +7,8 @@ import numpy as np
 from ....numeric.jit import Floats, compiled
 from .state import CONSTANT_REACH, OPENING_ROWS, Regimes
 
-# Among n values, one is a glitch across a gap of 1 + GAP_ROWS / n ranges. Many are likelier real, so
-# that is raised to the power of their count among OPENING_ROWS.
+# Among n values, one is a glitch across a gap of 1 + GAP_ROWS / n ranges. Many are likelier real,
+# so that is raised to the power of their count among OPENING_ROWS.
 GAP_ROWS = 112.0
 SECOND_OPENING = 128  # Rows, at which the first regime's targets are judged once more
 FILLED_DECADES, WIDEST_HOLE = 3.0, 0.5  # Of the middle 80%; and as a share of those

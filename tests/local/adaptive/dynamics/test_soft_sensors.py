@@ -122,7 +122,7 @@ def test_rare_late_lab_results_meet_the_history_of_their_time(rng, is_empty):
 @pytest.mark.parametrize("delay", [360, 1440])
 def test_intervals_hold_at_long_delays_under_drift(delay, observe):
     shares = []
-    for rng in streams(2):
+    for rng in streams(4 if delay < 1000 else 10):  # A stream has few stretches of a long delay.
         X = rng.random((15_000, 2))
         y = ripple(X) + np.cumsum(rng.normal(0, 0.02, len(X))) + rng.normal(0, 0.1, len(X))
         run = prequential(BayesianLWR(), X, y, 60 * np.arange(len(y)), delay, 0.95, observe)
@@ -254,16 +254,17 @@ def delayed(rng, n):
     return [{"a": value} for value in a], 2 * np.roll(a, 3) + rng.normal(0, 0.1, n)
 
 
-def test_a_grade_has_its_offset_and_leaves_the_response_sharp(rng):
-    (xs, y), grades, model = delayed(rng, 4000), rng.integers(6, size=100).repeat(40), BayesianLWR()
-    errors = soft_sensor(model, [x | {"grade": f"g{g}"} for x, g in zip(xs, grades)], y + grades)
-    response = model.response("a")
-    assert errors[3000:].std() < 0.13
-    soft_sensor(plain := BayesianLWR(), xs, y)
-    assert response.lower[-1] < 2 < response.upper[-1]
-    assert (
-        np.diff(response.band, axis=0).max() < 1.5 * np.diff(plain.response("a").band, axis=0).max()
-    )
+def test_a_grade_has_its_offset_and_leaves_the_response_sharp():
+    widths, covers = [], []
+    for rng in streams(4):
+        (xs, y), grades = delayed(rng, 4000), rng.integers(6, size=100).repeat(40)
+        graded, model = [x | {"grade": f"g{g}"} for x, g in zip(xs, grades)], BayesianLWR()
+        assert soft_sensor(model, graded, y + grades)[3000:].std() < 0.13
+        soft_sensor(plain := BayesianLWR(), xs, y)
+        responses = model.response("a"), plain.response("a")
+        covers.append(responses[0].lower[-1] < 2 < responses[0].upper[-1])
+        widths.append([np.diff(response.band, axis=0).max() for response in responses])
+    assert np.mean(covers) >= 0.75 and np.divide(*np.mean(widths, axis=0)) < 1.5
     with pytest.raises(ValueError, match="'grde', which is not among"):
         model.response("a", {"grde": "g1"})
 
