@@ -12,10 +12,10 @@ from .block import Block
 from .cells import DATE, kind_of_type
 from .clock import Clock, could_be_dates, within_a_day
 from .columnar import widest
-from .joins_times import Spelling
 from .names import Columns, Roles, fold, is_unnamed, listed
 from .options import TextOptions
 from .sources import Log, Source
+from .spelling import Spelling
 from .time_columns import place_of_time
 
 __all__ = ["FEATURE", "Roles", "RowReader"]

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
+from ..joins.horizon import Horizon
+from ..joins.labels import Labels
+from ..joins.long import Long, Pivot
+from ..joins.tables import TARGET, State, marked
 from ..logs.clock import DaysSoFar
-from ..logs.joins import TARGET, State, marked
-from ..logs.joins_horizon import Horizon
-from ..logs.joins_labels import Labels
-from ..logs.joins_long import Long, Pivot
 from ..logs.names import Columns, fold, listed
 from ..logs.roles import FEATURE
 from ..logs.sources import Source

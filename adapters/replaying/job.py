@@ -7,11 +7,11 @@ from typing import Any, Self
 
 from streamlwr.bayes.distributions import check_level
 
+from ..joins.zones import check_zone
 from ..logs.names import fold, listed
 from ..logs.options import TextOptions
 from .lengths import Length, is_time, size_of, spelled, whole_length
 from .prequential import Schedule
-from .zones import check_zone
 
 NO_CLOCK = "none"  # As the time
 LISTS = ("target", "features", "known", "long")

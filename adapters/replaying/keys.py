@@ -6,8 +6,8 @@ from collections.abc import Container, Iterable
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..joins.tables import with_column
 from ..logs.cells import as_text
-from ..logs.joins import with_column
 from .shelf import Key
 
 _WHOLE = re.compile(r"(0|-?[1-9]\d*)(?:[.,]0)?")

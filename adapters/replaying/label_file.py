@@ -10,18 +10,18 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from ..joins.labels import EARLY, usable
+from ..joins.tables import TARGET
+from ..joins.zones import Zones
 from ..logs.clock import DAY
-from ..logs.joins import TARGET
-from ..logs.joins_labels import EARLY, usable
-from ..logs.joins_times import Spelling
 from ..logs.names import Columns, listed
 from ..logs.options import TextOptions
 from ..logs.roles import FEATURE, Roles, RowReader
 from ..logs.sources import Log
+from ..logs.spelling import Spelling
 from .job import Job
 from .reading import Need, numbers_in
 from .seen import Seen
-from .zones import Zones
 
 LINES = (".csv", ".tsv", ".txt", ".log", ".jsonl")  # Files that are added to a line at a time
 logger = logging.getLogger("streamlwr")

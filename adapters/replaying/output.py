@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 from streamlwr.saving.container import StrPath, atomically
 
-from ..logs.joins_bundles import Bundles
+from ..joins.bundles import Bundles
 from ..logs.sources import Log
 from .columns import ByColumn, table_of
 from .formats import PIPE_WRITERS, TEXT_WRITERS, WRITERS, Opener, Writer

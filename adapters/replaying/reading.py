@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..joins.tables import TARGET
 from ..logs.block import Block
-from ..logs.joins import TARGET
 from ..logs.names import Columns, fold, listed
 from ..logs.options import TextOptions
 from ..logs.roles import FEATURE, Roles, RowReader

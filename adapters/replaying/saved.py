@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from streamlwr.saving import container
 
-from ..logs.joins import State
+from ..joins.tables import State
 from . import fleet
 from .columns import columns_of, table_of
 from .fleet import Fleet, Key

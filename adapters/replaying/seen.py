@@ -17,10 +17,10 @@ import pyarrow as pa
 from streamlwr.inputs.frames import numbers_of
 from streamlwr.numeric.jit import Ints
 
+from ..joins.bundles import Bundles
+from ..joins.tables import TARGET
 from ..logs.cells import as_text
 from ..logs.clock import is_clock_only
-from ..logs.joins import TARGET
-from ..logs.joins_bundles import Bundles
 
 LATEST = SAMPLED = 2**15  # Rows remembered
 STRETCHES = 2**12  # The latest ones, whose ends are remembered too

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from streamlwr.numeric.jit import Floats, Ints
 
-from ..logs.joins import key_codes, marked
-from ..logs.joins_bundles import Bundles
+from ..joins.bundles import Bundles
+from ..joins.tables import key_codes, marked
 from ..logs.roles import FEATURE
 from ..replaying.columns import columns_of
 from ..replaying.fleet import Key

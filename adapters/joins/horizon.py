@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from .joins import ByKey, State, key_codes, last_by, stacked
-from .names import fold
-from .roles import FEATURE
+from ..logs.names import fold
+from ..logs.roles import FEATURE
+from .tables import ByKey, State, key_codes, last_by, stacked
 
 
 class Horizon:

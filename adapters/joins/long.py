@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from streamlwr.numeric.jit import Floats, Ints
 
-from .joins import TARGET, ByKey, State, key_codes, stacked
-from .names import fold, listed
-from .roles import FEATURE
+from ..logs.names import fold, listed
+from ..logs.roles import FEATURE
+from .tables import TARGET, ByKey, State, key_codes, stacked
 
 STALE_INTERVALS = 20  # A value is stale after this many of its tag's mean intervals,
 PACED_READINGS = 5  # once that mean rests on this many readings.

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from streamlwr.numeric.jit import Floats, Ints
 
-from .cells import as_text
+from ..logs.cells import as_text
 
 TARGET = "y:"  # In a table of rows, the prefix of each target's column
 State = dict[str, pa.Table]

@@ -11,7 +11,10 @@ import pyarrow.compute as pc
 
 from streamlwr.numeric.jit import Floats, Ints
 
-from .joins import (
+from .bundles import BUNDLED_ROWS, Bundles
+from .long import STALE_INTERVALS
+from .pace import COLUMNS, GAP, LEAP, PACE, STEADY, Pace
+from .tables import (
     TARGET,
     ByKey,
     State,
@@ -22,9 +25,6 @@ from .joins import (
     stacked,
     with_column,
 )
-from .joins_bundles import BUNDLED_ROWS, Bundles
-from .joins_long import STALE_INTERVALS
-from .joins_pace import COLUMNS, GAP, LEAP, PACE, STEADY, Pace
 
 READ_AHEAD = 100_000  # Labels, so that a file of up to this many may be in any order
 RECENT_BYTES = 2**24  # Of the log's latest rows, kept for results that turn up after their time

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from streamlwr.numeric.jit import Ints
 
-from .clock import DAY
-from .joins import State, key_codes, with_column
-from .joins_long import STALE_INTERVALS
+from ..logs.clock import DAY
+from .long import STALE_INTERVALS
+from .tables import State, key_codes, with_column
 
 STEADY = 1.5  # Steps within this factor of each other keep one pace.
 LEAP = 1000  # A step this many times the usual may be a wrong date.

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from streamlwr.numeric.jit import Floats
 
-from ..logs.joins_times import Spelling
+from ..logs.spelling import Spelling
 
 LAST_SECOND = 2**37  # Some 4,000 years from 1970. What lies past it is no date.
 
