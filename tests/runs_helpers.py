@@ -21,6 +21,21 @@ def write_csv(path, table):
     return path
 
 
+def live(table, rows_at_once=1):
+    return pa.RecordBatchReader.from_batches(table.schema, table.to_batches(rows_at_once))
+
+
+def melted(table, tags="aby"):
+    kept = [c for c in ("time", "station") if c in table.column_names]
+    rows = [
+        {c: row[c] for c in kept} | {"tag": tag, "value": row[tag]}
+        for row in table.to_pylist()
+        for tag in tags
+        if row[tag] is not None
+    ]
+    return pa.Table.from_pylist(rows)
+
+
 def whole(folder, table, *flags):
     """The output and the summary of one run."""
     log, out = write_arrow(folder / "whole-log.arrow", table), folder / "whole.arrow"

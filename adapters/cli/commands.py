@@ -4,6 +4,7 @@ import contextlib
 import gc
 import json
 import sys
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,6 +15,7 @@ from streamlwr.compile import compile_all
 from streamlwr.models.local import BayesianLWR
 
 from ..logs.pipe import STOP
+from ..replaying.locks import locked
 from ..replaying.paths import same_file
 from ..replaying.run import replay
 from ..replaying.saved import Saved
@@ -64,7 +66,7 @@ def replay_command(
     as_json: Json = False,
 ) -> None:
     """Predict each row of a log, then learn it, and print the scores."""
-    with notes_and_errors(resumable=learning.checkpoint is not None):
+    with _learning(learning):
         start = _start(model, new_job, parameters, learning, run.out, run.report)
         _run(logs, start, as_json, text=text.options(), **vars(run), **vars(learning))
 
@@ -86,7 +88,7 @@ def monitor_command(
     as_json: Json = False,
 ) -> None:
     """Learn what is normal, then list the target's lasting departures from it."""
-    with notes_and_errors(resumable=learning.checkpoint is not None):
+    with _learning(learning):
         start = _start(model, new_job, parameters, learning, run.out, run.report, events)
         options = vars(run) | vars(learning) | {"text": text.options(), "events": events}
         _run(logs, monitor.watching(start), as_json, **options)
@@ -126,6 +128,13 @@ def compile_command() -> None:
     """Compile and cache all machine code now, so that no later run has to wait."""
     with notes_and_errors(resumable=False):
         compile_all()
+
+
+@contextlib.contextmanager
+def _learning(flags: LearningFlags) -> Iterator[None]:
+    """The files are locked before they are read, so that no other run's learning is lost."""
+    with notes_and_errors(flags.checkpoint is not None), locked(flags.save, flags.checkpoint):
+        yield
 
 
 def _start(

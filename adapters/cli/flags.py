@@ -93,7 +93,7 @@ class RunFlags:
     target: Annotated[list[str] | None, option("The column to predict, or several.", "A,B")] = None
     features: Annotated[list[str] | None, option("Columns to predict from.", "A,B")] = None
     time: Annotated[
-        str | None, option("Default: a lone timestamp column, or else the row number.", "COL|none")
+        str | None, option("Or its parts. Default: a lone timestamp, or the row.", "A,B|none")
     ] = None
     horizon: Annotated[str | None, option("Forecast this far ahead.", "12|1h")] = None
     known: Annotated[list[str] | None, option("Features that are known that far ahead.", "A,B")] = (
@@ -102,7 +102,7 @@ class RunFlags:
     labels: Annotated[Path | None, option("Targets in a file of their own.", "FILE", PLANT)] = None
     arrived: Annotated[str | None, option("When each of those arrived.", "COL", PLANT)] = None
     time_zone: Annotated[
-        str | None, option("Of times without one, to join the labels.", "Europe/Berlin", PLANT)
+        str | None, option("Of times without one, or with CST.", "Europe/Berlin", PLANT)
     ] = None
     long: Annotated[
         list[str] | None, option("The log has one reading a row.", "TAG,VALUE", PLANT)
@@ -146,6 +146,9 @@ class LearningFlags:
     ] = None
     save_every: Annotated[
         str | None, option("Save this often too, and go on from the last save.", "10m|5000", LIVE)
+    ] = None
+    overlap: Annotated[
+        str | None, option("What makes a row one that was read.", "time|values|none", FILES)
     ] = None
     checkpoint: Annotated[Path | None, option("Save progress, and resume.", "FILE", FILES)] = None
 
@@ -210,6 +213,7 @@ class TextFlags:
     skip: Annotated[list[str] | None, option("Leave out rows with these words.", "A,B", TEXT)] = (
         None
     )
+    names: Annotated[str | None, option("All columns, in place of a header.", "A,B", TEXT)] = None
 
     def options(self) -> TextOptions:
         given = {name: value for name, value in vars(self).items() if value is not None}

@@ -15,7 +15,7 @@ from ..replaying.lengths import spelled
 from ..replaying.models import KINDS, Model, parameters_set
 from ..replaying.prequential import Progress
 from ..replaying.saved import SEVERAL, Saved, pending_in, template_of
-from ..replaying.seen import Seen
+from ..replaying.seen.seen import Seen
 from .terminal import printable
 
 SHOWN_KEYS = 10
@@ -38,7 +38,7 @@ def described(path: Path) -> dict[str, Any]:
     if saved.job:
         found["flags"] = shlex.join(word for flag in saved.job.flags() for word in flag)
         found["clock"] = saved.job.time or "the row number"
-        found["rows_read"] = Seen(saved.feed.get("read")).total
+        found["rows_read"] = Seen(saved.feed).total
     each = list(map(_learning, saved.models, saved.progress))
     if saved.job and len(each) > 1:
         return found | {"targets": dict(zip(saved.job.target or (), each))}

@@ -11,7 +11,7 @@ BUNDLED_ROWS = 256
 class Bundles:
     """Hands rows on to `take` in their order. `flush` it before reading what `take` makes."""
 
-    def __init__(self, take: Callable[[pa.Table], None]) -> None:
+    def __init__(self, take: Callable[[pa.Table], object]) -> None:
         self._take, self._tables, self._rows = take, list[pa.Table](), 0
 
     def add(self, rows: pa.Table) -> None:

@@ -13,7 +13,7 @@ from streamlwr.numeric.jit import Floats, Ints
 
 from .bundles import BUNDLED_ROWS, Bundles
 from .long import STALE_INTERVALS
-from .pace import COLUMNS, GAP, LEAP, PACE, STEADY, Pace
+from .pace import COLUMNS, GAP, PACE, STEADY, Pace, is_leap
 from .tables import (
     TARGET,
     ByKey,
@@ -60,6 +60,8 @@ class Labels:
         self._bytes = sum(table.nbytes for table in self._recent)
         self._newest = Bundles(self._remember)  # On their way to those
         self._earliest, self._latest = np.inf, -np.inf
+        self._revisited: object = None  # The file, its pace, and each key's last old row
+        self._old_pace, self._old = self._pace, None
         if "labels held" in state:
             self._hold(state["labels held"])
 
@@ -92,6 +94,36 @@ class Labels:
             self._go_back(rows[start : start + 1])
             parts.append(self._join(rows[start:stop]))
         return pa.concat_tables(parts, promote_options="default").drop_columns(COLUMNS)
+
+    def revisit(self, rows: pa.Table, file: object) -> pa.Table:
+        """Rows for the labels that are new, but whose samples lie among these old rows."""
+        self.read_on(until := np.fmax.reduce(rows["t"].to_numpy(), initial=-np.inf))
+        if self._held is None or not len(rows):
+            return rows[:0]
+        if file != self._revisited:
+            self._revisited, self._old_pace, self._old = file, Pace(self._stale, {}), None
+        both = stacked(self._old, self._old_pace.added(rows)[0])
+        keys, sampled = ByKey.of(key_codes(both)[0]), self._held["t"].to_numpy()
+        self._old, t = both.take(keys.order[np.unique(keys.stop) - 1]), both["t"].to_numpy()
+        near = np.flatnonzero(sampled <= until)
+        near = near[np.argsort(sampled[near], kind="stable")]
+        start, stop = _spans(both, self._held.take(near), keys)
+        source = last_by(t[keys.order], sampled[near], stop)
+        found = (source >= start) & ((source < stop - 1) | (t[keys.order][source] == sampled[near]))
+        labels, inputs = (
+            self._held.take(near[found]),
+            _sources(both, keys, source[found], stop[found]),
+        )
+        self._release(near[found])
+        is_stale = self._judge(inputs, labels["t"].to_numpy())
+        self._aside = stacked(self._aside, labels.filter(is_stale))
+        inputs = inputs.drop_columns(["until", *COLUMNS])
+        return _with_labels(inputs, labels).filter(~is_stale)
+
+    def _release(self, places: Ints) -> None:
+        assert self._held is not None
+        self._held = self._held.filter(~np.isin(np.arange(len(self._held)), places))
+        self._earliest = self._held["t"].to_numpy().min(initial=np.inf)
 
     def _go_back(self, row: pa.Table) -> None:
         """The clock of this row's key has come back, so the samples after it are still to come."""
@@ -140,7 +172,7 @@ class Labels:
         least = keys.running_minimum(np.fmin(least, np.where(step > 0, step, np.inf)))
         usual = np.roll(np.fmax(np.abs(step), least), 1)
         # A leap passes no sample until another row bears it out.
-        clock = np.where(is_new & (is_first | ~(step > LEAP * usual)), t, np.nan)
+        clock = np.where(is_new & (is_first | ~is_leap(step, usual)), t, np.nan)
         ahead = np.where(np.maximum(step, usual) < STEADY * least, least - 1e-6, UNSTEADY * least)
         reach = np.where(is_new, clock + np.where(least < np.inf, ahead, 0), reach)
         ends = keys.stop[is_first] - 1
@@ -189,14 +221,9 @@ class Labels:
             has_value = is_shown & ~np.isnan(values)
             shown[keys.order[showing[has_value]] - old] = values[has_value]
             rows = with_column(rows, name, shown)
-        self._held = self._held.filter(~np.isin(np.arange(len(sampled)), near[passed]))
-        self._earliest = self._held["t"].to_numpy().min(initial=np.inf)
+        self._release(near[passed])
 
-        for name in [column for column in inputs.column_names if column.startswith(TARGET)]:
-            inputs = with_column(inputs, name, np.full(len(own), np.nan))
-        for name in {"row", "t", "arrives", *self.targets} & {*labels.column_names}:
-            inputs = with_column(inputs, name, labels[name].take(own))
-        inputs = with_column(inputs, "shown", np.zeros(len(own), bool))
+        inputs = _with_labels(inputs, labels.take(own))
         # Just before the row that passes the sample's time, or just after one at that very time
         turns = keys.order[passing[own]] - old + np.where(t[passing[own]] > s[own], -0.25, 0.25)
         order = np.lexsort((np.append(np.zeros(len(rows)), s[own]), [*range(len(rows)), *turns]))
@@ -259,6 +286,16 @@ def usable(labels: pa.Table, needs_arrival: bool, lost: Counter[str]) -> pa.Tabl
             lost[cause] += len(labels) - len(kept)
             labels = kept
     return labels
+
+
+def _with_labels(inputs: pa.Table, labels: pa.Table) -> pa.Table:
+    """The labels' own rows, which have these inputs and none of the log's targets."""
+    for name in dict.fromkeys([*inputs.column_names, *labels.column_names]):
+        if name in labels.column_names and name != "key":
+            inputs = with_column(inputs, name, labels[name])
+        elif name.startswith(TARGET):
+            inputs = with_column(inputs, name, np.full(len(inputs), np.nan))
+    return with_column(inputs, "shown", np.zeros(len(inputs), bool))
 
 
 def _sources(rows: pa.Table, keys: ByKey, places: Ints, stops: Ints) -> pa.Table:

@@ -67,6 +67,11 @@ class Long:
         }
         return state | ({} if self._open is None else {"long open": self._open})
 
+    @property
+    def waiting(self) -> pa.Table | None:
+        """The readings of the last stamp."""
+        return self._open
+
     def unseen(self) -> list[str]:
         """The tags that were named and have not come."""
         seen = set(map(fold, self._tags))
@@ -186,7 +191,8 @@ class Long:
             if held["count"].max() >= PACED_READINGS and stamps[at] / 1e6 < middle:
                 raise ValueError(
                     f"the time starts again with the tag {self._tags[tags[at]]!r}. "
-                    "--long needs the readings in order of time, and not of tag"
+                    "--long needs a live feed's readings in order of time, and a file's in order "
+                    "of time or wholly of tag"
                 )
 
     def _table(

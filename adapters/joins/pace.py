@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from streamlwr.numeric.jit import Ints
+from streamlwr.numeric.jit import Floats, Ints
 
 from ..logs.clock import DAY
 from .long import STALE_INTERVALS
@@ -16,6 +16,11 @@ STEADY = 1.5  # Steps within this factor of each other keep one pace.
 LEAP = 1000  # A step this many times the usual may be a wrong date.
 YEAR = 366 * DAY  # A longer step is a clock being set, as from 1970, and no time that has passed.
 COLUMNS = PACE, GAP = "pace", "gap"
+
+
+def is_leap(step: Floats, usual: Floats) -> np.ndarray:
+    """Whether a step of the clock may be a wrong date."""
+    return step > LEAP * usual
 
 
 class _Steps(NamedTuple):

@@ -42,12 +42,3 @@ class Zones:
         else:
             moved = pc.local_timestamp(pa.array(whole, pa.timestamp("s", self._zone)))
         return np.asarray(t + (moved.cast(pa.int64()).to_numpy() - whole))
-
-
-def check_zone(zone: str) -> None:
-    try:
-        pc.assume_timezone(pa.array([0], pa.timestamp("s")), zone)
-    except pa.ArrowException as error:
-        raise ValueError(
-            f"--time-zone must be like Europe/Berlin, +02:00 or UTC, not {zone!r}: {error}"
-        ) from None

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from streamlwr.numeric.jit import Floats
 
-from .findings import Findings
+from .findings import BACKWARDS, Findings
 from .options import SECONDS_IN
 
 COUNTS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
@@ -70,13 +70,12 @@ class Clock:
         """For a log that has one row for each moment."""
         if self._are_days and self._rows > 2 * (1 + self._forward + self._backward + self._untimed):
             doubt = f"{name!r} has whole days, which repeat. If a column holds their clock"
-            self._findings.note("days alone", f"{doubt}, give it as --time, with --time-format")
+            self._findings.note("days alone", f"{doubt}, name both with --time")
 
     def check_order(self) -> None:
         if self._backward > 3 * self._forward + 10:
-            self._findings.problems.append(
-                "the log has its newest rows first, so it was played backwards. Sort it by time"
-            )
+            cause = "the log has its newest rows first, so it was played backwards"
+            self._findings.update(BACKWARDS, f"{cause}. Sort it by time")
         if self._fits_twelve_hours and self._falls_to_one:
             self._findings.problems.append(
                 "the time goes from 12 o'clock to 1 and never past 12, but was read on a 24-hour "

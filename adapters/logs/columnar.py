@@ -1,8 +1,11 @@
 """Arrow and Parquet: their batches, and their columns as plain numbers, text and times."""
 
 import contextlib
+import functools
+import json
 import re
 import uuid
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,6 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.feather
 import pyarrow.parquet as pq
 
 from streamlwr.inputs.frames import numbers_of, plain
@@ -21,8 +25,6 @@ from .names import Roles, fold, listed
 from .options import TextOptions
 
 _TEXTS = (pa.string(), pa.large_string(), pa.string_view())
-_PANDAS_INDEX = re.compile(rb'"index_columns": \["([ -!#-~]*)"')
-_PANDAS_PERIOD = re.compile(rb'"field_name": "([ -!#-~]*)",[^{}]*"period\[\d*([\w-]+)')
 _PERIODS = {"Y-DEC": "Y", "Q-DEC": "3M", "M": "M", "D": "D", "h": "h", "min": "m", "s": "s"}
 
 
@@ -42,7 +44,7 @@ def read_parquet(
         schema, done, total = parquet.schema_arrow, 0, parquet.metadata.num_rows
         wanted = columnar.needed(schema) | {f.name for f in schema if _could_be_the_time(f.type)}
         yield columnar.checked(pa.Table.from_batches([], schema))
-        names = None if len(wanted) == len(schema) else list(wanted)
+        names = None if len(wanted) == len(schema) or columnar.renames else list(wanted)
         for batch in parquet.iter_batches(rows, columns=names):
             done += len(batch)
             batch.validate()
@@ -67,7 +69,7 @@ def read_arrow(path: Path, _: int, columnar: "Columnar", findings: Findings) -> 
             reader = None
         if reader is None:  # After its first bytes, the file format is a stream.
             file.seek(0)
-            file.seek(max(file.read(72).find(b"\xff" * 4), 0))
+            file.seek(max(file.read(72).find(b"\xff" * 4), 0) if is_file_format else 0)
             for table in read_stream(file, str(path), findings.problems, columnar.checked):
                 findings.share_done = file.tell() / size
                 yield table
@@ -78,7 +80,14 @@ def read_arrow(path: Path, _: int, columnar: "Columnar", findings: Findings) -> 
             yield columnar.checked(reader.get_batch(index))
 
 
-READERS = {"arrow": read_arrow, "parquet": read_parquet}
+def read_feather(path: Path, _: int, columnar: "Columnar", __: Findings) -> Iterator[pa.Table]:
+    """Version 1, which is read whole. Version 2 is an Arrow file."""
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        table = pyarrow.feather.read_table(path)
+    yield columnar.checked(table)
+
+
+READERS = {"arrow": read_arrow, "feather": read_feather, "parquet": read_parquet}
 
 
 def widest(kind: pa.DataType, others: set[pa.DataType]) -> pa.DataType:
@@ -97,13 +106,17 @@ class Columnar:
     """Decodes the columns that are of use. The others become null, so that they stop nothing."""
 
     def __init__(self, roles: Roles, options: TextOptions) -> None:
-        self._roles, self._categories = roles, options.categories
+        self._roles, self._categories, self._names = roles, options.categories, options.names
         self._codes = options.missing_codes()
         self._words = [word.lower() for word in (*options.missing, *listed(options.missing))]
 
+    @property
+    def renames(self) -> bool:
+        return bool(self._names)
+
     def needed(self, schema: pa.Schema) -> set[str]:
         """The columns that are named, or that hold a field that is."""
-        named = self._roles.named(schema.names)
+        named = self._roles.named(schema.names) | {*map(fold, listed(self._roles.time or ""))}
         named |= {name[: dot.start()] for name in named for dot in re.finditer(r"\.", name)}
         return {
             name for name in schema.names if self._roles.features is None or fold(name) in named
@@ -111,7 +124,14 @@ class Columnar:
 
     def checked(self, batch: Any) -> pa.Table:
         batch.validate()  # Its lengths, since even making a table of it trusts them
-        table, needed = pa.table(batch), self.needed(batch.schema)
+        table = pa.table(batch)
+        if self._names:
+            if len(self._names) != table.num_columns:
+                raise ValueError(
+                    f"--names has {len(self._names)} names for {table.num_columns} columns"
+                )
+            table = table.rename_columns(self._names)
+        needed = self.needed(table.schema)
         columns = [pa.nulls(len(table))] * table.num_columns
         for at, (name, column) in enumerate(zip(table.column_names, table.columns)):
             if name in needed or _could_be_the_time(column.type):
@@ -122,21 +142,18 @@ class Columnar:
 
     def block(self, table: pa.Table) -> Block:
         """In plain columns, with the user's word on categories and missing values."""
-        pandas = (table.schema.metadata or {}).get(b"pandas", b"")
-        index, periods = _PANDAS_INDEX.search(pandas), dict(_PANDAS_PERIOD.findall(pandas))
+        index, periods = _from_pandas((table.schema.metadata or {}).get(b"pandas", b"{}"))
         while any(pa.types.is_struct(kind) for kind in table.schema.types):
             table = table.flatten()
         names, columns = table.column_names, []
         texts = {fold(name) for name in listed(self._categories, names)}
-        time = fold(self._roles.time or (index[1].decode() if index else ""))
+        time = fold(self._roles.time or index)
         for name, column in zip(names, map(_decoded, table.columns)):
             if periods and fold(name) == time:
-                column = _starts_of_periods(column, periods.get(name.encode(), b"").decode())
+                column = _starts_of_periods(column, periods.get(name, ""))
             column = self._without_missing(name, column) if self._words else column
             columns.append(column.cast(pa.string()) if fold(name) in texts else column)
-        batch = pa.record_batch(
-            columns, names=names, metadata={"index": index[1]} if index else None
-        )
+        batch = pa.record_batch(columns, names=names, metadata={"index": index} if index else None)
         return Block(batch, range(1, len(batch) + 1), TYPED)
 
     def _without_missing(self, name: str, column: pa.Array) -> pa.Array:
@@ -153,6 +170,18 @@ class Columnar:
         else:
             return column
         return column.take(pa.array(np.arange(len(column)), mask=np.asarray(found)))
+
+
+@functools.lru_cache(16)
+def _from_pandas(metadata: bytes) -> tuple[str, dict[str, str]]:
+    """The name of a frame's index, if it is a column; and the length of each column of periods."""
+    with contextlib.suppress(ValueError, LookupError, TypeError):  # Anyone may have written it.
+        pandas = json.loads(metadata)
+        index = next(iter(pandas["index_columns"]), "")
+        kinds = {column["field_name"]: column["numpy_type"] for column in pandas["columns"]}
+        found = {name: re.match(r"period\[\d*([\w-]+)", kind) for name, kind in kinds.items()}
+        return index if isinstance(index, str) else "", {n: m[1] for n, m in found.items() if m}
+    return "", {}
 
 
 def _could_be_the_time(kind: pa.DataType) -> bool:

@@ -90,6 +90,9 @@ class Delimited:
         is_quartile = line == self._summary + 1 and QUARTILE.fullmatch(row[0] if row else "")
         verdict = Row.MESSAGE if is_quartile else judge(row, heading, is_apart)
         if verdict == Row.READING:
+            if not heading.has_labels and cells.kind(row[0]) == cells.WORDS:
+                doubt = f"Taking {row[0]!r:.80} at {self._file}, line {line} for a reading"
+                findings.note("word", f"{doubt}. If it is none, see --skip")
             return True
         if verdict == Row.EMPTY or is_apart:
             self._gap = line

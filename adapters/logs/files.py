@@ -1,5 +1,6 @@
 """Finding a log's files, and telling their formats."""
 
+import contextlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,6 +22,7 @@ COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".lz4": "lz4", ".zst": "zstd"}
 FIRST_BYTES = {
     b"ARROW1": "arrow",
     b"\xff\xff\xff\xff": "arrow",
+    b"FEA1": "feather",
     b"PAR1": "parquet",
     b"PK\x03\x04": "excel",
     b"\xd0\xcf\x11\xe0": "excel",
@@ -72,6 +74,15 @@ def shows_format(start: bytes) -> bool:
 
 def format_of(start: bytes) -> str:
     return next((kind for first, kind in FIRST_BYTES.items() if start.startswith(first)), "text")
+
+
+def format_of_file(path: Path) -> str:
+    start = start_of(path)
+    if format_of(start) == "text" and start[2:4] == b"\0\0":  # An old stream starts with a length.
+        with contextlib.suppress(pa.ArrowException, OSError), pa.OSFile(str(path)) as file:
+            pa.ipc.open_stream(file)
+            return "arrow"
+    return format_of(start)
 
 
 def start_of(path: Path) -> bytes:

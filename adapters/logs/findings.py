@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 logger = logging.getLogger("streamlwr")
 SKIPPED = "--skip says"
+BACKWARDS = "backwards"  # The subject of a problem
 
 
 class BadCell(ValueError):
@@ -92,6 +93,9 @@ class Findings:
 
     def cut_short(self, file: str) -> None:
         self.problems.append(f"the last line of {file} is cut short, and was left out")
+
+    def problems_but(self, subject: str) -> list[str]:
+        return [text for at, text in enumerate(self.problems) if at != self._places.get(subject)]
 
     def update(self, subject: str, problem: str) -> None:
         """A problem that takes the place of the last on its subject."""

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from .files import CHUNK_BYTES, files_of, format_of, is_compressed, shows_format, start_of
+from .files import CHUNK_BYTES, files_of, format_of_file, is_compressed, shows_format, start_of
 from .findings import Findings
 from .formats import Formats
 
@@ -32,7 +32,6 @@ class _Tail:
     def __init__(self, path: Path, formats: Formats) -> None:
         self.path, self.seen = path, path.stat()
         self._formats, self.parser = formats, formats.new_parser(str(path))
-        self._totals = formats.new_totals(str(path))
         self.offset, self.has_rows = 0, False
         self._first = self._last = b""
 
@@ -63,7 +62,7 @@ class _Tail:
     def rows(self, data: bytes, is_last: bool = False) -> Iterator[Piece]:
         for table in self._formats.of_blocks(str(self.path), self.parser.feed(data, is_last)):
             self.has_rows |= len(table) > 0
-            yield self.path, self._totals.left_out(table)
+            yield self.path, table
 
 
 class _Whole:
@@ -152,7 +151,7 @@ class Follower:
         stat = path.stat()
         if is_compressed(path) and path not in self._at_start:
             self._findings.note("archives", f"Not reading new archives, such as {path}")
-        elif path in self._wholes or is_compressed(path) or format_of(start_of(path)) != "text":
+        elif path in self._wholes or is_compressed(path) or format_of_file(path) != "text":
             yield from self._reread(path, stat, self._wholes.setdefault(path, _Whole()))
         elif shows_format(start_of(path)):
             is_new = path not in self._at_start
@@ -175,7 +174,7 @@ class Follower:
             return
         whole.stamp, whole.error, rows = _stamp(stat), "", 0
         try:
-            tables = self._formats.of_file(path, format_of(start_of(path)), Findings())
+            tables = self._formats.of_file(path, format_of_file(path), Findings())
             for table in filter(len, tables):
                 if not rows:  # A file that starts otherwise is another.
                     first_row = str([column.to_string() for column in table[:1].columns])

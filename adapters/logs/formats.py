@@ -29,12 +29,13 @@ class Formats:
     def __init__(self, text: TextReader, known: Sequence[str]) -> None:
         self._text, self._findings, roles = text, text.findings, text.roles
         self._columnar = Columnar(roles, text.options)
+        self._totals = Totals(roles.key, text.findings)
         given = [n for n in (roles.target, roles.time, roles.key, *(roles.features or known)) if n]
         self._wanted = {fold(name) for name in (*given, *listed(given))}  # However commas are meant
 
     def of_memory(self, batches: Iterable[Any]) -> Iterator[pa.Table]:
         tables = self.of_blocks(MEMORY, self.blocks_in_memory(batches))
-        return (self._fed if self._findings.is_live else self._whole)(MEMORY, tables)
+        return (_readable if self._findings.is_live else self._whole)(MEMORY, tables)
 
     def of_file(self, path: Path, format: str, findings: Findings) -> Iterator[pa.Table]:
         """`findings` take the damage that is found in an Arrow file."""
@@ -43,16 +44,13 @@ class Formats:
         return self._whole(str(path), self.of_blocks(str(path), blocks))
 
     def of_pipe(self, pipe: Pipe) -> Iterator[pa.Table]:
-        return self._fed(PIPE, self._piped(pipe))
+        return _readable(PIPE, self._piped(pipe))
 
     def of_blocks(self, name: str, blocks: Iterable[Block]) -> Iterator[pa.Table]:
         return (table for block in blocks for table in self._even(self._text.tables(name, block)))
 
     def new_parser(self, name: str) -> LineParser:
         return LineParser(name, self._text.options, self._text.roles, self._wanted, self._findings)
-
-    def new_totals(self, name: str) -> Totals:
-        return Totals(name, self._text.roles, self._findings)
 
     def schema_of(self, path: Path, format: str) -> pa.Schema:
         """Empty for text, and for a file whose damage will be reported in its turn."""
@@ -74,10 +72,7 @@ class Formats:
         return self._typed(map(self._columnar.checked, batches))
 
     def _whole(self, name: str, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
-        return _readable(name, self._even(self.new_totals(name).left_out_of_file(tables)))
-
-    def _fed(self, name: str, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
-        return _readable(name, map(self.new_totals(name).left_out, tables))
+        return _readable(name, self._even(self._totals.left_out(name, tables)))
 
     def _typed(self, batches: Iterable[pa.Table]) -> Iterator[Block]:
         return map(self._columnar.block, self._even(batches))

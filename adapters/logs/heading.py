@@ -57,6 +57,8 @@ def find_heading(
     """Among the first lines or, if they have no wanted name, among many more."""
     head, given = lines[:depth], options.delimiter
     marks = given or [mark for mark in DELIMITERS if mark == "," or mark in "".join(head)]
+    if options.names:
+        return _given(head, marks, options)
     candidates = (c for mark in marks for c in _candidates(head, mark, wanted, bool(given)))
     if not (best := max(candidates, key=lambda candidate: candidate[0], default=None)):
         return None
@@ -78,6 +80,38 @@ def find_heading(
     return Heading(mark, last, _completed(names, above[1:]), above, *facts, missing)
 
 
+def _given(lines: list[str], marks: Iterable[str], options: TextOptions) -> Heading | None:
+    """With the user's names. The readings start at the first row that fits them."""
+    names = [*options.names]
+
+    def merit(mark: str) -> int:
+        rows = _rows(lines, mark).values()
+        return sum(cells.kind(cell) == NUMBER for row in rows for cell in row)
+
+    mark = max(marks, key=merit)
+    rows = {
+        at: row
+        for at, row in _rows(lines, mark).items()
+        if len(row) >= len(names) and not any(row[len(names) :])
+        if _has_reading(row) and not COMMENT.match(row[0])
+    }
+    if not rows:
+        return None
+    start = cells.kind_of(row[0] for row in rows.values())
+    is_dated = start in TIMES and not is_listed(names[0], options.categories)
+    facts = True, len(rows), start == WORDS, is_dated, options.missing_words()
+    return Heading(mark, min(rows) - 1, names, [names], *facts)
+
+
+def _rows(lines: list[str], mark: str) -> Rows:
+    reader, rows = split(evened(lines, mark), mark), {}
+    with contextlib.suppress(csv.Error):
+        for row in reader:
+            if any(row := [cell.strip() for cell in row]):
+                rows[reader.line_num] = row
+    return rows
+
+
 def _candidates(
     lines: list[str], mark: str, wanted: set[str], is_given: bool
 ) -> Iterator[tuple[tuple[int, ...], str, int, list[str], int, Rows]]:
@@ -86,11 +120,7 @@ def _candidates(
     The best is the first with most wanted names or, failing that, of the usual width. Any title
     splits at spaces, so a space is the delimiter only if nothing else is as good.
     """
-    reader, rows, is_space = split(evened(lines, mark), mark), {}, mark == " "
-    with contextlib.suppress(csv.Error):
-        for row in reader:
-            if any(row := [cell.strip() for cell in row]):
-                rows[reader.line_num] = row
+    rows, is_space = _rows(lines, mark), mark == " "
     readings = [*filter(cells.has_number, rows.values())] or [*rows.values()]
     width = statistics.mode(map(len, reversed(readings))) if readings else 0
     full = [line for line, row in rows.items() if len(row) == width and cells.has_number(row)]

@@ -30,6 +30,7 @@ def read_stream(
 ) -> Iterator[pa.Table]:
     """The whole batches of every stream in a file, one after another. Losses go to `problems`."""
     watched, rows, opened = _Watched(file), 0, False
+    end = END_MARKER if file.peek(1)[:1] == END_MARKER[:1] else END_MARKER[4:]  # Before Arrow 0.15
     zeros_from, size = zero_tail(file) if file.seekable() else (0, 0)
     while True:
         try:
@@ -47,7 +48,7 @@ def read_stream(
                 raise ValueError(f"{name} is not an Arrow stream, or is empty: {error}") from error
             problems.append(f"{name} is cut short or damaged after {rows} rows; the rest is lost")
             return
-        if watched.last != END_MARKER:
+        if not watched.last.endswith(end):
             how = "ends in zeros" if size - zeros_from > 16 else "has no end marker"
             problems.append(
                 f"{name} {how} after {rows} rows: its writer did not finish, so rows may be lost"

@@ -12,8 +12,14 @@ import pyarrow.compute as pc
 
 ZONES = {  # Hours east of UTC
     **{"": 0, "z": 0, "utc": 0, "gmt": 0, "wet": 0},
-    **{"west": 1, "bst": 1, "cet": 1, "mez": 1, "cest": 2, "mesz": 2, "eet": 2, "eest": 3},
-    **{"edt": -4, "est": -5, "cdt": -5, "cst": -6, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8},
+    **{"west": 1, "cet": 1, "mez": 1, "cest": 2, "mesz": 2, "eet": 2, "eest": 3},
+    **{"edt": -4, "est": -5, "cdt": -5, "mdt": -6, "mst": -7, "pdt": -7},
+}
+SHARED_ZONES: dict[str, dict[str, float]] = {  # Abbreviations that several places use
+    "cst": {"America/Chicago": -6, "Asia/Shanghai": 8},
+    "pst": {"America/Los_Angeles": -8, "Asia/Manila": 8},
+    "bst": {"Europe/London": 1, "Asia/Dhaka": 6},
+    "ist": {"Asia/Kolkata": 5.5, "Europe/Dublin": 1, "Asia/Jerusalem": 2},
 }
 
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
@@ -52,7 +58,7 @@ _DATED_END = rf"(?:{_UNTIL}(?:p[\dt]|\d+[-/.]\w+[-/.]\d).*)?"  # No suffix, as e
 ]
 SUFFIX = re.compile(
     r"(?:\s?(?P<half>[ap])(?:\.?\s?m\.?)?)?"
-    rf" ?(?P<zone>(?P<name>{'|'.join(ZONES)})"
+    rf" ?(?P<zone>(?P<name>{'|'.join([*ZONES, *SHARED_ZONES])})"
     r"(?:(?P<sign>[-+])(?P<hours>0?[0-9]|1[0-4]):?(?P<minutes>00|30|45)?(?: \(.*\))?)?)(?: utc)?"
     rf"(?:{_UNTIL}(?P<end_hour>[0-9]{{1,2}})[:.][:0-9]+(?:\W?(?P<end_half>[ap])\.?m)?.*)?"
 )

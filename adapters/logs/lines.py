@@ -97,6 +97,10 @@ class LineParser:
         if not is_all and not is_live:
             return None
         if (heading := find_heading(self._held, self._options, self._roles, self._wanted)) is None:
+            if (names := self._options.names) and is_all:
+                raise ValueError(
+                    f"--names has {len(names)} names, but no reading of {self._file} has as many"
+                )
             if is_live:
                 return None
             raise ValueError(f"{self._file} has no header row")
@@ -108,5 +112,7 @@ class LineParser:
         is_sound = heading.is_wanted and "".join(heading.names).strip("\0").isprintable()
         if not is_sound and "\0" in "".join(self._held[: heading.lines]):
             raise self._not_text()  # A feed may have bad bytes, but it needs a header.
+        if self._options.names and heading.lines:
+            self._findings.note("names", f"Reading {self._file} from line {heading.lines + 1}")
         self.heading, self._held = heading, self._held[heading.lines :]
         return Delimited(self._file, heading, self._options.skip_pattern(), self._findings)

@@ -75,8 +75,11 @@ class Columns:
         if len(found) != 1:
             how_many = f"{len(found)} columns named" if found else "no column"
             names = ", ".join(self._names)
+            is_odd = found or any(is_unnamed(n) or n.lstrip("-")[:1].isdigit() for n in self._names)
+            remedy = ". If its header is missing or odd, name all its columns with --names"
             raise ValueError(
                 f"{self._file} has {how_many} {wanted!r}. Its columns are: {names:.2000}"
+                + remedy * bool(is_odd)
             )
         return found[0]
 

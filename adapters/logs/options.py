@@ -1,10 +1,14 @@
 """The user's word on what a log cannot always tell."""
 
 import codecs
+import csv
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from .names import listed
 from .numerals import PLAIN
@@ -31,12 +35,18 @@ class TextOptions:
     time_format: str | None = None  # Of the time column, as for strptime
     time_unit: str | None = None  # Of a time that is a bare number
     skip: Sequence[str] = ()  # Words that mark rows as no readings
+    names: Sequence[str] = ()  # Of all columns, in place of a header. A string is a line of CSV.
+    time_zone: str | None = None  # For an abbreviation with several meanings, such as CST
 
     def __post_init__(self) -> None:
         for name in ("missing", "categories", "skip"):
             given = getattr(self, name)
             words = [given] if isinstance(given, str | int | float) else given
             object.__setattr__(self, name, tuple(map(str, words)))
+        names = next(csv.reader([self.names])) if isinstance(self.names, str) else self.names
+        object.__setattr__(self, "names", tuple(name.strip() for name in names))
+        if self.time_zone is not None:
+            _check_zone(self.time_zone)
         if (mark := self.delimiter) is not None and (len(mark.encode()) != 1 or mark in '"\r\n\0'):
             raise ValueError(f"the delimiter must be one character of ASCII, not {mark!r}")
         if self.decimal not in (None, ".", ","):
@@ -74,3 +84,12 @@ class TextOptions:
             for value in self.missing
         ]
         return [float(word) for word in listed(values) if PLAIN.fullmatch(word)]
+
+
+def _check_zone(zone: str) -> None:
+    try:
+        pc.assume_timezone(pa.array([0], pa.timestamp("s")), zone)
+    except pa.ArrowException as error:
+        raise ValueError(
+            f"--time-zone must be like Europe/Berlin, +02:00 or UTC, not {zone!r}: {error}"
+        ) from None

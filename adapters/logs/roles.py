@@ -1,6 +1,8 @@
 """Giving a log's columns their roles: target, time, key and features."""
 
-from collections.abc import Callable, Iterator, Sequence
+import functools
+import itertools
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from .options import TextOptions
 from .sources import Log, Source
 from .spelling import Spelling
 from .time_columns import place_of_time
+from .time_parts import parts_of_a_date
 
 __all__ = ["FEATURE", "Roles", "RowReader"]
 
@@ -40,6 +43,9 @@ class RowReader:
         meets_duration: bool = False,
         follow: bool = False,
         on_idle: Callable[[], None] | None = None,
+        prepare: Callable[[Block], Block] = lambda block: block,
+        is_quiet: bool = False,
+        may_be_empty: bool = False,
     ) -> None:
         """`known` are the features that a model already has, whose spelling is kept.
 
@@ -47,13 +53,18 @@ class RowReader:
         time that is a bare number must then have a known unit. With `follow`, files and folders
         are read as they grow, until `log.is_wanted` is False or `pipe.STOP` is set. `on_idle` is
         called several times a second, from the reading thread, while a live log has nothing new.
+        `prepare` may change each block before its text is read. A quiet reader gives no notes.
         """
         if isinstance(roles.features, str):
             roles = roles._replace(features=[roles.features])
         options = text or TextOptions()
-        self.log, self.roles = Log(source, roles, options, known, follow, on_idle), roles
+        self.log, self.roles = Log(source, roles, options, known, follow, on_idle, is_quiet), roles
+        self.file = ""  # Of the latest table
         self.text_features: dict[str, bool] = {}  # Whether each feature seen so far is text
-        self._asked, self._note = roles, self.log.findings.note
+        self._note, self._prepare = self.log.findings.note, prepare
+        self._may_be_empty = may_be_empty
+        self._tables = self.log.tables()
+        self._optional: Collection[str] | None = None  # Until the roles are settled
         self._clock = Clock(self.log.findings, options.time_unit, meets_duration)
         self._spelling = {fold(name): name for name in known}
         self._types: dict[str, pa.DataType] = {}
@@ -64,17 +75,51 @@ class RowReader:
         self._first_cells: pa.RecordBatch | None = None
         self.log.text.prepare = self._untyped
 
+    @functools.cached_property
+    def first(self) -> tuple[str, pa.Table]:
+        """The first file that has rows, and its first table; or else the last that has a header."""
+        found = None
+        for found in self._tables:
+            if len(found[1]):
+                break
+        if found is None:
+            raise self._no_rows()
+        return found
+
+    def settle(self, roles: Roles, optional: Collection[str] = (), finds_time: bool = True) -> None:
+        """Take the first file's spelling of the names, and its timestamps if it has just one.
+
+        Reading does this by itself, unless it has been done. The log may lack the columns whose
+        folded names are `optional`.
+        """
+        (file, table), self._optional = self.first, optional
+        names = table.column_names
+        columns = Columns(names, file)
+        target, features, time, key = roles
+        target, time, key = (self._find(columns, name) or name for name in (target, time, key))
+        for name in listed(self.log.text.options.categories, names):
+            self._find(columns, name)
+        if features is not None:
+            found = (self._find(columns, name) or name for name in listed(features, names))
+            features = list(dict.fromkeys(found))
+            if target in features:
+                raise ValueError(f"{target!r} is the target, so it cannot be a feature too")
+        if target is not None and target in (time, key):
+            raise ValueError(f"{target!r} is the target, so it cannot be the time or the key too")
+        if time is None and finds_time:
+            time = self._lone_time(table, (target, key))
+        self.roles = Roles(target, features, time, key)
+
     def originals(self) -> Iterator[tuple[pa.Table, dict[str, Any]]]:
         """Each table of rows, with its features as the log has them."""
-        start, last, has_targets = 0, None, False
-        for name, table in self.log.tables():
-            last = name, table
+        if self._optional is None:
+            self.settle(self.roles)
+        start, has_targets = 0, False
+        for name, table in itertools.chain([self.first], self._tables):
             if not len(table):
                 continue
             try:
-                if not start:
-                    self._settle(name, table)
-                rows = self._rows(name, table, start)
+                self.file, rows = name, self._rows(name, table, start)
             except (TypeError, pa.ArrowException) as error:
                 raise ValueError(f"{name}: {error}") from None
             has_targets = has_targets or bool(np.isfinite(rows[0]["y"].to_numpy()).any())
@@ -83,14 +128,17 @@ class RowReader:
         self._clock.check_order()
         if self.roles.key is None:
             self._clock.check_days(self.roles.time)
-        if not start:
-            if last:
-                self._settle(*last)
-            raise ValueError("; ".join(["the log has no rows", *self.log.problems]))
+        if not start and not self._may_be_empty:
+            raise self._no_rows()
         self._check_all_were_seen()
+        cause = ". Formulas have none until a spreadsheet saves them" * self.log.has_workbook
         if not has_targets and self.roles.target and fold(self.roles.target) in self._seen:
-            cause = ". Formulas have none until a spreadsheet saves them" * self.log.has_workbook
             self._note("no targets", f"The target {self.roles.target!r} has no values{cause}")
+        if empty := [name for name in self._feature_places if name not in self.text_features]:
+            self._note("no values", f"There are no values of {', '.join(empty):.300}{cause}")
+
+    def _no_rows(self) -> ValueError:
+        return ValueError("; ".join(["the log has no rows", *self.log.problems]))
 
     @property
     def is_dated(self) -> bool:
@@ -106,7 +154,7 @@ class RowReader:
         return Spelling.of(self._first_cells, self.roles.time, self.log.text.options)
 
     def _untyped(self, block: Block) -> Block:
-        """Sees each block before its text is read, and may change it."""
+        block = self._prepare(block)
         if self._first_cells is None and len(block.lines):
             self._first_cells = block.cells
         return block
@@ -116,39 +164,22 @@ class RowReader:
 
     def _find(self, columns: Columns, wanted: str | None) -> str | None:
         """A field of JSON Lines may be absent from any line, so it is missed only at the end."""
-        if wanted is None or (self.log.format == "jsonl" and wanted not in columns):
+        if wanted is None:
             return None
-        return columns.find(wanted)
+        may_lack = self.log.format == "jsonl" or fold(wanted) in (self._optional or ())
+        return None if may_lack and wanted not in columns else columns.find(wanted)
 
     def _check_all_were_seen(self) -> None:
         target, features, time, key = self.roles
         columns = Columns([*self._seen.values()], "the log")
-        for wanted in filter(None, (target, time, key, *(features or ()))):
+        named = filter(None, (target, time, key, *(features or ())))
+        for wanted in (name for name in named if fold(name) not in (self._optional or ())):
             try:
                 columns.find(wanted)
             except ValueError as error:
                 if not self.log.is_live:
                     raise
                 self.log.problems.append(str(error))
-
-    def _settle(self, file: str, table: pa.Table) -> None:
-        """Take the first file's spelling of the names, and its timestamps if it has just one."""
-        names = table.column_names
-        columns = Columns(names, file)
-        target, features, time, key = self._asked
-        target, time, key = (self._find(columns, name) or name for name in (target, time, key))
-        for name in listed(self.log.text.options.categories, names):
-            self._find(columns, name)
-        if features is not None:
-            found = (self._find(columns, name) or name for name in listed(features, names))
-            features = list(dict.fromkeys(found))
-            if target in features:
-                raise ValueError(f"{target!r} is the target, so it cannot be a feature too")
-        if target is not None and target in (time, key):
-            raise ValueError(f"{target!r} is the target, so it cannot be the time or the key too")
-        if time is None:
-            time = self._lone_time(table, (target, key))
-        self.roles = Roles(target, features, time, key)
 
     def _lone_time(self, table: pa.Table, taken: tuple[str | None, ...]) -> str | None:
         schema = table.schema
@@ -159,6 +190,8 @@ class RowReader:
             return str(schema[at].name)
         if DATE in kinds:
             self._note("time", "Several columns are timestamps. Name the time with --time")
+        if parts := ",".join(parts_of_a_date(table)):
+            self._note("time", f"If {parts} hold the date, give --time {parts} and any clock's")
         for name, column in zip(schema.names, table.columns):
             if name not in taken and could_be_dates(column):
                 self._note("time", f"{name!r} rises as dates do. If it is the time, give --time")

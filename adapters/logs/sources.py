@@ -34,6 +34,7 @@ class Log:
         known: Sequence[str] = (),
         follow: bool = False,
         on_idle: Callable[[], None] | None = None,
+        is_quiet: bool = False,
     ) -> None:
         """The arguments are those of `RowReader`."""
         if isinstance(source, pa.RecordBatchFileReader):
@@ -56,7 +57,8 @@ class Log:
         self.is_wanted = True  # Reading ends once it is not
         self.on_idle = on_idle
         self.fraction = 0.0  # Read so far
-        self.findings = Findings(self.is_live)
+        self.file_number = 0  # Of the latest table, among finished files
+        self.findings = Findings(self.is_live, is_quiet)
         self.problems = self.findings.problems
         self.folders = [path for path in self._paths if path.is_dir()]
         self.files: list[Path] = []
@@ -65,12 +67,17 @@ class Log:
                 suffixes = ", ".join(sorted(set().union(*files.SUFFIXES)))
                 raise ValueError(f"the folder {path} holds no logs ({suffixes})")
             self.files += found
-        self._kinds = {file: files.format_of(files.start_of(file)) for file in self.files}
+        self._kinds = {file: files.format_of_file(file) for file in self.files}
         self.text = TextReader(options, roles, known, self.findings)
         self._formats = Formats(self.text, known)
         self.text.look_ahead = self._look_ahead
         self._partitions = Partitions(self.files, self.folders, roles, options, self.findings)
         self._starts, self._names = [0], [MEMORY]
+
+    @property
+    def again(self) -> Source:
+        """A finished log, for another reading."""
+        return self._paths or self._source
 
     @property
     def format(self) -> str:
@@ -138,7 +145,7 @@ class Log:
                     raise ValueError(f"{path} is empty")
                 self.problems.append(f"{path} is empty")
                 continue
-            self.findings.share_done = 0.0
+            self.file_number, self.findings.share_done = index, 0.0
             for table in self._formats.of_file(path, self._kinds[path], self.findings):
                 self.fraction = (index + min(self.findings.share_done, 1.0)) / len(self.files)
                 yield path, table

@@ -22,6 +22,7 @@ from .findings import SKIPPED, Ambiguous, BadCell, Findings, Lasting, naming
 from .names import Roles, fold
 from .options import TextOptions
 from .time_columns import Joiner, place_of_time
+from .time_parts import with_parts_joined
 
 LONG_COUNT = 10**11  # A float would print this with an exponent, and round a longer one.
 STRAY_NUMBERS = 10  # So many running, in a live column of words, show that it never was one.
@@ -48,7 +49,8 @@ class TextReader:
 
     def tables(self, file: str, block: Block) -> Iterator[pa.Table]:
         """The block with its types. Of a live feed's, all but the bad lines."""
-        block, settled = self.prepare(self._unskipped(file, block)), dict(self._contents.settled)
+        block = self.prepare(self._with_named_time(self._unskipped(file, block)))
+        settled = dict(self._contents.settled)
         n, self.delimiter = len(block.lines), block.delimiter
         is_fed = self.findings.is_live and self.delimiter != TYPED
         try:
@@ -78,6 +80,13 @@ class TextReader:
         self.findings.rows_left_out(file, SKIPPED, block.cells.filter(is_out))
         lines = [*itertools.compress(block.lines, ~is_out)]
         return block._replace(cells=block.cells.filter(~is_out), lines=lines)
+
+    def _with_named_time(self, block: Block) -> Block:
+        if "," not in (time := self.roles.time or ""):
+            return block
+        kept = self.roles._replace(target=None, time=None).named(block.cells.schema.names)
+        joined = with_parts_joined(block.cells, time, kept, self.options, self._contents.no_reading)
+        return block._replace(cells=joined)
 
     def _table(self, block: Block, is_fed: bool) -> pa.Table:
         contents, schema = self._contents.of(block), block.cells.schema
@@ -138,21 +147,22 @@ class TextReader:
                 return moments
             if kind == DATE:
                 return self._dates(fold(name), text)
-            spans = times.to_durations(text)
+            spans = times.to_durations(text, self.options.time_zone)
             return spans if kind == DURATION else spans.view(times.OF_DAY)
 
     def _dates(self, name: str, text: pa.Array) -> pa.Array:
         """If they need an order, the whole log is searched for it."""
+        zone = self.options.time_zone
         with contextlib.suppress(Ambiguous):
-            return times.to_dates(text, self.date_orders.get(name) or self.options.date_order)
+            return times.to_dates(text, self.date_orders.get(name) or self.options.date_order, zone)
         ahead = (
             later
-            for block in self.look_ahead()
+            for block in map(self._with_named_time, self.look_ahead())
             for other, later in zip(block.cells.schema.names, block.cells.columns)
             if fold(other) == name and later.type == pa.string()
         )
         order = next(filter(None, map(times.date_order, itertools.chain([text], ahead))), None)
-        dates, self.date_orders[name] = times.to_dates(text, order), order
+        dates, self.date_orders[name] = times.to_dates(text, order, zone), order
         return dates
 
     def _numbers(self, columns: list[pa.Array], names: list[str], is_fed: bool) -> list[pa.Array]:

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from . import layouts
-from .findings import Ambiguous, BadCell
+from .findings import Ambiguous, BadCell, Lasting
 
 # A dash stands for any separator.
 DAYS = ("%Y-%m-%d", "%d-%b-%Y", "%b-%d-%Y", "%Y-%b-%d", "%d-%b-%y", "%b-%d-%y", "%Y%m%d", "%Y-%m")
@@ -46,7 +46,7 @@ def date_order(column: pa.Array) -> str | None:
     return "mdy" if b.max(initial=0) > 12 and a.max() <= 12 else None
 
 
-def to_dates(column: pa.Array, order: str | None) -> pa.Array:
+def to_dates(column: pa.Array, order: str | None, zone: str | None) -> pa.Array:
     """As timestamps in microseconds. Those with a zone become UTC, and a period its start."""
     first = next((cell.as_py() for cell in column.drop_null()), "")
     if (iso := _ISO.fullmatch(first)) and not layouts.BARE_PERIOD.search(first):
@@ -58,14 +58,17 @@ def to_dates(column: pa.Array, order: str | None) -> pa.Array:
     if not order and midnights.null_count > days.null_count:
         cause = "is ambiguous: its order cannot be told. Give --date-order dmy, mdy or ymd"
         Ambiguous.at_first(pc.match_substring_regex(days, _NEEDS_ORDER), column, cause)
-    dates, in_order = pc.add(midnights, _clocks(parts)), f" in the order {order}" if order else ""
+    dates, in_order = (
+        pc.add(midnights, _clocks(parts, zone)),
+        f" in the order {order}" if order else "",
+    )
     BadCell.at_first_lost(column, dates, f"is not a date{in_order}. {_REMEDY}")
     return dates
 
 
-def to_durations(column: pa.Array) -> pa.Array:
+def to_durations(column: pa.Array, zone: str | None) -> pa.Array:
     """The time since a midnight or a start, which may be more than a day."""
-    spans = _clocks(layouts.cut(column, [layouts.CLOCK]))
+    spans = _clocks(layouts.cut(column, [layouts.CLOCK]), zone)
     BadCell.at_first_lost(column, spans, f"is not a time of day. {_REMEDY}")
     return spans
 
@@ -87,16 +90,21 @@ def by_format(column: pa.Array, format: str) -> pa.Array:
     return pc.subtract(moments, _YEAR_1900).view(OF_DAY)  # Where strptime puts a lone time
 
 
-def _clocks(parts: dict[str, pa.Array]) -> pa.Array:
+def _clocks(parts: dict[str, pa.Array], zone: str | None) -> pa.Array:
     """The time since midnight, in UTC. Null where the parts make none."""
     # A log has few hours and suffixes, so each pair is read once.
     hours = pc.binary_join_element_wise(parts["hour"], parts["suffix"], ":").dictionary_encode()
-    starts = pa.array(map(_start_of_hour, hours.dictionary.to_pylist()), pa.int64())
+    starts = []
+    for at, hour in enumerate(hours.dictionary.to_pylist()):
+        try:
+            starts.append(_start_of_hour(hour, zone))
+        except ValueError as error:
+            raise Lasting(pc.index(hours.indices, at).as_py(), str(error)) from None
     seconds = sum(_SECONDS_IN[name] * _whole(parts[name]) for name in _SECONDS_IN if name in parts)
     micros = 10**6 * seconds
     if "fraction" in parts:
         micros += _whole(pc.ascii_rpad(parts["fraction"], 6, "0"))
-    return pc.add(starts.take(hours.indices), pa.array(micros)).view(MICROS)
+    return pc.add(pa.array(starts, pa.int64()).take(hours.indices), pa.array(micros)).view(MICROS)
 
 
 def _whole(digits: pa.Array) -> np.ndarray:
@@ -105,7 +113,7 @@ def _whole(digits: pa.Array) -> np.ndarray:
 
 
 @functools.lru_cache(1024)
-def _start_of_hour(hour_and_suffix: str) -> int | None:
+def _start_of_hour(hour_and_suffix: str, zone: str | None) -> int | None:
     """In microseconds since midnight, in UTC."""
     digits, _, rest = hour_and_suffix.partition(":")
     if not (suffix := layouts.SUFFIX.fullmatch(rest)):
@@ -119,8 +127,23 @@ def _start_of_hour(hour_and_suffix: str) -> int | None:
             return None
         hour = hour % 12 + 12 * (half == "p")
     offset = 60 * int(suffix["hours"] or 0) + int(suffix["minutes"] or 0)
-    east = 60 * layouts.ZONES[suffix["name"]] + (-offset if suffix["sign"] == "-" else offset)
-    return (60 * hour - east) * 60 * 10**6
+    if not suffix["sign"]:
+        offset = round(60 * _hours_east(suffix["name"], zone))
+    return (60 * hour - (-offset if suffix["sign"] == "-" else offset)) * 60 * 10**6
+
+
+def _hours_east(abbreviation: str, zone: str | None) -> float:
+    """Of the meanings that it has, the one that the user's zone has in winter or in summer."""
+    if abbreviation in layouts.ZONES:
+        return layouts.ZONES[abbreviation]
+    meanings = layouts.SHARED_ZONES[abbreviation]
+    seasons = pa.array([dt.datetime(2024, month, 1) for month in (1, 7)], pa.timestamp("s", zone))
+    offsets = [moment.utcoffset() for moment in seasons.to_pylist()]
+    for hours in meanings.values():
+        if dt.timedelta(hours=hours) in offsets:
+            return hours
+    cause = f"is not a time of {zone}" if zone else "has several meanings"
+    raise ValueError(f"{abbreviation.upper()} {cause}. Give --time-zone {' or '.join(meanings)}")
 
 
 def _midnights(days: pa.Array, formats: Iterable[str]) -> pa.Array:

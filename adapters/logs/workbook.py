@@ -20,7 +20,7 @@ CHUNK_ROWS = 8192
 
 
 def sheet_as_text(path: Path, wanted: set[str], mark: str, findings: Findings) -> Iterator[bytes]:
-    """The first sheet that has a wanted name, in pieces."""
+    """The first visible sheet that has a wanted name, in pieces."""
     calamine = require("python_calamine", "excel")
     try:
         if zipfile.is_zipfile(path):
@@ -29,7 +29,8 @@ def sheet_as_text(path: Path, wanted: set[str], mark: str, findings: Findings) -
                     raise ValueError("it unpacks to more than 1 GB, the limit")
         with open(path, "rb") as file:  # So that its name does not matter
             book = calamine.CalamineWorkbook.from_filelike(file)
-        sheets = (book.get_sheet_by_name(n, load_merged_cells=False) for n in book.sheet_names)
+        shown = [s.name for s in book.sheets_metadata if s.visible == s.visible.Visible]
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in shown)
         filled = (sheet for sheet in sheets if sheet.start is not None)
         if (sheet := next(filled, None)) is None:
             raise ValueError("it is empty")
@@ -51,6 +52,11 @@ def _has(sheet: Any, wanted: set[str]) -> bool:
 
 
 def _text(value: Any, mark: str) -> str:
+    if isinstance(value, dt.date) and value.year == 1900:  # A clock that has run past 24:00
+        # Excel counts from 0 January, and has a 29 February in that year.
+        value = dt.datetime.fromisoformat(str(value)) - dt.datetime(
+            1899, 12, 31 - (value.month > 2)
+        )
     if isinstance(value, dt.timedelta):
         minutes, seconds = divmod(value.total_seconds(), 60)
         return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"

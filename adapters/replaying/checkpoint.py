@@ -1,14 +1,14 @@
 """Saving a replay's progress, so that it can go on exactly where it was stopped.
 
-The checkpoint holds the models. The results so far are in a journal beside it.
+A checkpoint is a save that also says which run it is of. The results so far are in a journal beside
+it, so that the output, the scores and the report come out whole.
 """
 
 import dataclasses
 import hashlib
 import itertools
-import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,21 +21,24 @@ from .columns import ByColumn, columns_of
 from .fleet import Fleet
 from .job import NO_CLOCK, Job
 from .journal import Journal, journal_path, table_to_bytes
+from .models import parameters_of
 from .saved import Saved, template_of
 
 KIND = "checkpoint"
+VERSION = 2  # The first, which has no number, took its digest of parts that models no longer have.
 INTERVAL = 5.0  # Seconds
 START = "starting model, parameter or confidence level"
-Standing = Callable[[], list[Counter[str]]]  # Brings the models up to date, and gives the tallies
 
 
 class Checkpoint:
     """Opening one that exists brings `run`, its models and progress, to where it was stopped."""
 
-    def __init__(self, path: container.StrPath, files: list[Path], job: Job, run: Saved) -> None:
+    def __init__(
+        self, path: container.StrPath, files: list[Path], job: Job, run: Saved, overlap: str | None
+    ) -> None:
         self.path, self._run = Path(path), run
-        self._identity = _identity_of(files, job, run)
-        self.tallies = [Counter[str]() for _ in run.models]  # Of each target, when it was opened
+        self._identity = _identity_of(files, job, run) | {"overlap": overlap}
+        self.tallies = [Counter[str]() for _ in run.models]  # Of each target. Runners keep them up.
         self.job = job  # As it is to be played
         journal = journal_path(path)
         if self.path.exists():
@@ -48,8 +51,7 @@ class Checkpoint:
             raise ValueError(f"{journal} is in the way: delete it, or use another path")
         else:
             self._journal = Journal(journal)
-            self.save(lambda: self.tallies)
-        self._due = time.monotonic() + INTERVAL
+            container.write(path, self.standing().contents(), "next")
 
     def earlier_results(self) -> Iterator[list[ByColumn]]:
         """For each table of rows that was played, the results of each target."""
@@ -62,23 +64,18 @@ class Checkpoint:
         for columns in itertools.chain.from_iterable(results):
             self._journal.append(pa.table(columns))
 
-    def save_if_due(self, standing: Standing) -> None:
-        if time.monotonic() >= self._due:
-            self.save(standing)
-
-    def save(self, standing: Standing) -> None:
-        began, tallies = time.monotonic(), standing()
-        held, parts = Saved(self._run.models, None, self._run.progress).contents()
-        header: dict[str, Any] = {"kind": KIND, "identity": self._identity, "held": held}
-        header |= {"tallies": tallies, "journal": self._journal.sync(), "time": self.job.time}
-        container.write(self.path, container.Contents(header, parts), tag="next")
-        ended = time.monotonic()
-        self._due = ended + max(INTERVAL, 4 * (ended - began))  # Saving never takes over the run.
+    def standing(self) -> Saved:
+        """The models must be up to date."""
+        header: dict[str, Any] = {"kind": KIND, "identity": self._identity, "version": VERSION}
+        header |= {"tallies": [*map(dict, self.tallies)], "time": self.job.time}
+        header |= {"journal": self._journal.sync()}
+        return Saved(self._run.models, None, self._run.progress, checkpoint=header)
 
     def _restore(self) -> tuple[int, int]:
         header, parts = container.read(self.path, KIND)
         if header.get("format") == 1:
             held, changed, tally = checkpoint_format1.migrate(header, parts, self.job, self._run)
+            changed += [START] * (not _goes_on(self._run, held, self.job.confidence_level))
             changed = ["log"] * (header["identity"]["log"] != self._identity["log"]) + changed
             # It told its models no time where the log had none.
             header = {"tallies": [tally], "journal": header["counts"][1:3]}
@@ -87,6 +84,8 @@ class Checkpoint:
             like = template_of(self._run.models[0])
             changed = [k for k, v in self._identity.items() if header["identity"].get(k) != v]
             held = Saved.from_contents(container.Contents(header["held"], parts), like)
+            if START in changed and "version" not in header and _goes_on(self._run, held):
+                changed.remove(START)
         if changed:
             raise ValueError(
                 f"the checkpoint {self.path} is from a run with a different "
@@ -101,6 +100,18 @@ class Checkpoint:
         self.tallies = [Counter(tally) for tally in header["tallies"]]
         self.job = dataclasses.replace(self.job, time=header["time"])
         return header["journal"][0], header["journal"][1]
+
+
+def _goes_on(start: Saved, held: Saved, level: float | None = None) -> bool:
+    """Whether the models held have the starting ones' parameters, and have learned no less."""
+    for ours, theirs in zip(start.models, held.models):
+        template = template_of(ours)
+        expected = parameters_of(template) | ({"confidence_level": level} if level else {})
+        for key, model in theirs.items() if isinstance(theirs, Fleet) else [(None, theirs)]:
+            before = ours.get(key, template) if isinstance(ours, Fleet) else ours
+            if parameters_of(model) != expected or model.n_learned < before.n_learned:
+                return False
+    return True
 
 
 def _identity_of(files: list[Path], job: Job, run: Saved) -> dict[str, Any]:

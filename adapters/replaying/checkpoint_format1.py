@@ -16,7 +16,7 @@ from ..logs.options import TextOptions
 from .columns import ByColumn, columns_of
 from .fleet import Fleet
 from .job import Job, options_set
-from .models import model_from_bytes, parameters_of
+from .models import model_from_bytes
 from .prequential import Progress
 from .saved import Saved, template_of
 
@@ -24,17 +24,12 @@ from .saved import Saved, template_of
 def migrate(
     header: dict[str, Any], parts: Iterable[tuple[str, Any]], job: Job, start: Saved
 ) -> tuple[Saved, list[str], Counter[str]]:
-    """What a checkpoint holds, how this run differs from its own but for the log, and its tally.
-
-    Its digest of the starting model was of arrays that no model has any more. The models that it
-    holds must have this run's parameters instead, and have learned no less.
-    """
+    """What it holds; how this run differs from its own, but for log and model; and its tally."""
     identity, start_model = header["identity"], start.models[0]
     template = template_of(start_model)
     schedule = job.schedule(template.confidence_level, learns=True, is_live=False)
-    expected = parameters_of(template) | {"confidence_level": schedule.level}
     fleet, progress = Fleet(template), {}
-    tally, is_alike = Counter(distrusted=header["counts"][3]), True
+    tally = Counter(distrusted=header["counts"][3])
     files = (part.tobytes() for _, part in parts)
     for key in header["keys"]:
         model = model_from_bytes(packed := next(files), template)
@@ -42,7 +37,6 @@ def migrate(
         progress[key] = _progress(next(files), by_time=identity["delay"][1])
         before = start_model.get(key, template) if isinstance(start_model, Fleet) else template
         tally["learned"] += model.n_learned - before.n_learned
-        is_alike &= parameters_of(model) == expected and model.n_learned >= before.n_learned
     later = (job.horizon, job.labels, job.long)
     alike = {
         "target": [identity["target"]] == job.target,
@@ -52,7 +46,6 @@ def migrate(
         "delay": identity["delay"][:2] == [schedule.delay, schedule.by_time] and not any(later),
         "way of reading text": _split(_options_in(identity["way of reading text"]))
         == _split(job.text),
-        "starting model, parameter or confidence level": is_alike,
     }
     held = Saved([fleet if identity["key"] else fleet[None]], None, [progress])
     return held, [name for name, agrees in alike.items() if not agrees], tally

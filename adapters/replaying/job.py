@@ -7,7 +7,6 @@ from typing import Any, Self
 
 from streamlwr.bayes.distributions import check_level
 
-from ..joins.zones import check_zone
 from ..logs.names import fold, listed
 from ..logs.options import TextOptions
 from .lengths import Length, is_time, size_of, spelled, whole_length
@@ -48,7 +47,14 @@ class Job:
             given[name] = [given[name]] if isinstance(given[name], str) else list(given[name])
         for name in given.keys() & LENGTHS:
             given[name] = spelled(whole_length(given[name], f"--{name}"))
-        return cls(**given, text=options_set(text or TextOptions()))
+        if not isinstance(given.get("time", ""), str):
+            given["time"] = ",".join(given["time"])
+        options = options_set(text or TextOptions())
+        given.setdefault("time_zone", options.pop("time_zone", None))
+        return cls(**given, text=options)
+
+    def text_options(self) -> TextOptions:
+        return TextOptions(**self.text, time_zone=self.time_zone)
 
     def length(self, name: str) -> Length:
         return whole_length(getattr(self, name), f"--{name}")
@@ -71,7 +77,9 @@ class Job:
             if name == "text":
                 changes[name] = saved | value
                 for option in value.keys() & saved.keys():
-                    if isinstance(saved[option], list):  # A later log may need more of these.
+                    if option == "names":  # A later log may have other columns.
+                        continue
+                    if isinstance(saved[option], list):  # It may need more of these.
                         changes[name][option] = [*dict.fromkeys(saved[option] + value[option])]
                     elif learns and saved[option] != value[option]:
                         clashes.append((option, saved[option], value[option]))
@@ -95,10 +103,6 @@ class Job:
             raise ValueError("--stale needs --long or --labels")
         if self.arrived and not self.labels:
             raise ValueError("--arrived names a column of --labels, so give that too")
-        if self.time_zone is not None:
-            if not self.labels:
-                raise ValueError("--time-zone is for joining --labels to the log, so give that too")
-            check_zone(self.time_zone)
         for name in ("every", "stale"):
             if getattr(self, name) and not self.duration(name):
                 raise ValueError(f"--{name} must be a duration, such as 1m")

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from .paths import naming
+
 
 class Journal:
     """Opens at the `size` and `crc` that `sync` gave, and drops whatever came after."""
@@ -25,13 +27,13 @@ class Journal:
 
     def append(self, table: pa.Table) -> None:
         data = table_to_bytes(table)
-        with open(self.path, "ab") as file:
+        with naming(self.path), open(self.path, "ab") as file:
             self._size += file.write(len(data).to_bytes(8, "little") + data)
         self._crc = zlib.crc32(data, self._crc)
 
     def sync(self) -> tuple[int, int]:
         """Put all on disk, and give its size and checksum."""
-        with open(self.path, "ab") as file:
+        with naming(self.path), open(self.path, "ab") as file:
             os.fsync(file.fileno())
         return self._size, self._crc
 

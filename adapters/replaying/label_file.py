@@ -11,17 +11,18 @@ import numpy as np
 import pyarrow as pa
 
 from ..joins.labels import EARLY, usable
-from ..joins.tables import TARGET
+from ..joins.tables import TARGET, State
 from ..joins.zones import Zones
 from ..logs.clock import DAY
+from ..logs.findings import BACKWARDS
 from ..logs.names import Columns, listed
-from ..logs.options import TextOptions
 from ..logs.roles import FEATURE, Roles, RowReader
 from ..logs.sources import Log
 from ..logs.spelling import Spelling
 from .job import Job
 from .reading import Need, numbers_in
-from .seen import Seen
+from .seen.by_time import Overlap
+from .seen.seen import Seen
 
 LINES = (".csv", ".tsv", ".txt", ".log", ".jsonl")  # Files that are added to a line at a time
 logger = logging.getLogger("streamlwr")
@@ -30,10 +31,10 @@ logger = logging.getLogger("streamlwr")
 class LabelFile:
     """Gives a file's new labels as `Labels` takes them. Under a live log, it watches for more."""
 
-    def __init__(self, job: Job, need: Need, state: pa.Table | None) -> None:
+    def __init__(self, job: Job, need: Need, state: State) -> None:
         self._job, self._path, self._need = job, str(job.labels), need
-        self._options = dataclasses.replace(TextOptions(**job.text), categories=())
-        self.seen, self.is_watched = Seen(state), False
+        self._options = dataclasses.replace(job.text_options(), categories=(), names=())
+        self.seen, self.is_watched = Seen(state, "labels read"), False
         self.lost: Counter[str] = Counter()
         self._problems: list[str] = []
         log = Log(self._path, Roles(None, job.target, None, job.key), self._options)
@@ -48,7 +49,7 @@ class LabelFile:
 
     @property
     def problems(self) -> list[str]:
-        problems = list(self._problems)
+        problems = [*dict.fromkeys([*self._problems, *self.seen.problems])]
         for cause, count in (+self.lost).items():
             fate = "were left out"
             if cause == EARLY:
@@ -72,7 +73,6 @@ class LabelFile:
             and self.is_watched
             and (stamp := self._look()) not in (None, self._stamp)
         ):
-            self.seen.look_back()
             self._stamp, self._tables = stamp, self._read_again()
             return next(self._tables, None)
         return labels
@@ -99,45 +99,44 @@ class LabelFile:
 
     def _read(self) -> Iterator[pa.Table]:
         job, arrived = self._job, self._job.arrived and self._columns.find(self._job.arrived)
-        time = job.time if job.time and job.time in self._columns else self._other_time(arrived)
+        is_here = all(part in self._columns for part in listed(job.time or "", self._names))
+        time = job.time if is_here else self._other_time(arrived)
         sampled = self._reader(time, self.targets)
         arrivals = self._reader(arrived, []) if arrived else None
         zones, spellings = Zones(job.time_zone, self._log_time), list[Spelling | None]()
         self.lost.clear()
-        try:
-            for rows, late in zip(sampled, arrivals or itertools.repeat(None)):
-                if sampled.roles.time is None:
-                    raise ValueError(
-                        f"{self._path} needs the samples' times, in a column {job.time!r}"
-                    )
-                spellings = spellings or [r.time_spelling for r in (sampled, arrivals) if r]
-                column = f"{sampled.roles.time!r} of the labels"
-                t = zones.aligned(rows["t"].to_numpy(), column, spellings[0], is_arrival=False)
-                columns = {"row": -1 - rows["row"].to_numpy(), "t": t}
-                columns |= {"key": rows["key"]} if job.key else {}
-                if late is not None:
-                    column = f"{arrived!r} of the labels"
-                    t = _latest(late["t"].to_numpy(), *spellings)
-                    columns["arrives"] = zones.aligned(t, column, spellings[1], is_arrival=True)
-                for target, name in zip(self.targets, sampled.roles.features or ()):
-                    columns[TARGET + target] = numbers_in(
-                        rows[FEATURE + name], f"the target {name!r}"
-                    )
-                labels = usable(
-                    pa.table(columns), bool(arrived) and not job.length("delay"), self.lost
-                )
-                yield self.seen.new_rows(
-                    self._need.keys.respelled(labels), self._path, is_live=False
-                )
-        except ValueError as error:
-            if not str(error).startswith("the log has no rows"):  # A day without results is fine.
-                raise
+        self.seen.end()  # A reading that failed has not.
+        # The log's word that it has no old rows is not for a file that is read whole each time.
+        overlap = Overlap.VALUES if self._need.overlap == Overlap.NONE else self._need.overlap
+        self.seen.begin(self._path, overlap)
+        for rows, late in zip(sampled, arrivals or itertools.repeat(None)):
+            if sampled.roles.time is None:
+                raise ValueError(f"{self._path} needs the samples' times, in a column {job.time!r}")
+            spellings = spellings or [r.time_spelling for r in (sampled, arrivals) if r]
+            column = f"{sampled.roles.time!r} of the labels"
+            t = zones.aligned(rows["t"].to_numpy(), column, spellings[0], is_arrival=False)
+            columns = {"row": -1 - rows["row"].to_numpy(), "t": t}
+            columns |= {"key": rows["key"]} if job.key else {}
+            if late is not None:
+                column = f"{arrived!r} of the labels"
+                t = _latest(late["t"].to_numpy(), *spellings)
+                columns["arrives"] = zones.aligned(t, column, spellings[1], is_arrival=True)
+            for target, name in zip(self.targets, sampled.roles.features or ()):
+                columns[TARGET + target] = numbers_in(rows[FEATURE + name], f"the target {name!r}")
+            labels = usable(pa.table(columns), bool(arrived) and not job.length("delay"), self.lost)
+            labels, is_new = self.seen.sift(self._need.keys.respelled(labels))
+            yield labels.filter(is_new)
         # Labels are put in order of time, so their own order is no problem.
-        self._problems = [text for text in sampled.log.problems if "newest rows first" not in text]
+        self._problems = sampled.log.findings.problems_but(BACKWARDS)
+        if doubt := self.seen.end():
+            if not self.is_watched:
+                raise ValueError(doubt.message)
+            self._problems.append(doubt.warning)
 
     def _reader(self, time: str | None, features: list[str]) -> RowReader:
-        roles = Roles(None, features, time, self._job.key)
-        return RowReader(self._path, roles, self._options, meets_duration=self._need.meets_duration)
+        roles, timed = Roles(None, features, time, self._job.key), self._need.meets_duration
+        # A day without results is fine.
+        return RowReader(self._path, roles, self._options, meets_duration=timed, may_be_empty=True)
 
     def _other_time(self, arrived: str | None) -> str | None:
         """The one column of timestamps beside that of the arrivals."""

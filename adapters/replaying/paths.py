@@ -14,6 +14,17 @@ from ..logs.sources import Log
 
 
 @contextlib.contextmanager
+def naming(path: StrPath, *stand_ins: StrPath) -> Iterator[None]:
+    """An error that names no file, as that of a full disk, or only a stand-in, is of this one."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and error.filename in (None, *map(str, stand_ins)):
+            error.filename = os.fspath(path)
+        raise
+
+
+@contextlib.contextmanager
 def replacing(path: StrPath, failures: list[str]) -> Iterator[Path]:
     """A new path to write, whose file then replaces `path`.
 
@@ -23,7 +34,8 @@ def replacing(path: StrPath, failures: list[str]) -> Iterator[Path]:
     target = Path(os.path.realpath(path))
     names = (f"{target.stem}.new{n or ''}{target.suffix}" for n in itertools.count())
     spare = next(p for p in map(target.with_name, names) if not os.path.lexists(p))
-    yield spare
+    with naming(path, spare):
+        yield spare
     try:
         with contextlib.suppress(OSError):  # There may be no earlier file, or no modes.
             shutil.copymode(target, spare)

@@ -58,11 +58,13 @@ class Player:
         self.faults: list[BadRow] = []  # The rows that were passed over
 
     def play(self, rows: ByColumn) -> Results:
-        """Takes the columns row, y, t and the features; joins add shown, counts and arrives."""
+        """Takes row, y, t and the features; joins add shown, counts, arrives, passed."""
         n, before, waiting = len(rows["row"]), self.progress, self.progress.waiting
         shown, counts = mask_of(rows, "shown"), mask_of(rows, "counts")
         numbers, t = before.rows + shown.cumsum(), rows["t"]
         clock, due = self._clock(rows, numbers)
+        if "passed" in rows:  # Old rows follow, and will not be played to bring these labels due.
+            due = np.where((due if self.schedule.by_time else t) < rows["passed"], -np.inf, due)
         if self.schedule.clock != "time":
             t = numbers - 1.0 if self.schedule.clock == "rows" else np.full(n, np.nan)
         own = {"row": rows["row"], "y": rows["y"], "t": t, "due": due, "left_out": np.zeros(n)}

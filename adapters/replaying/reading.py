@@ -16,6 +16,9 @@ from ..logs.roles import FEATURE, Roles, RowReader
 from ..logs.sources import Source
 from .job import NO_CLOCK, Job, options_set
 from .keys import Keys
+from .seen.by_time import Overlap
+
+_SWITCH = pa.array(["off", "on"])
 
 
 class Need(NamedTuple):
@@ -29,7 +32,7 @@ class Need(NamedTuple):
     keeps_features: bool  # Whether a model without a job takes no new columns either
     has_job: bool
     learns: bool
-    remembers: bool  # The rows that it reads
+    overlap: Overlap | None
     may_go_on: bool  # In a later run
     follow: bool
 
@@ -38,146 +41,156 @@ class Need(NamedTuple):
         return bool(set(self.timed_flags) - {"--long", "--labels"})
 
 
-class JobReader(RowReader):
+class JobReader:
     """Gives the columns row, t, time, key, one for each target, and the features.
 
-    For a long log, they are row, t, time, key, tag and value. The first rows settle `job`.
+    For a long log, they are row, t, time, key, tag and value. `settle` must come first.
     """
 
     def __init__(
-        self, source: Source, job: Job, need: Need, lab: Sequence[str], idle: Callable[[], None]
+        self,
+        source: Source,
+        job: Job,
+        need: Need,
+        lab: Sequence[str],
+        idle: Callable[[], None] | None = None,
+        is_quiet: bool = False,
     ) -> None:
         """`lab` are the targets that a file of labels has."""
-        self.job, self.file, self._need, self._lab = job, "", need, lab
-        self._may_lack = set(map(fold, lab))
+        self.job, self._given, self._need, self._lab = job, job, need, lab
         self.tags: dict[str, None] = {}  # Of a long log, whether or not they are in use
-        options, features = TextOptions(**job.text), job.features
+        options, features = job.text_options(), job.features
         if features is None and need.keeps_features and not job.long:
             features = list(need.features)
-        self._features = features and [*features, *(job.known or ())] if job.known else features
-        named = job.long or job.target or []
+        self._features = features and [*features, *(job.known or ())]
+        roles = Roles(None, job.long, None if job.time == NO_CLOCK else job.time, job.key)
         if job.long:  # Tags that look like numbers are still names.
             options = dataclasses.replace(options, categories=listed(job.long)[:1])
-        time = None if job.time == NO_CLOCK else job.time
-        # Until the header is known, a comma with no space after it is taken to part two names.
-        likely = (
-            None if job.long or not named else named[0] if ", " in named[0] else listed(named)[0]
-        )
-        wanted = (
-            named if job.long else None if self._features is None else [*named, *self._features]
-        )
-        super().__init__(
+        else:
+            # Until the header is known, a comma with no space after it is taken to part two names.
+            named = job.target or []
+            likely = None if not named else named[0] if ", " in named[0] else listed(named)[0]
+            wanted = None if self._features is None else [*named, *self._features]
+            roles = roles._replace(target=likely, features=wanted)
+        self.rows = RowReader(
             source,
-            Roles(likely, wanted, time, job.key),
+            roles,
             options,
             [*need.spellings, *need.features],
             meets_duration=need.meets_duration,
             follow=need.follow,
             on_idle=idle,
+            prepare=self._with_numbers_as_values,
+            is_quiet=is_quiet,
         )
+        self.log = self.rows.log
+
+    @property
+    def file(self) -> tuple[int, str]:
+        """The number and the name of the latest table's. A file may be given twice."""
+        return self.log.file_number, self.rows.file
 
     def __iter__(self) -> Iterator[pa.Table]:
-        tables = map(self._need.keys.respelled, super().__iter__())
+        tables = map(self._need.keys.respelled, self.rows)
         return map(self._readings if self.job.long else self._with_targets, tables)
+
+    def again(self) -> "JobReader":
+        """Another reader of a finished log, which is settled and gives no notes."""
+        other = JobReader(self.log.again, self._given, self._need, self._lab, is_quiet=True)
+        other.settle()
+        return other
 
     def text_options(self) -> dict[str, Any]:
         """The job's, and what this log has settled that a later one might not."""
         options = TextOptions(**self.job.text)
-        words = [name for name, is_text in self.text_features.items() if is_text]
-        return options_set(
-            dataclasses.replace(
-                options,
-                date_order=options.date_order
-                or next(iter(self.log.text.date_orders.values()), None),
-                categories=[
-                    *dict.fromkeys([*options.categories, *(() if self.job.long else words)])
-                ],
-            )
-        )
+        order = options.date_order or next(iter(self.log.text.date_orders.values()), None)
+        words = [name for name, is_text in self.rows.text_features.items() if is_text]
+        categories = [*dict.fromkeys([*options.categories, *(() if self.job.long else words)])]
+        return options_set(dataclasses.replace(options, date_order=order, categories=categories))
 
-    def _settle(self, file: str, table: pa.Table) -> None:
-        job, need, names = self.job, self._need, table.column_names
-        columns, known = (
-            Columns(names, file),
-            [*names, *self._lab, *(job.target or ()) * need.has_job],
-        )
+    def settle(self) -> None:
+        """Read the first rows, and complete `job` by them."""
+        job, need, (file, table) = self.job, self._need, self.rows.first
+        names, roles = table.column_names, self.rows.roles
+        columns = Columns(names, file)
+        known = [*names, *self._lab, *(job.target or ()) * need.has_job]
         targets = listed(job.target or (), known)
-        features = (
-            None if self._features is None else listed(self._features, [*names, *need.features])
-        )
-        if need.has_job or job.features is None:
-            self._may_lack |= set(map(fold, [*(features or ()), *job.text.get("categories", ())]))
-        if need.has_job and not need.typed.target and (not need.learns or self.log.is_live):
-            self._may_lack |= set(map(fold, targets))
-        if need.has_job and not need.typed.time and not need.learns:
-            self._may_lack.add(fold(job.time or ""))
+        features = self._features and listed(self._features, [*names, *need.features])
+        optional = self._optional(targets, features or ())
         if job.long:
             if len(pair := columns.find_all(job.long)) != 2:
-                raise ValueError(
-                    "--long takes two columns: that of the tags, and that of the values"
-                )
-            job, self._asked = (
-                dataclasses.replace(job, long=pair),
-                self._asked._replace(features=pair),
-            )
+                raise ValueError("--long takes two columns: the tags, and the values")
+            job, roles = dataclasses.replace(job, long=pair), roles._replace(features=pair)
         else:
             if not need.has_job:  # A job keeps its own spelling.
-                targets = [self._find(columns, name) or name for name in targets]
-                features = features and [self._find(columns, name) or name for name in features]
-            has_features = not need.features or any(name in columns for name in need.features)
-            if not has_features and self.log.format != "jsonl":  # Whose later lines may have them
-                listing = ", ".join(need.features)
-                raise ValueError(f"the log has none of the model's features: {listing:.2000}")
-            if len(targets) == 1 and fold(targets[0]) in map(fold, features or ()):
-                raise ValueError(f"{targets[0]!r} is the target, so it cannot be a feature too")
-            first = targets[0] if targets else None
-            rest = features and [f for f in (*features, *targets) if fold(f) != fold(first or "")]
-            self._asked = self._asked._replace(
-                target=first, features=targets[1:] if features == [] else rest
-            )
+                targets = self._as_spelled(targets, columns, optional)
+                features = features and self._as_spelled(features, columns, optional)
+            roles = self._wide_roles(roles, columns, targets, features)
         # Another target may take one as a feature, if --features names it.
         unshared = {*map(fold, targets)} - {*map(fold, listed(job.features or (), known))}
         if ahead := [name for name in listed(job.known or (), known) if fold(name) in unshared]:
             raise ValueError(f"{ahead[0]!r} is a target, so it cannot be --known in advance")
-        super()._settle(file, table)
-        time, key = self.roles.time, self.roles.key
-        if clash := [t for t in targets if fold(t) in (fold(time or ""), fold(key or ""))]:
+
+        time = self._settle_time(roles, columns, optional)
+        taken = fold(self.rows.roles.time or ""), fold((key := self.rows.roles.key) or "")
+        if clash := [name for name in targets if fold(name) in taken]:
             raise ValueError(f"{clash[0]!r} is a target, so it cannot be the time or the key too")
-        if time is not None and time not in columns and fold(time) in self._may_lack:
-            self._note("time", f"The log has no {time!r}, so its rows are answered with no clock")
-            self.roles, time = self.roles._replace(time=None), NO_CLOCK
-        elif job.time == NO_CLOCK or (need.has_job and job.time is None):
-            time = job.time
         if need.timed_flags and time in (None, NO_CLOCK):
-            raise ValueError(
-                f"{' and '.join(need.timed_flags)} as given must have a time: give --time"
-            )
+            flags = " and ".join(need.timed_flags)
+            raise ValueError(f"{flags} as given must have a time: give --time")
         self.job = dataclasses.replace(
             job, target=targets or None, features=features, time=time, key=key
         )
 
-    def _find(self, columns: Columns, wanted: str | None) -> str | None:
-        is_absent = wanted is not None and wanted not in columns and fold(wanted) in self._may_lack
-        return None if is_absent else super()._find(columns, wanted)
+    def _optional(self, targets: Sequence[str], features: Sequence[str]) -> set[str]:
+        """The folded names of the columns that the log may lack."""
+        job, need, names = self.job, self._need, [*self._lab]
+        if need.has_job or job.features is None:
+            names += [*features, *job.text.get("categories", ())]
+        if need.has_job and not need.typed.target and (not need.learns or self.log.is_live):
+            names += targets
+        if need.has_job and not need.typed.time and not need.learns:
+            names.append(job.time or "")
+        return {*map(fold, names)}
 
-    def _check_all_were_seen(self) -> None:
-        roles = self.roles
-        needed = [name for name in roles.features or () if fold(name) not in self._may_lack]
-        target = None if fold(roles.target or "") in self._may_lack else roles.target
-        self.roles = roles._replace(target=target, features=needed)
-        super()._check_all_were_seen()
-        self.roles = roles
+    def _as_spelled(self, names: list[str], columns: Columns, optional: set[str]) -> list[str]:
+        """A field of JSON Lines may come in a later line."""
+        may_lack = {n for n in names if fold(n) in optional or self.log.format == "jsonl"}
+        return [n if n in may_lack and n not in columns else columns.find(n) for n in names]
 
-    def _lone_time(self, table: pa.Table, taken: tuple[str | None, ...]) -> str | None:
-        if self.job.time == NO_CLOCK or self._need.has_job:
-            # It is no clock, but is still shown in the output, and is no feature.
-            stamps = [field.name for field in table.schema if pa.types.is_timestamp(field.type)]
-            return stamps[0] if len(stamps) == 1 and stamps[0] not in taken else None
-        return super()._lone_time(table, taken)
+    def _wide_roles(
+        self, roles: Roles, columns: Columns, targets: list[str], features: list[str] | None
+    ) -> Roles:
+        """The reader takes one target, so it is given the others as features."""
+        learned = self._need.features
+        has_features = not learned or any(name in columns for name in learned)
+        if not has_features and self.log.format != "jsonl":  # Whose later lines may have them
+            listing = ", ".join(learned)
+            raise ValueError(f"the log has none of the model's features: {listing:.2000}")
+        if len(targets) == 1 and fold(targets[0]) in map(fold, features or ()):
+            raise ValueError(f"{targets[0]!r} is the target, so it cannot be a feature too")
+        first = targets[0] if targets else None
+        if features is not None:
+            features = [name for name in (*features, *targets) if fold(name) != fold(first or "")]
+        return roles._replace(target=first, features=features)
 
-    def _rows(self, file: str, table: pa.Table, start: int) -> tuple[pa.Table, dict[str, Any]]:
-        self.file = file
-        return super()._rows(file, table, start)
+    def _settle_time(self, roles: Roles, columns: Columns, optional: set[str]) -> str | None:
+        """Settle the reader, and give the job's time."""
+        time = self.job.time
+        if roles.time and roles.time not in columns and fold(roles.time) in optional:
+            cause = f"The log has no {time!r}, so its rows are answered with no clock"
+            self.log.findings.note("time", cause)
+            self.rows.settle(roles._replace(time=None), optional, finds_time=False)
+            return NO_CLOCK
+        if time == NO_CLOCK or (time is None and self._need.has_job):
+            # A lone timestamp is then no clock, but is still shown in the output, and no feature.
+            stamps = [f.name for f in self.rows.first[1].schema if pa.types.is_timestamp(f.type)]
+            is_lone = len(stamps) == 1 and fold(stamps[0]) != fold(roles.key or "")
+            shown = stamps[0] if is_lone else None
+            self.rows.settle(roles._replace(time=shown), optional, finds_time=False)
+            return time
+        self.rows.settle(roles, optional)
+        return self.rows.roles.time
 
     def _with_targets(self, rows: pa.Table) -> pa.Table:
         first, *others = self.job.target or [""]
@@ -207,17 +220,21 @@ class JobReader(RowReader):
         is_unused = self._are_unused(readings["tag"])
         return readings if is_unused is None else readings.filter(pc.invert(is_unused))
 
-    def _untyped(self, block: Block) -> Block:
-        """A tag that is not in use may have any values, such as a pump's RUNNING."""
-        cells = block.cells
-        names = [*map(fold, cells.schema.names)]
-        pair = [*map(fold, listed(self.job.long or (), cells.schema.names))]
-        if len(pair) == 2 and {*pair} <= {*names}:
-            tags, at = cells[names.index(pair[0])].cast(pa.string()), names.index(pair[1])
-            if (is_unused := self._are_unused(tags)) is not None:
-                values = pc.if_else(is_unused, pa.scalar(None, cells[at].type), cells[at])
-                block = block._replace(cells=cells.set_column(at, cells.field(at), values))
-        return super()._untyped(block)
+    def _with_numbers_as_values(self, block: Block) -> Block:
+        """In a long log, on and off are a switch, and a tag not in use may hold anything."""
+        if not self.job.long:
+            return block
+        cells, names = block.cells, [*map(fold, block.cells.schema.names)]
+        pair = [*map(fold, listed(self.job.long, cells.schema.names))]
+        if len(pair) != 2 or not {*pair} <= {*names}:
+            return block
+        tags, values = cells[names.index(pair[0])], cells[at := names.index(pair[1])]
+        if (is_unused := self._are_unused(tags.cast(pa.string()))) is not None:
+            values = pc.if_else(is_unused, pa.scalar(None, values.type), values)
+        if values.type == pa.string():
+            states = pc.index_in(pc.utf8_lower(pc.utf8_trim_whitespace(values)), _SWITCH)
+            values = pc.coalesce(states.cast(pa.string()), values)
+        return block._replace(cells=cells.set_column(at, cells.field(at), values))
 
     def _are_unused(self, tags: Any) -> Any:
         """For each reading, or None if every tag is in use."""

@@ -12,6 +12,8 @@ from ..logs.options import TextOptions
 from ..logs.sources import Source
 from .job import Job
 from .lengths import whole_length
+from .locks import locked
+from .saved import Saved
 from .scores import Summary
 from .session import Session
 from .setup import Options, Start
@@ -25,7 +27,7 @@ def replay(
     target: str | Sequence[str] | None = None,
     *,
     features: Sequence[str] | None = None,
-    time: str | None = None,
+    time: str | Sequence[str] | None = None,
     key: str | None = None,
     delay: RowsOrTime | None = None,
     horizon: RowsOrTime | None = None,
@@ -38,6 +40,7 @@ def replay(
     stale: str | dt.timedelta | None = None,
     text: TextOptions | None = None,
     confidence_level: float | None = None,
+    overlap: str | None = None,
     learn: bool = True,
     follow: bool = False,
     out: StrPath | None = None,
@@ -67,8 +70,8 @@ def replay(
     features
         The columns to predict from. By default, all that have no other role.
     time
-        The column of times, or "none" for no clock. By default a lone timestamp column, and
-        failing that the row's number.
+        The column of times, the columns of their parts, or "none" for no clock. By default a lone
+        timestamp column, and failing that the row's number.
     key
         A column with one model for each of its values.
     delay
@@ -80,7 +83,7 @@ def replay(
         A file of labels with their samples' times, and its column of when each arrived.
     time_zone
         Of the times that have none, if others of the log's and the labels' do: "Europe/Berlin",
-        "+02:00" or "UTC".
+        "+02:00" or "UTC". It also settles an abbreviation with several meanings, such as CST.
     long, every, stale
         For a log with one reading a row: its columns of tags and of values; the step of a grid
         to put them on; and the age past which a value is unknown. `stale` is also the age
@@ -89,6 +92,9 @@ def replay(
         How to read the log, where it cannot tell.
     confidence_level
         Of the intervals. By default, the model's.
+    overlap
+        Which rows are those that were read before, where that cannot be told: those at the same
+        "time", those with the same "values" too, or "none".
     learn
         False to predict only, which leaves the model as it was.
     follow
@@ -141,12 +147,13 @@ def replay(
         confidence_level=confidence_level,
     )
     often = whole_length(save_every, "--save-every")
-    options = Options(
-        learn, follow, out, format, save, often, report, checkpoint, workers, scheduler, events
-    )
-    session = Session(source, model, job, options, stop or threading.Event())
-    session.run(progress)
-    summary = session.sum_up()
+    files = out, format, save, often, report, checkpoint
+    options = Options(learn, follow, *files, workers, scheduler, events, overlap)
+    # The command hands over a `Saved`, and took the locks before it read that.
+    with locked() if isinstance(model, Saved) else locked(save, checkpoint):
+        session = Session(source, model, job, options, stop or threading.Event())
+        session.run(progress)
+        summary = session.sum_up()
     for problem in summary.problems:
         warnings.warn(problem, stacklevel=2)
     return summary

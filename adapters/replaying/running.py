@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import logging
-from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 
 import numpy as np
@@ -73,13 +72,10 @@ class Running:
             self._report_faults()
             if self._checkpoint:
                 self._checkpoint.record(results)
-                self._checkpoint.save_if_due(self._standing)
             yield from results
             del group, results  # Or the next round would be read and played beside them.
             self.is_settled = self.feed.is_settled
             self.on_round()
-        if self._checkpoint:
-            self._checkpoint.save(self._standing)
 
     def finish(self) -> None:
         for target, runner in zip(self.targets, self.runners):
@@ -101,10 +97,14 @@ class Running:
         """Yield the checkpoint's results, and return the tables of the rows after them."""
         spare: list[pa.Table] = []
         for results in self._checkpoint.earlier_results() if self._checkpoint else ():
-            wanted = len(results[0]["row"])
-            while wanted:
-                rows = spare.pop() if spare else next(tables)
-                spare, wanted = [rows[wanted:]] * (len(rows) > wanted), max(wanted - len(rows), 0)
+            wanted = results[0]["row"]
+            while len(wanted):
+                rows = spare.pop() if spare else next(tables, None)
+                n = min(len(rows or ()), len(wanted))
+                if rows is None or (rows["row"].to_numpy()[:n] != wanted[:n]).any():
+                    cause = "the checkpoint is from a version that played other rows of this log"
+                    raise ValueError(f"{cause}. To start afresh, delete it and its .rows file")
+                spare, wanted = [rows[n:]] * (len(rows) > n), wanted[n:]
             self.resumed_from += int(mask_of(results[0], "shown").sum())
             yield results
         return itertools.chain(spare, tables)
@@ -126,10 +126,6 @@ class Running:
             ]
             for rows, ends in zip(group, itertools.pairwise(edges))
         ]
-
-    def _standing(self) -> list[Counter[str]]:
-        self.flush()
-        return [runner.tally for runner in self.runners]
 
     def _report_faults(self) -> None:
         faults: dict[int, str] = {}

@@ -38,6 +38,7 @@ class Saved:
     progress: list[dict[Key, Progress]] = field(default_factory=list)
     feed: State = field(default_factory=dict)  # The rows read, and what the joins hold
     output: dict[str, Any] | None = None  # How far the output had come
+    checkpoint: dict[str, Any] | None = None  # The header of a checkpoint that holds this
     path: container.StrPath | None = None  # The file that holds just this, if it was loaded
 
     @classmethod
@@ -61,7 +62,9 @@ class Saved:
             tables |= _progress_tables(progress, at)
         run = {"job": self.job and vars(self.job), "output": self.output}
         ours = ((_OURS + name, table) for name, table in tables.items())
-        return container.Contents(header | {"run": run}, itertools.chain(parts, ours))
+        header = header | {"run": run}
+        header = self.checkpoint | {"held": header} if self.checkpoint else header
+        return container.Contents(header, itertools.chain(parts, ours))
 
     @classmethod
     def from_contents(cls, contents: container.Contents, like: Model | None = None) -> Self:

@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import datetime as dt
+import functools
 import logging
 import os
 import threading
@@ -16,8 +18,7 @@ from streamlwr.models.monitor import Monitor
 from streamlwr.saving.container import StrPath, atomically
 
 from ..logs.sources import Source
-from . import output, setup
-from .checkpoint import Checkpoint
+from . import checkpoint, output, setup
 from .cluster import open_cluster
 from .columns import ByColumn, columns_of
 from .events import EventLog, check_events_path
@@ -26,7 +27,7 @@ from .fleet import Fleet
 from .formats import ALARM, ANSWERS, named
 from .job import NO_CLOCK, Job
 from .journal import journal_path
-from .paths import check_paths, replacing
+from .paths import check_paths, naming, replacing
 from .runners import Threads
 from .running import Running
 from .saved import Saved, pending_in, template_of
@@ -60,6 +61,7 @@ class Session:
         self._options, self._stop, self._rows = options, stop, 0
         self._failures: list[str] = []  # Files that are finished, but not in their places
         self._saver: Saver | None = None
+        self._resumer: Saver | None = None  # Of the file that a stopped run goes on from
         self._output: output.Output | None = None
 
         self._run = run = setup.starting_point(model, options)
@@ -96,11 +98,13 @@ class Session:
         """Play the log. A live one cannot be played again, so a failure keeps what it gave."""
         options, feed, run = self._options, self._feed, self._run
         with contextlib.ExitStack() as stack:
-            checkpoint = None
+            saved = None
             if options.checkpoint:
                 files = [*feed.log.files, *map(Path, filter(None, [feed.job.labels]))]
-                checkpoint = Checkpoint(options.checkpoint, files, feed.job, run)
-                feed.job = checkpoint.job
+                saved = checkpoint.Checkpoint(
+                    options.checkpoint, files, feed.job, run, options.overlap
+                )
+                feed.job = saved.job
             if options.out:
                 self._output = self._output_to(options.out)
                 stack.enter_context(output.closing(self._output, feed.log.is_live))
@@ -108,11 +112,19 @@ class Session:
             self._schedule = feed.job.schedule(level, options.learn, feed.log.is_live)
             cluster = stack.enter_context(open_cluster(options.workers, options.scheduler))
             threads = stack.enter_context(Threads())
-            running = Running(feed, run, self._schedule, threads, cluster, checkpoint)
+            running = Running(feed, run, self._schedule, threads, cluster, saved)
             self._running = running
             running.on_round, running.on_rows = self._between_rounds, self._show_rows
             if options.save:
                 self._saver = Saver(options.save, options.save_every, self._standing)
+            self._resumer = self._saver
+            if saved:
+                standing = functools.partial(self._standing, saved)
+                self._resumer = Saver(
+                    saved.path, dt.timedelta(seconds=checkpoint.INTERVAL), standing
+                )
+            if self._resumer:
+                stack.callback(self._resumer.wait)
             began = time.perf_counter()
             try:
                 for results in running:
@@ -126,6 +138,8 @@ class Session:
                     with contextlib.suppress(OSError, ValueError):
                         running.flush()
                 raise
+            if saved and self._resumer:
+                self._resumer.save(self._failures)
             if self._finishes:
                 running.finish()
             if self._needs_models:
@@ -174,6 +188,8 @@ class Session:
             raise ValueError(
                 "a checkpoint needs logs that are finished files. For a live feed, use --save-every"
             )
+        if options.save_every and options.overlap == "none" and log.files + log.folders:
+            raise ValueError("with --overlap none, --save-every could not resume: leave one out")
         out = None if options.out == "-" else options.out
         journalled = options.checkpoint or (options.save_every and out)
         outputs = out, options.save, options.report, options.checkpoint, options.events
@@ -183,7 +199,7 @@ class Session:
     def _new_pages(self) -> list["Report"]:
         from ..report.page import Report
 
-        reader, is_new = self._feed.reader, not setup.is_trained(self._run.models[0])
+        reader, is_new = self._feed.reader.rows, not setup.is_trained(self._run.models[0])
         return [
             Report(reader, reader.roles._replace(target=target), is_new)
             for target in self._feed.targets
@@ -207,9 +223,10 @@ class Session:
     def _take(self, results: list[ByColumn]) -> None:
         if self._output:  # First, since someone may be waiting for it.
             by_target = dict(zip(self._running.targets, results))
-            roles = self._feed.reader.roles
+            roles = self._feed.reader.rows.roles
             answers = (*ANSWERS, ALARM) if self._events else ANSWERS
-            self._output.write(named(by_target, roles.time, roles.key, answers))
+            with naming(self._options.out or "-"):
+                self._output.write(named(by_target, roles.time, roles.key, answers))
         if self._events and self._options.events and self._feed.log.is_live:
             self._publish(self._events, self._options.events, results[0])
         for totals, own in zip(self._totals, results):
@@ -234,11 +251,13 @@ class Session:
     def _between_rounds(self) -> None:
         if self._stop.is_set():
             self._feed.log.is_wanted = False
-        elif self._saver and self._running.is_settled:
-            self._saver.save_if_due(self._rows)
+        elif self._resumer and (self._running.is_settled or self._options.checkpoint):
+            self._resumer.save_if_due(self._rows)
 
-    def _standing(self) -> Saved:
+    def _standing(self, saved: checkpoint.Checkpoint | None = None) -> Saved:
         self._running.flush()
+        if saved:
+            return saved.standing()
         mark = self._output.mark() if self._output and self._options.save_every else None
         job, feed = self._feed.job_to_save(), self._feed.state()
         return dataclasses.replace(self._run, job=job, feed=feed, output=mark)

@@ -27,6 +27,7 @@ from .paths import same_file
 from .prequential import Player, Progress
 from .reading import Need
 from .saved import SEVERAL, Saved, template_of
+from .seen.by_time import Overlap
 
 logger = logging.getLogger("streamlwr")
 Start = Model | Fleet | Saved | StrPath | None
@@ -47,6 +48,7 @@ class Options:
     workers: int | None
     scheduler: str | None
     events: StrPath | None = None
+    overlap: str | None = None
 
     def check(self, job: Job) -> None:
         check_output(self.out, self.format)
@@ -58,6 +60,8 @@ class Options:
             raise ValueError("--save-every needs --save")
         if self.save_every and self.checkpoint:
             raise ValueError("--save-every and --checkpoint both resume a run: give one of them")
+        if self.overlap not in (None, *Overlap):
+            raise ValueError(f"--overlap must be time, values or none, not {self.overlap!r}")
         if self.learn and not job.target:
             raise ValueError("name the target column, with --target")
 
@@ -131,7 +135,7 @@ def job_for(start: Saved, given: Job, learns: bool) -> Job:
         job = start.job.continued_with(given, learns)
         if not learns and not given.labels:
             stale = job.stale if job.long else None
-            job = dataclasses.replace(job, labels=None, arrived=None, time_zone=None, stale=stale)
+            job = dataclasses.replace(job, labels=None, arrived=None, stale=stale)
         elif job.labels and not given.labels and not os.path.exists(job.labels):
             raise FileNotFoundError(
                 f"the model's labels came from {job.labels}, which is gone: give --labels"
@@ -168,7 +172,7 @@ def need_of(start: Saved, given: Job, job: Job, options: Options, from_file: boo
         keeps_features=from_file and bool(learned) and not isinstance(start.models[0], Fleet),
         has_job=start.job is not None,
         learns=options.learn,
-        remembers=options.learn and bool(options.save or start.job),
+        overlap=Overlap(options.overlap) if options.overlap else None,
         may_go_on=bool(options.save),
         follow=options.follow,
     )

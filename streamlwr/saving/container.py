@@ -78,6 +78,10 @@ def atomically(path: StrPath, tag: str | None = None) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         os.replace(partial, target)
+    except OSError as error:
+        if error.errno and not error.filename:  # A full disk names no file.
+            error.filename = os.fspath(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 from helpers import read_arrow, refusal, scores, sensor_log, write_arrow
-from runs_helpers import in_pieces, whole, write_csv
+from runs_helpers import in_pieces, live, melted, whole, write_csv
 
 from streamlwr import BayesianLWR
 from streamlwr.adapters import replay
@@ -46,17 +46,6 @@ def lab_results(offset=17, late=5):
     sampled = lab["time"].to_numpy() + offset * SECOND
     arrived = sampled + (late + np.arange(len(lab)) % 3 * 9) * HOUR
     return lab.set_column(0, "time", [sampled]).append_column("arrived", [arrived])
-
-
-def melted(table, tags="aby"):
-    kept = [c for c in ("time", "station") if c in table.column_names]
-    rows = [
-        {c: row[c] for c in kept} | {"tag": tag, "value": row[tag]}
-        for row in table.to_pylist()
-        for tag in tags
-        if row[tag] is not None
-    ]
-    return pa.Table.from_pylist(rows)
 
 
 def test_every_row_is_observed_right_after_it_is_predicted(steps):
@@ -199,8 +188,6 @@ def test_a_job_takes_a_zone_when_it_needs_one_and_keeps_it(tmp_path):
     last = replay(log, model).model
     assert last.n_learned + last.n_distrusted == len(lab)
     assert replay(log, model, learn=False).rows == len(log)
-    with pytest.raises(ValueError, match="--time-zone is for joining --labels"):
-        replay(LOG, target="y", time_zone="UTC")
 
 
 @pytest.mark.parametrize("write", [write_csv, write_arrow])
@@ -372,7 +359,6 @@ def test_a_long_export_takes_labels_from_a_file_and_numbers_as_tags(tmp_path):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--long tag,value", "in order of time"),
         ("--long tag", "two columns"),
         ("--every 1m", "needs --long"),
         ("--long tag,value --every 5", "duration"),
@@ -386,6 +372,11 @@ def test_a_long_export_takes_labels_from_a_file_and_numbers_as_tags(tmp_path):
 def test_what_cannot_be_joined_is_refused(tmp_path, flags, message):
     log = write_arrow(tmp_path / "log", melted(LOG[:30]).sort_by("tag"))
     assert message in refusal("replay", log, "--target", "y", *flags.split())
+
+
+def test_a_feed_in_order_of_tag_is_refused():
+    with pytest.raises(ValueError, match="a live feed's readings in order of time"):
+        replay(live(melted(LOG[:30]).sort_by("tag"), 100), target="y", long="tag,value")
 
 
 @pytest.mark.parametrize("horizon", ["3h", 3])

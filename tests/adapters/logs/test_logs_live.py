@@ -264,15 +264,14 @@ def test_a_stray_number_among_words_is_passed_over(send):
 
 @pytest.mark.parametrize("is_piped", [False, True])
 @pytest.mark.parametrize(("start", "mark"), [("P", "Total"), ("2024-03-1", "")])
-def test_a_feed_leaves_out_the_sums_of_its_rows(tmp_path, send, is_piped, start, mark):
+def test_a_feed_judges_no_row_by_its_values(tmp_path, send, is_piped, start, mark):
     write = send if is_piped else lambda text: append(tmp_path / "log.csv", text)()
     write(f"what,y\n{start}3,1\n")
     later = [f"{start}4,5\n", f"{mark},6\n", f"{start}5,2\n{start}6,7\n", f"{mark},9\n"]
     steps = [lambda line=line: write(line) for line in later]
     seen, reader = played("-" if is_piped else tmp_path / "log.csv", [*steps, bool])
-    assert [y for ys in seen for y in ys] == [1, 5, 2, 7]
-    [problem] = reader.log.problems
-    assert "as a summary of other rows" in problem
+    assert [y for ys in seen for y in ys] == [1, 5, 6, 2, 7, 9]
+    assert ["2 rows have no time" in text for text in reader.log.problems] == [True] * (not mark)
 
 
 @pytest.mark.parametrize("ys", [[3, 4, 7], [0, 0, 0]])

@@ -58,19 +58,15 @@ def test_list_flags_reach_the_reader():
         DATED + "\nSerial number,1234,5\n",
         DATED + "a: load, in kN, roughly\n",
         DATED + "Average,2.3,23.3\nMin,1,10\nMax,4,40\n",
-        DATED + ",7,70\n",
         DATED + "note\n" * 9,
         DATED.replace("\n2024-03-02", "\n*** power failed ***\n2024-03-02"),
         DATED.replace("\n2024-03-02", "\n2024-03-01,restarted\n2024-03-02"),
         COUNTED.replace("\n3,", "\nSubtotal,3,30\n3,"),
-        COUNTED + "Yhteensä,7,70\n",
         NAMED + "Total,7,70\nMean,2.3,23.3\n",
         NAMED + "Total,2.3,70\n",
         NAMED + "End of report\n",
         "n,pump,a,y\n0,P1,1,10\n1,P2,2,20\n2,P3,4,40\n3,Total,7,70\n",
         NAMED + "Average,2.3,23.3\n",
-        COUNTED + "Keskiarvo,2.33,23.333333333333332\n",
-        DATED + ",2.33,23.33\n",
         COUNTED.replace("y\n", "y\nTotal,7,70\n"),
         COUNTED + DESCRIBED,
         NAMED + DESCRIBED,
@@ -78,7 +74,7 @@ def test_list_flags_reach_the_reader():
         DATED.replace("y\n", "y\n\nLow,0,0\nHigh,9,99\nUnit,bar,kW\n"),
         DATED.replace("y\n", "y\n,bar,kW\nLow limit,0,0\n# alarms\nHigh limit,9,99\n"),
     ],
-    ids=range(25),
+    ids=range(21),
 )
 def test_a_row_that_is_no_reading_is_left_out_and_named(tmp_path, content):
     reader = reader_of(written(tmp_path, content), features="a")
@@ -326,14 +322,18 @@ def test_lines_that_pass_as_usual_are_those_that_judging_would_keep(
     ("ending", "kept"),
     [
         ({"Total": 96.5}, 0),
-        ({"Yhteensä": 96.5, "Keskiarvo": 16.1}, 0),
-        ({None: 96.5}, 0),
-        ({"Average": 16.08}, 0),
-        ({"Total": 12.0}, 1),
-        ({"P7": 16.08}, 1),
+        ({"Min": 11, "Max": 25.5, "average:": 1}, 0),
+        ({"Subtotal": 1, "Grand Total": 2}, 0),
+        ({"Yhteensä": 96.5}, 1),
+        ({None: 96.5}, 1),
+        ({"Max": 25.5}, 1),
+        ({"Total flow": 96.5}, 1),
+        ({"Total": 96.5, "P7": 16.08}, 2),
     ],
 )
-def test_a_total_is_known_by_its_sum_in_any_format(tmp_path, monkeypatch, format, ending, kept):
+def test_closing_rows_are_known_by_their_labels_in_any_format(
+    tmp_path, monkeypatch, format, ending, kept
+):
     monkeypatch.setattr(formats, "BATCH_ROWS", 2)
     y = [11.0, 25.5, 14.0, 19.0, 12.0, 15.0, *ending.values()]
     log = pa.table({"pump": ["P1", "P2"] * 3 + [*ending], "y": y})
@@ -341,56 +341,33 @@ def test_a_total_is_known_by_its_sum_in_any_format(tmp_path, monkeypatch, format
         (pq.write_table if format == "parquet" else pyarrow.csv.write_csv)(log, tmp_path / "log")
         log = tmp_path / "log"
     assert column(reader := reader_of(log), "y") == y[: 6 + kept]
-    assert len(reader.log.problems) == 1 - kept
+    assert len(reader.log.problems) == (not kept)
 
 
 Y = [11.0, 25.5, 14.0, 19.0, 12.0, 15.0, 13.5, 22.0]  # Their sum is 132.
 PUMPS = [(f"P{at % 2}", y) for at, y in enumerate(Y)]
-DAYS = [(f"2024-03-{13 + at}", y) for at, y in enumerate(Y)]
 
 
 def log_with(tmp_path, rows):
     return written(tmp_path, "what,y\n" + "".join(f"{what},{y}\n" for what, y in rows))
 
 
-@pytest.mark.parametrize("batch", [2, 8192])
-@pytest.mark.parametrize(
-    "rows",
-    [
-        [*PUMPS, ("Min", 11), ("Max", 25.5), ("Average", 16.5)],
-        [*PUMPS, ("Maximum", 25.5), ("Median", 14.5)],
-        [*PUMPS, ("Subtotal", 132), *PUMPS, ("Subtotal", 132), ("Grand Total", 264)],
-        [*PUMPS, ("Subtotal", 132), *PUMPS[:2], ("Subtotal", 36.5)],
-        [*PUMPS, ("Total", 132), *PUMPS, ("Total", 132), *PUMPS[:2]],
-        [*DAYS, ("", 132), *DAYS, ("", 132), *DAYS[:2]],
-        [*DAYS, ("", 132), *DAYS[:2]],
-    ],
-    ids=range(7),
-)
-def test_summaries_are_left_out_and_the_readings_around_them_kept(
-    tmp_path, monkeypatch, rows, batch
-):
-    monkeypatch.setattr(formats, "BATCH_ROWS", batch)
-    monkeypatch.setattr(files, "CHUNK_BYTES", batch * 10)
-    reader = reader_of(log_with(tmp_path, rows))
-    assert column(reader, "y") == [row[1] for row in rows if row in PUMPS + DAYS]
-    [problem] = reader.log.problems
-    assert "as a summary of other rows" in problem
+@pytest.mark.parametrize("ys", [[0, 1, 0, 0, 2, 0, 1, 0, 4], [*Y, 132], [*Y, 16.5]])
+def test_no_row_is_judged_by_its_values(ys):
+    assert column(reader := reader_of(pa.table({"a": range(9), "y": ys})), "y") == ys
+    assert not reader.log.problems
 
 
-@pytest.mark.parametrize("summary", [("Min", 11), ("Total", 132)])
-def test_readings_may_follow_a_summary_near_the_end(tmp_path, caplog, summary):
-    with caplog.at_level("INFO"):
-        assert (
-            column(reader_of(log_with(tmp_path, [*PUMPS, summary, *PUMPS[:4]])), "y") == Y + Y[:4]
-        )
-    assert "see --skip" in caplog.text
+def test_a_label_that_a_reading_had_long_before_closes_no_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(formats, "BATCH_ROWS", 4)
+    operators = ["Sum", *["Ann", "Max"] * 300, "Sum"]
+    assert len(column(reader_of(pa.table({"operator": operators, "y": range(602)})), "y")) == 602
 
 
 def test_a_last_row_with_a_word_in_an_unused_counter_gets_a_note(tmp_path, caplog):
     with caplog.at_level("INFO"):
         list(reader_of(written(tmp_path, COUNTED + "Serial,1234,5\n"), features="a"))
-    assert "Taking the last rows" in caplog.text
+    assert "Taking 'Serial'" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -434,17 +411,6 @@ def test_each_further_named_column_takes_the_same_work(tmp_path, flag):
     assert many < 4 * few
 
 
-def test_a_label_is_found_among_many_names(tmp_path):
-    named = [(f"P{at}", 2) for at in range(300)]
-    assert column(reader_of(log_with(tmp_path, [*named, ("TOTAL", 600), *named])), "y") == [2] * 600
-
-
-@pytest.mark.parametrize("times", [1, 2000])
-def test_a_total_may_come_first(tmp_path, times):
-    reader = reader_of(log_with(tmp_path, [("Total", 132 * times), *PUMPS * times]))
-    assert column(reader, "y") == Y * times and "'Total," in reader.log.problems[0]
-
-
 @pytest.mark.parametrize(
     "rows",
     [
@@ -452,8 +418,9 @@ def test_a_total_may_come_first(tmp_path, times):
         [*PUMPS, ("max", 25.5), *PUMPS, ("max", 25.5)],
         [*PUMPS, ("average", 16.5), *PUMPS, ("average", 16.5)],
         [("min", 1), ("max", 3), ("avg", 2)] * 5,
+        [("total", 132), *PUMPS, ("total", 132)],
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_a_category_with_the_name_of_a_summary_is_kept_with_a_note(tmp_path, caplog, rows):
     with caplog.at_level("INFO"):

@@ -301,7 +301,8 @@ def test_days_that_repeat_get_a_note_whose_remedy_works(tmp_path, caplog):
     rows = "".join(f"2023-05-14,{hour}00,1\n" for hour in (22, 23, 24))
     with caplog.at_level("INFO"):
         list(reader_of(log := written(tmp_path, "day,clock,y\n" + rows)))
-    assert "give it as --time, with --time-format" in caplog.text
+    assert "name both with --time" in caplog.text
+    assert steps_in(reader_of(log, time="day,clock", time_format="%F %H%M")) == {3600}
     assert steps_in(reader_of(log, time="clock", time_format="%H%M")) == {3600}
 
 

@@ -13,7 +13,7 @@ from runs_helpers import in_pieces, whole, write_csv
 
 from streamlwr import BayesianLWR
 from streamlwr.adapters import Fleet, replay
-from streamlwr.adapters.replaying import seen
+from streamlwr.adapters.replaying.seen import by_order, ledger
 from streamlwr.saving import container
 
 FORMAT_1 = DATA / "format-1"
@@ -72,27 +72,15 @@ def test_the_same_log_again_is_skipped_in_any_format(saved, tmp_path):
 def test_exports_that_overlap_are_learned_once_even_when_most_rows_are_forgotten(
     tmp_path, monkeypatch, dropped
 ):
-    monkeypatch.setattr(seen, "LATEST", 16)
-    monkeypatch.setattr(seen, "SAMPLED", 32)
+    monkeypatch.setattr(ledger, "BLOCK", 16)
+    monkeypatch.setattr(by_order, "LATEST", 16)
+    monkeypatch.setattr(by_order, "SAMPLED", 32)
     table, model = LOG.drop_columns(dropped), tmp_path / "model"
     replay(table[:300], target="y", save=model)
     assert replay(table[:301], model, save=model).skipped == 300
     assert replay(table[77:350], model, save=model).skipped == 301 - 77
     assert replay(table[5:205], model, save=model).rows == 0
     assert scores("inspect", model)["rows_read"] == 350
-
-
-def test_another_source_over_the_same_dates_is_not_skipped(tmp_path):
-    def plant(seed):  # At night every plant reads the same.
-        table, night = sensor_log(240, seed), np.arange(240) % 24 < 10
-        return pa.table(
-            {"time": table["time"]} | {c: pc.if_else(night, 0.0, table[c]) for c in "aby"}
-        )
-
-    replay(plant(0), target="y", save=(model := tmp_path / "model"))
-    with pytest.warns(UserWarning, match="times that an earlier run read"):
-        assert replay(plant(1), model, save=model).skipped == 0
-    assert replay(plant(0), model).skipped == replay(plant(1), model).skipped == 240
 
 
 def test_untimed_rows_that_recur_by_chance_are_not_skipped(tmp_path):
@@ -124,24 +112,6 @@ def test_an_identical_stretch_is_skipped_however_many_labels_were_filled_in(tmp_
     replay(LOG.set_column(3, "y", late)[:300], target="y", save=(model := tmp_path / "model"))
     summary = replay(LOG[start:], model)
     assert (summary.skipped, summary.rows, summary.problems) == (200 - start, 200, [])
-
-
-def test_a_station_that_shares_its_features_and_its_nights_is_played(tmp_path):
-    def plant(seed):
-        y = pc.if_else(np.arange(400) % 100 < 60, 0.0, sensor_log(400, seed)["y"])
-        return LOG.set_column(3, "y", y)
-
-    replay(plant(0), target="y", save=(model := tmp_path / "model"))
-    with pytest.warns(UserWarning, match="times that an earlier run read"):
-        assert replay(plant(1), model).skipped == 0
-
-
-def test_an_overlap_that_was_rounded_is_warned_of(tmp_path):
-    replay(LOG[:200], target="y", key="station", save=(model := tmp_path / "model"))
-    with pytest.warns(UserWarning, match="49 rows have times that an earlier run read"):
-        assert replay(LOG.set_column(1, "a", pc.round(LOG["a"], 2))[150:], model).skipped == 0
-    assert not replay(LOG[200:], model).problems
-    assert not replay(LOG.set_column(4, "station", [["new"] * 400]), model).problems
 
 
 def test_only_the_jobs_columns_are_used(saved, tmp_path):

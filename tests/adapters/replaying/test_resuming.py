@@ -1,4 +1,6 @@
+import errno
 import json
+import os
 import resource
 import shutil
 import signal
@@ -7,7 +9,7 @@ import sys
 import time
 
 import pytest
-from helpers import DATA, read_arrow, refusal, scores, sensor_log, write_arrow
+from helpers import DATA, command, read_arrow, refusal, scores, sensor_log, write_arrow
 
 from streamlwr import BayesianLWR
 from streamlwr.adapters import Fleet, TextOptions, replay
@@ -94,6 +96,26 @@ def test_models_and_waiting_labels_are_restored(tmp_path, monkeypatch, key):
         assert (tmp_path / name).read_bytes() == (tmp_path / "whole").read_bytes()
 
 
+@pytest.mark.parametrize("flag", ["save", "checkpoint"])
+def test_a_second_run_may_not_replace_the_same_file(tmp_path, flag):
+    log, path = write_arrow(tmp_path / "log", sensor_log(50)), tmp_path / "file"
+    second, told = ["replay", log, "--target", "y", f"--{flag}", path], []
+    replay(log, target="y", progress=lambda *_: told.append(refusal(*second)), **{flag: path})
+    assert f"another run is saving to {path}" in told[0]
+    assert scores(*second)["rows"] == 50 and not list(tmp_path.glob(".*"))
+
+
+@pytest.mark.parametrize("flag", ["--save", "--out", "--checkpoint"])
+def test_a_full_disk_is_told_with_the_name_of_the_file(tmp_path, monkeypatch, flag):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    log, path = write_arrow(tmp_path / "log", sensor_log(50)), tmp_path / "file.arrow"
+    monkeypatch.setattr(os, "fsync", full)
+    result = command("replay", log, "--target", "y", flag, path)
+    assert result.exit_code == 1 and f"No space left on device: '{path}" in result.stderr
+
+
 def test_another_runs_checkpoint_is_refused(tmp_path):
     log = write_arrow(tmp_path / "log", sensor_log(200))
     run = ["replay", log, "--target", "y", "--checkpoint", tmp_path / "checkpoint"]
@@ -118,7 +140,8 @@ def test_joins_and_several_targets_are_resumed(tmp_path, monkeypatch):
     labels = write_arrow(tmp_path / "labels", table[::5].select(["time", "y"]))
 
     def crash(rows, share):
-        raise KeyboardInterrupt
+        if rows > 200:
+            raise KeyboardInterrupt
 
     def play(**options):
         out = tmp_path / "out.arrow"

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from helpers import command, read_arrow, scores, sensor_log
-from runs_helpers import answer, json_lines, service, wait_until, whole, write_csv
+from runs_helpers import answer, json_lines, live, service, wait_until, whole, write_csv
 
 from streamlwr import BayesianLWR
 from streamlwr.adapters import replay
@@ -26,10 +26,6 @@ from streamlwr.adapters.replaying import output, shelf
 
 LOG = sensor_log(60, keys=["p", "q", "r"])
 PLAIN = LOG.drop_columns("station")
-
-
-def live(table, rows_at_once=1):
-    return pa.RecordBatchReader.from_batches(table.schema, table.to_batches(rows_at_once))
 
 
 def test_json_lines_are_answered_one_by_one_and_bad_ones_passed_over(tmp_path):
