@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from streamlwr.models.basis import BasisRegression
+from streamlwr.models.local import BayesianLWR
 from streamlwr.models.monitor import Monitor
 from streamlwr.saving import container
 
@@ -15,7 +16,7 @@ from ..replaying.lengths import spelled
 from ..replaying.models import KINDS, Model, parameters_set
 from ..replaying.prequential import Progress
 from ..replaying.saved import SEVERAL, Saved, pending_in, template_of
-from ..replaying.seen import Seen
+from ..replaying.seen.seen import Seen
 from .terminal import printable
 
 SHOWN_KEYS = 10
@@ -38,7 +39,7 @@ def described(path: Path) -> dict[str, Any]:
     if saved.job:
         found["flags"] = shlex.join(word for flag in saved.job.flags() for word in flag)
         found["clock"] = saved.job.time or "the row number"
-        found["rows_read"] = Seen(saved.feed.get("read")).total
+        found["rows_read"] = Seen(saved.feed).total
     each = list(map(_learning, saved.models, saved.progress))
     if saved.job and len(each) > 1:
         return found | {"targets": dict(zip(saved.job.target or (), each))}
@@ -81,6 +82,8 @@ def _learning(held: Model | Fleet, progress: dict[Key, Progress]) -> dict[str, A
             counts["events"] = counts.get("events", 0) + len(model.events)
             counts["open_events"] = counts.get("open_events", 0) + model.alarm
     found = {"features": list(features), **counts}
+    if isinstance(held, BayesianLWR) and len(held.regimes) > 1:
+        found["regimes"] = list(map(str, held.regimes))
     if isinstance(held, Fleet):
         return found | {"keys": len(held), "first_keys": list(held)[:SHOWN_KEYS]}
     return found

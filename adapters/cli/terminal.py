@@ -172,7 +172,7 @@ def _counted(*counts: tuple[int | None, str]) -> list[str]:
 def _label_counts(summary: Summary) -> list[str]:
     others = _counted(
         (max(summary.distrusted, 0), "distrusted"),
-        (max(-summary.distrusted, 0), "of them held back by an earlier run"),
+        (max(-summary.distrusted, 0), "of them distrusted by an earlier run"),
         (max(-summary.learned, 0), "of them learned by an earlier run"),
         (summary.left_out, "left out of the scores"),
         (summary.blanked, "feature value{s} taken as unknown"),

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from streamlwr import Regime
 from streamlwr.inputs.batch import Action, BadRow, Batch, Text
 from streamlwr.inputs.frames import feature_of
 from streamlwr.inputs.limits import LARGEST
@@ -56,13 +57,16 @@ class Player:
         self.model, self.schedule, self.progress = model, schedule, progress or Progress()
         self.tally: Counter[str] = Counter()  # How far the model's counts have moved
         self.faults: list[BadRow] = []  # The rows that were passed over
+        self.begun: list[Regime] = []  # The regimes that the model has come to believe
 
     def play(self, rows: ByColumn) -> Results:
-        """Takes the columns row, y, t and the features; joins add shown, counts and arrives."""
+        """Takes row, y, t and the features; joins add shown, counts, arrives, passed."""
         n, before, waiting = len(rows["row"]), self.progress, self.progress.waiting
         shown, counts = mask_of(rows, "shown"), mask_of(rows, "counts")
         numbers, t = before.rows + shown.cumsum(), rows["t"]
         clock, due = self._clock(rows, numbers)
+        if "passed" in rows:  # Old rows follow, and will not be played to bring these labels due.
+            due = np.where((due if self.schedule.by_time else t) < rows["passed"], -np.inf, due)
         if self.schedule.clock != "time":
             t = numbers - 1.0 if self.schedule.clock == "rows" else np.full(n, np.nan)
         own = {"row": rows["row"], "y": rows["y"], "t": t, "due": due, "left_out": np.zeros(n)}
@@ -115,7 +119,7 @@ class Player:
                 features[name] = values._replace(categories=[*map(Code, values.categories)])
         targets = table["y"].copy()
         batch = Batch(features, targets, np.ones(len(targets)), table["t"], table.get("number"))
-        before, is_sound = self._counts(), np.ones(len(targets), bool)
+        before, is_sound, known = self._counts(), np.ones(len(targets), bool), self._regimes()
         while True:
             try:
                 self._try_out(batch, later[later >= self.progress.pending])
@@ -128,6 +132,7 @@ class Player:
                 later = later[~np.isnan(targets[later])]
         for name, count in self._counts().items():
             self.tally[name] += count - before[name]
+        self.begun += [regime for began, regime in self._regimes().items() if began not in known]
 
         is_informed = before["learned"] + before["distrusted"] > 0
         columns = np.empty((turns.FIRST_ANSWER + len(answers), len(counts)))
@@ -179,6 +184,11 @@ class Player:
             for name, values in batch.features.items()
         }
         return batch._replace(features=features, times=np.where(is_sound, batch.times, np.nan))
+
+    def _regimes(self) -> dict[int, Regime]:
+        """Those after the first that are believed, by their beginnings."""
+        regimes: tuple[Regime, ...] = getattr(self.model, "regimes", ())
+        return {regime.began: regime for regime in regimes[1:] if regime.status != "distrusted"}
 
     def _counts(self) -> dict[str, int]:
         model = self.model

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from streamlwr import Regime
 from streamlwr.inputs.batch import BadRow
 from streamlwr.numeric.cores import core_count
 
@@ -49,10 +50,11 @@ class Played(NamedTuple):
     progress: Progress
     tally: Counter[str]
     faults: list[BadRow]
+    begun: list[Regime]
 
     @classmethod
     def by(cls, player: Player) -> "Played":
-        return cls(player.progress, player.tally, player.faults)
+        return cls(player.progress, player.tally, player.faults, player.begun)
 
 
 class Runner(abc.ABC):
@@ -65,6 +67,7 @@ class Runner(abc.ABC):
         self.played: dict[Key, None] = {}  # The keys of this run, in order
         self.tally: Counter[str] = Counter()
         self.faults: list[BadRow] = []
+        self.begun: list[tuple[Key, Regime]] = []
 
     @abc.abstractmethod
     def start(self, tables: Sequence[ByColumn]) -> Callable[[], Results]:
@@ -81,6 +84,7 @@ class Runner(abc.ABC):
         self.progress[key], self.played[key] = played.progress, None
         self.tally.update(played.tally)
         self.faults += played.faults
+        self.begun += [(key, regime) for regime in played.begun]
 
 
 class SingleRunner(Runner):

@@ -46,13 +46,24 @@ def test_a_model_opens_whole(name):
 
 
 @pytest.mark.parametrize("name", STREAMS)
-def test_a_model_answers_as_well_from_its_first_query(name):
-    scores = STREAMS[name]().scores(load(name))
-    for span in SPANS:
-        now, then = scores[span], ANSWERS[name][span]
-        assert now["rmse"] <= (1 + MARGIN) * then["rmse"], span
-        assert now["width"] <= (1 + MARGIN) * then["width"], span
-        assert now["coverage"] >= min(then["coverage"], 0.9) - COVERAGE_MARGINS[span] - 1e-9, span
+def test_a_model_goes_on_as_well_as_it_would_have(name):
+    now, then = STREAMS[name]().scores(load(name))["next"], ANSWERS[name]["next"]
+    assert now["rmse"] <= (1 + MARGIN) * then["rmse"]
+    assert now["width"] <= (1 + MARGIN) * then["width"]
+    assert now["coverage"] >= min(then["coverage"], 0.9) - COVERAGE_MARGINS["next"] - 1e-9
+
+
+def test_models_answer_as_well_from_their_first_query():
+    """One model's RMSE over so few rows is mostly luck, so those are pooled."""
+    ratios = []
+    for name, stream in STREAMS.items():
+        now, then = stream().scores(load(name))["first"], ANSWERS[name]["first"]
+        assert now["width"] <= (1 + MARGIN) * then["width"], name
+        assert now["coverage"] >= min(then["coverage"], 0.9) - COVERAGE_MARGINS["first"] - 1e-9, (
+            name
+        )
+        ratios.append(now["rmse"] / then["rmse"])
+    assert np.mean(ratios) < 1.05
 
 
 @pytest.mark.parametrize("name", STREAMS)

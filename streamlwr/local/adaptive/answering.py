@@ -247,7 +247,7 @@ def forecast(model: Model, lag: int, bank: int, is_backtest: bool, out: Records)
     set_volatility(predictive, count - lag if lag else -1, result.floor, familiarity, panel)
     if scratch.moment[0].is_steady:
         panel.covariates[VOLATILITY] = panel.covariates[BURST] = 0.0
-    if lag and not (is_backtest or predictive.lateness[0].is_late or panel.mix[0].lower >= IN_STEP):
+    if lag and not is_backtest and panel.mix[0].lower < IN_STEP:
         growth *= staleness(model, gap)
     unsampled = 0.0
     if is_sparse(model.dynamics.labels, model.history.clock[0].step):

@@ -52,6 +52,7 @@ MIX = np.dtype(
         ("long_run", "i8"),  # Its expert,
         ("bare", "i8"),  # and that one without its disturbance
         ("correction", "f8"),
+        ("faded", "f8"),  # What it has lost of that disturbance
         ("size", "f8"),  # The usual absolute error
         ("usual_scale", "f8"),
     ]
@@ -156,6 +157,7 @@ def stack(horizons: Horizons, work: Workspace) -> float:
     for k in range(EXPERTS):
         spread += weights[k] * (experts[k] - correction) ** 2
     mix.correction = correction
+    mix.faded = (1 - mix.fade) * (1 - lasting) * (experts[mix.long_run] - experts[mix.bare])
     return spread
 
 

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from streamlwr.numeric.jit import Floats, Ints
 
-from .joins import TARGET, ByKey, State, key_codes, stacked
-from .names import fold, listed
-from .roles import FEATURE
+from ..logs.names import fold, listed
+from ..logs.roles import FEATURE
+from .tables import TARGET, ByKey, State, key_codes, stacked
 
 STALE_INTERVALS = 20  # A value is stale after this many of its tag's mean intervals,
 PACED_READINGS = 5  # once that mean rests on this many readings.
@@ -66,6 +66,11 @@ class Long:
             "long held": pa.table({name: self._held[name].flatten() for name in HELD.names or ()}),
         }
         return state | ({} if self._open is None else {"long open": self._open})
+
+    @property
+    def waiting(self) -> pa.Table | None:
+        """The readings of the last stamp."""
+        return self._open
 
     def unseen(self) -> list[str]:
         """The tags that were named and have not come."""
@@ -186,7 +191,8 @@ class Long:
             if held["count"].max() >= PACED_READINGS and stamps[at] / 1e6 < middle:
                 raise ValueError(
                     f"the time starts again with the tag {self._tags[tags[at]]!r}. "
-                    "--long needs the readings in order of time, and not of tag"
+                    "--long needs a live feed's readings in order of time, and a file's in order "
+                    "of time or wholly of tag"
                 )
 
     def _table(
