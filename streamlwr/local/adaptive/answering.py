@@ -30,7 +30,7 @@ from .predictive.horizons import (
 from .relation.beliefs import stated_share
 from .relation.fit import count_hidden, fit_at
 from .relation.neighbours import OLD_SHARE
-from .relation.order import is_sorted
+from .relation.order import input_correlation, is_sorted
 from .relation.scales import FIRST_LOCAL
 from .relation.state import count_scored
 from .state import OF_FREE, OF_MEAN, OF_RELATION, OF_RESPONSE, OF_SIMULATION, Model
@@ -194,7 +194,10 @@ def growth_of_variance(model: Model, gap: float, bank: int) -> float:
     # The relation follows the latest labels, which hides from its own errors how far they wander.
     wander = variance_after(disturbance, OF_RESPONSE, gap, room)
     wander -= variance_after(disturbance, OF_RESPONSE, reached, room)
-    share = model.dynamics.stacks.weights[BY_RELATION] if bank == OBSERVED else 1.0
+    share = 1.0  # The response model's errors may also wander as slow inputs move its misfit.
+    for c in range(1, len(scratch.row) if bank == OBSERVED else 0):
+        share = min(share, 1 - input_correlation(model.relation.order, scratch.fit.variance, c))
+    share = max(share, model.dynamics.stacks.weights[BY_RELATION])
     added += share * max(wander - added, 0.0)
     # The process may change once the gap is long beside its past, and most where it swings widest.
     change = (gap - reached) / (gap + CHANGE_SHARE * labels.tally[0].count * spacing_of(labels))

@@ -100,7 +100,7 @@ def combine(
 ) -> None:
     """Write the mean, the scales and the knots of a FORECAST, from the relation's RESULT.
 
-    `growth` is a factor on the usual variance. `unsampled` is added to it, and so is the spread
+    `growth` is a factor on the usual variance. `unsampled` is unusual too, and so is the spread
     among `others` than the experts.
     """
     mix, covariates, floor = work.mix[0], work.covariates, relation.floor
@@ -129,17 +129,10 @@ def combine(
     left = min(mix.size / (relation.error + floor), 1.0) ** (2 * familiarity * mix.fade)
     # What the stream has shown of unusual places counts for less once its labels are long past.
     left *= math.exp(log_unusual * (1 + mix.fade) / 2)
-    unusual = left * (relation.variance - of_mean + relation.extrapolation)
+    unusual = left * (relation.variance - of_mean + relation.extrapolation + unsampled)
     filling = math.exp(log_filling) * relation.filling
-    added = (
-        unusual
-        + filling
-        + relation.beyond
-        + unsampled
-        + others
-        + mix.faded**2
-        + (growth - 1) * usual
-    )
+    disturbance = (growth - 1) * usual + mix.faded**2
+    added = unusual + filling + relation.beyond + others + disturbance
     work.additions[UNUSUAL], work.additions[FILLING] = (
         unusual / (usual + added),
         filling / (usual + added),

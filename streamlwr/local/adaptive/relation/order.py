@@ -90,6 +90,12 @@ def error_correlation(order: Order) -> float:
 
 
 @compiled
+def input_correlation(order: Order, variance: Floats, c: int) -> float:
+    """Of a column's successive values; 0 for a constant."""
+    return clip(1 - order.changes[c] / (2 * variance[c]), 0.0, 1.0) if variance[c] > 0 else 0.0
+
+
+@compiled
 def succession(order: Order, query: Floats) -> float:
     """Falls from 1 as the query lies further from the last row than successive rows do."""
     product, n = 1.0, 0

@@ -5,10 +5,9 @@ import math
 from ....kdtree.moments import dot, squared_radius
 from ....numeric.jit import Floats, compiled, merged
 from ....numeric.linalg import backward, forward
-from ....numeric.scalars import clip
 from .extrapolation import UNSEEN_BEND, spread_of_constant
 from .joint import Joint, describe_remainder
-from .order import error_correlation
+from .order import error_correlation, input_correlation
 from .remainder import evenness_weight
 from .scales import FIRST_LOCAL, SCALES, fitted_terms
 from .state import Relation, Workspace
@@ -142,9 +141,7 @@ def describe_relation(metric: Floats, relation: Relation, work: Workspace, joint
     for a in range(terms):
         # Errors that persist average out more slowly, along an input that persists too. Half of
         # that, on a log scale, the remainder's passing errors have allowed for already.
-        inputs = 0.0
-        if 0 < a < len(work.spreads) and work.spreads[a]:
-            inputs = clip(1 - relation.order.changes[a] / (2 * work.variance[a]), 0.0, 1.0)
+        inputs = input_correlation(relation.order, work.variance, a) if 0 < a < columns else 0.0
         joint.inflation[a] = ((1 + errors * inputs) / (1 - errors * inputs)) ** 0.25
         for b in range(a + 1):
             cov[a, b] *= joint.inflation[a] * joint.inflation[b]
