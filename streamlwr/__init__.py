@@ -11,7 +11,7 @@ from .models.bases import PolynomialBasis, RadialBasis
 from .models.basis import BasisRegression
 from .models.gaussian_process import GaussianKernel, GaussianProcessBasis
 from .models.local import BayesianLWR
-from .models.monitor import Monitor
+from .models.monitor import Monitor, PlantMonitor
 from .models.response import Response
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "LogNormalNoise",
     "Monitor",
     "NormalGamma",
+    "PlantMonitor",
     "PolynomialBasis",
     "Posterior",
     "Predictions",

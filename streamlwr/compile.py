@@ -8,6 +8,7 @@ from .kdtree.capacity import EMPTY_TREE, fold_excess
 from .local.adaptive.run import compile_describe
 from .models.basis import BasisRegression
 from .models.local import BayesianLWR
+from .models.monitor.charts import compile_plot
 from .models.monitor.shifts import compile_scan
 from .models.turns import compile_turns
 
@@ -26,6 +27,7 @@ def _compile_rest() -> None:
     _use(BasisRegression(lambda x: [1.0, x["x"]], NormalGamma()))
     fold_excess(EMPTY_TREE)
     compile_scan()
+    compile_plot()
     compile_turns()
     compile_describe()
 

@@ -1,7 +1,10 @@
-"""Watching a target for lasting departures from its normal relation to the inputs."""
+"""Watching a target, or a whole plant, for lasting departures from what is normal."""
 
+from .base import Watcher
 from .events import Event, Spell
+from .limits import SILENT_PAUSES
 from .monitor import Monitor
-from .normal import LEAST_LABELS
+from .period import LEAST_LABELS
+from .plant.monitor import PlantMonitor
 
-__all__ = ["LEAST_LABELS", "Event", "Monitor", "Spell"]
+__all__ = ["LEAST_LABELS", "SILENT_PAUSES", "Event", "Monitor", "PlantMonitor", "Spell", "Watcher"]

@@ -65,8 +65,12 @@ class Detector(NamedTuple):
     latest: Records  # LABELs, each at its count modulo NEIGHBOURS
 
     def copy(self) -> "Detector":
-        # As bytes, since NumPy copies records field by field.
-        return Detector(*(np.frombuffer(bytearray(part.view("B")), part.dtype) for part in self))
+        return Detector(*map(copy_of, self))
+
+
+def copy_of(records: Records) -> Records:
+    """As bytes, since NumPy copies records field by field."""
+    return np.frombuffer(bytearray(records.view("B")), records.dtype)
 
 
 def new_detector() -> Detector:

@@ -57,7 +57,7 @@ def fit_detector(labels: Records, rows_per_false_event: float) -> Detector:
 def trace(detector: Detector, labels: Records) -> Records:
     """The TRACE of each label, by a copy of the detector. Any still held back count as spikes."""
     traces, twin = np.zeros(len(labels), TRACE), detector.copy()
-    scan(*twin, labels, traces)
+    scan(*twin, labels, traces, np.zeros(len(labels)))
     traces["is_spike"][twin.state["done"][0] :] = True
     return traces
 

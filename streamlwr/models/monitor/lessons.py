@@ -46,7 +46,9 @@ class Course:
         if self.earlier:
             observe(self.earlier, x, moment)
 
-    def take(self, model: BayesianLWR, label: Label, usual_error: float, novelty: Novelty) -> None:
+    def take(
+        self, model: BayesianLWR, label: Label, usual_error: float, novelty: Novelty, in_spell: bool
+    ) -> None:
         """Teach or examine the model on a label at unfamiliar inputs."""
         own, exam = self.marks, int(EXAM_SHARE * self.marks.lesson)
         self.earlier = self.earlier or copy.deepcopy(model)
@@ -54,7 +56,7 @@ class Course:
         own.labels += 1
         if place < own.lesson:
             # A stray label is taught with no time, or the labels would seem to have become sparse.
-            model.learn_one(label.x, label.y, t=label.moment if novelty.in_spell else None)
+            model.learn_one(label.x, label.y, t=label.moment if in_spell else None)
             own.squares = own.doubts = 0.0
             return
         answer = answer_for(ignore_labels(model), label)
@@ -62,7 +64,7 @@ class Course:
         own.doubts += min(answer.mean_scale / novelty.scale, 1.0)
         is_passed = own.squares < exam * PASS_ERROR**2 or lessons + 1 == MOST_LESSONS
         if place + 1 == own.lesson + exam and is_passed:
-            novelty.accept(own.doubts / exam)
+            novelty.accept(own.doubts / exam, in_spell)
             self.end(model)
 
     def end(self, model: BayesianLWR) -> None:

@@ -1,10 +1,8 @@
-"""The anomaly detector that users see."""
+"""The anomaly detector for one target."""
 
 import copy
 import datetime as dt
-import numbers
-import os
-import threading
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -15,10 +13,10 @@ from ...inputs.batch import Action, Batch
 from ...inputs.schema import Features, to_number
 from ...numeric.jit import Ints
 from ..local import BayesianLWR
-from ..locks import new_lock
 from . import saved
+from .base import Watcher, names_in
 from .batches import Answers, play
-from .events import Event, Spell
+from .period import Until
 from .stream import Stream
 from .watch import Watch
 
@@ -26,9 +24,10 @@ if TYPE_CHECKING:
     from ...saving.container import Contents
 
 
-class Monitor(base.SupervisedAnomalyDetector):
+class Monitor(Watcher, base.SupervisedAnomalyDetector):
     """Learns what is normal, then raises an event when the target lastingly departs from it.
 
+    That is a shift, a drift, more noise, an oscillation or a reading that is stuck.
     After the normal period the model learns only at inputs that it does not know, so no fault is
     learned away, however slowly it comes. Such inputs are listed in `unfamiliar`, and are no event.
 
@@ -42,6 +41,8 @@ class Monitor(base.SupervisedAnomalyDetector):
         1,000 rows less those that the model has learned, and at least 300.
     rows_per_false_event
         On data like that of the normal period, at most one event in this many labels is false.
+    sensors
+        The features that a fault may move too. Their new values do not stop the watch.
 
     Examples
     --------
@@ -59,16 +60,18 @@ class Monitor(base.SupervisedAnomalyDetector):
     estimation of jumps in linear systems.
     """
 
-    KIND = "Monitor"  # In a saved file
+    KIND = "Monitor"
+    _stream: Stream
 
     def __init__(
         self,
         model: BayesianLWR | None = None,
-        normal_until: int | dt.date | None = None,
+        normal_until: Until = None,
         rows_per_false_event: float = 10_000,
+        sensors: Sequence[Hashable] | None = None,
     ) -> None:
         self.model = BayesianLWR() if model is None else model
-        self.normal_until, self.rows_per_false_event = normal_until, rows_per_false_event
+        self.sensors = sensors
         if not isinstance(self.model, BayesianLWR):
             raise TypeError(f"model must be a BayesianLWR, not {type(model).__name__}")
         if isinstance(self.model.half_life, dt.timedelta):
@@ -76,59 +79,15 @@ class Monitor(base.SupervisedAnomalyDetector):
                 "a monitor holds its reference fixed, and a half_life that is a duration would age "
                 "it away. Leave that out, or give it in rows"
             )
-        is_count = isinstance(normal_until, numbers.Integral) and int(normal_until) > 0
-        if not (is_count or normal_until is None or isinstance(normal_until, dt.date)):
-            raise ValueError(
-                f"normal_until must be a positive number of rows or a datetime: {normal_until!r}"
-            )
-        if not (
-            isinstance(rows_per_false_event, numbers.Real) and 10 <= rows_per_false_event <= 1e12
-        ):
-            raise ValueError(
-                f"rows_per_false_event must be from 10 to 1e12, not {rows_per_false_event!r}"
-            )
-        self._stream: Stream = Stream(self.model, normal_until, rows_per_false_event)
-        self._lock: threading.Lock = new_lock()
-
-    @property
-    def _watch(self) -> Watch | None:
-        return self._stream.phase if isinstance(self._stream.phase, Watch) else None
-
-    @property
-    def alarm(self) -> bool:
-        """Whether an event is open."""
-        return self._stream.alarm
-
-    @property
-    def events(self) -> list[Event]:
-        """Every event so far, in order. Only the last can be open."""
-        with self._lock:
-            return self._watch.events if self._watch else []
-
-    @property
-    def unfamiliar(self) -> list[Spell]:
-        """The stretches whose inputs were new to the model, and were learned and not watched."""
-        return list(self._watch.spells) if self._watch else []
-
-    @property
-    def watching_from(self) -> int | None:
-        """The first row after the normal period, or None while that lasts."""
-        return self._watch.bearings.first_row if self._watch else None
-
-    @property
-    def n_overrun(self) -> int:
-        """How many labels past `normal_until` were taken as normal, for want of enough before."""
-        return self._watch.bearings.overrun if self._watch else 0
+        super().__init__(normal_until, rows_per_false_event)
+        names = None if sensors is None else names_in(sensors, "sensors")
+        self._stream = Stream(self.model, normal_until, rows_per_false_event, names)
 
     @property
     def usual_error(self) -> float | None:
         """The root mean square of the errors in the normal period, once that is over."""
-        return self._watch.bearings.usual_error if self._watch else None
-
-    @property
-    def n_turns(self) -> int:
-        """How often an event has been raised or has ended."""
-        return 2 * len(self._watch.noted) - self.alarm if self._watch else 0
+        phase = self._stream.phase
+        return phase.bearings.usual_error if isinstance(phase, Watch) else None
 
     @property
     def features(self) -> tuple[Any, ...]:
@@ -237,74 +196,15 @@ class Monitor(base.SupervisedAnomalyDetector):
         with self._lock:
             return play(self._stream, batch, rows, actions, level or self.confidence_level)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the monitor, with its model and events, to an Arrow file at `path`, atomically.
-
-        >>> Monitor().save("pump.arrow")
-        """
-        from ...saving import container
-
-        container.write(path, self.contents())
-
-    @classmethod
-    def load(cls, path: str | os.PathLike[str], prior: Prior | None = None) -> Self:
-        """Returns the monitor saved at `path`, which continues as the original would.
-
-        Code is never saved, so hand over its model's `prior` if that is a class of your own.
-
-        >>> Monitor(normal_until=500).save("pump.arrow")
-        >>> Monitor.load("pump.arrow").normal_until
-        500
-        """
-        from ...saving import container
-
-        return cls.from_contents(container.read(path, cls.KIND), prior)
-
-    def contents(self) -> "Contents":
-        """Returns what `save` writes, for a file that holds more than this monitor.
-
-        >>> Monitor().contents().header["kind"]
-        'Monitor'
-        """
-        with self._lock:
-            return saved.pack(self.KIND, self._stream)
-
-    @classmethod
-    def from_contents(cls, contents: "Contents", prior: Prior | None = None) -> Self:
-        """Returns the monitor that gave these `contents`, with `prior` as in `load`.
-
-        Header entries and parts that others added are ignored.
-
-        >>> Monitor.from_contents(Monitor(normal_until=500).contents()).normal_until
-        500
-        """
-        stream = saved.unpack(contents, prior)
-        monitor = cls(stream.model, stream.normal_until, stream.rows_per_false_event)
-        monitor._stream = stream
-        return monitor
-
     def take_over(self, other: Self) -> None:
-        """Forget what this monitor has learned, and go on from a copy of what `other` has.
-
-        >>> taught, monitor = Monitor(), Monitor()
-        >>> taught.learn_one({"load": 1.0}, 3.0)
-        >>> monitor.take_over(taught)
-        >>> monitor.n_learned
-        1
-        """
         twin = copy.deepcopy(other)
         self.model.take_over(twin.model)
         twin._stream.model = self.model
         vars(self).update(vars(twin) | {"model": self.model})
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in ("model", "normal_until", "rows_per_false_event") and "_stream" in vars(self):
-            raise AttributeError(f"{name} cannot change: use clone({{{name!r}: ...}})")
-        super().__setattr__(name, value)
+    def _pack(self) -> "Contents":
+        return saved.pack(self.KIND, self._stream)
 
-    def __getstate__(self) -> dict[str, Any]:
-        with self._lock:
-            return copy.deepcopy({n: value for n, value in vars(self).items() if n != "_lock"})
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=new_lock())
+    @classmethod
+    def _unpack(cls, contents: "Contents", prior: Prior | None) -> Stream:
+        return saved.unpack(contents, prior)

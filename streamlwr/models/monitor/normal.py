@@ -1,34 +1,29 @@
 """A monitor's normal period: when it ends, and what the reference's errors are like in it."""
 
 import copy
-import datetime as dt
 import math
 from array import array
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...inputs.schema import Features, to_number
+from ...inputs.schema import Features
 from ...numeric.jit import Records
 from ..local import BayesianLWR
+from .period import USUAL_ROWS, Period, Until
 from .reference import ANSWER, Answer, Label, answer_for, ignore_labels, observe
 
-USUAL_ROWS, LEAST_USUAL_ROWS = 1000, 300  # By default, less what the model has learned already
-LEAST_LABELS = 50  # The period goes on until it has had these.
+LEAST_USUAL_ROWS = 300  # By default the period is shorter by what the model has learned already.
 LEAST_ERRORS, KEPT_ERRORS = 25, 8192  # The guard may keep labels out, which then give none.
 GROWTH = 1.5  # The earlier copy is renewed whenever the labels have grown by this factor.
 TYPICAL_COPIES = 3  # The last ones. Those before knew too little for their errors to be typical.
 
 
 @dataclass
-class Progress:
-    rows: int = 0  # How many are normal, unless it goes by time. 0 until the first row
-    end: float = math.inf  # The time of the first row after those
+class Progress(Period):
     observed: int = 0
-    labels: int = 0
     renewed: int = 0  # How many labels there were when the copy was last renewed,
     renewal: int = 1  # and will be at the next time
-    overrun: int = 0  # Labels running that were past the end, but too few had come before
 
 
 @dataclass
@@ -42,28 +37,16 @@ class NormalPeriod:
     answers: "array[float]" = field(default_factory=lambda: array("d"))  # ANSWERs, end to end
     earlier: BayesianLWR | None = None
 
-    def reference(self, model: BayesianLWR, until: int | dt.date | None) -> BayesianLWR:
+    def reference(self, model: BayesianLWR, until: Until) -> BayesianLWR:
         """The copy that predicts. The first call sets how long the period lasts."""
         if self.earlier is None:
             self.earlier = ignore_labels(copy.deepcopy(model))
-            if isinstance(until, dt.date):
-                self.progress.end = to_number(until, "normal_until")
-            else:
-                self.progress.rows = int(
-                    until or max(USUAL_ROWS - model.n_learned, LEAST_USUAL_ROWS)
-                )
+            self.progress.set_length(until, max(USUAL_ROWS - model.n_learned, LEAST_USUAL_ROWS))
         return self.earlier
 
     def is_over(self, label: Label) -> bool:
-        """Whether this label is to be watched. One that comes late is normal if its row was."""
-        own = self.progress
-        if not (own.rows or own.labels) and math.isnan(label.time):
-            raise ValueError("normal_until is a time, so the rows need their times")
-        is_enough = self._is_due(label) and own.labels >= LEAST_LABELS
-        return is_enough and len(self.typical_answers()) >= LEAST_ERRORS
-
-    def _is_due(self, label: Label) -> bool:
-        return 0 < self.progress.rows <= self.progress.labels or label.time >= self.progress.end
+        """Whether this label is to be watched."""
+        return self.progress.is_over(label.time) and len(self.typical_answers()) >= LEAST_ERRORS
 
     def observe(self, model: BayesianLWR, earlier: BayesianLWR, x: Features, moment: float) -> None:
         own = self.progress
@@ -80,8 +63,7 @@ class NormalPeriod:
             self.answers.extend(
                 answer._replace(gap=math.inf) if own.labels == own.renewed else answer
             )
-        own.overrun = (own.overrun + 1) * self._is_due(label)
-        own.labels += 1
+        own.note_label(label.time)
         if own.labels >= own.renewal:
             own.renewed, self.earlier = own.labels, ignore_labels(copy.deepcopy(model))
             own.renewal += min(math.ceil((GROWTH - 1) * own.labels), KEPT_ERRORS)

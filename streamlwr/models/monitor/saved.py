@@ -1,12 +1,9 @@
 """A monitor's state as a file's header and parts. docs/file-format.md lists them."""
 
-import dataclasses
-import datetime as dt
 import math
 from array import array
-from collections import deque
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy
@@ -15,52 +12,46 @@ from ...bayes.priors import Prior
 from ...numeric.checks import require
 from ...numeric.jit import Records
 from ..local import BayesianLWR
-from .clock import SPACINGS, Clock
+from . import records
+from .charts import Charts
 from .detector import LABEL, LEAST_ROWS, Detector, new_detector
-from .events import Event, Spell
+from .events import moment_of
 from .fitting import fit_detector
 from .innovations import REACH
 from .lessons import Course, Marks
 from .normal import NormalPeriod, Progress
 from .novelty import Novelty
+from .records import Parts, numbers_in, parts_of, record_of
 from .reference import ANSWER, ignore_labels
 from .stream import Stream
-from .watch import Bearings, Watch
+from .watch import ARMED, Bearings, Watch
 
 if TYPE_CHECKING:
     from ...saving.container import Contents
-
-Numbers = TypeVar("Numbers", Progress, Bearings, Novelty, Marks)
-Parts = Mapping[str, Any]
-CLOCK = np.dtype([("labels", "i8"), ("is_timed", "i8"), ("times", "f8", SPACINGS + 1)])
 
 
 def pack(kind: str, stream: Stream) -> "Contents":
     from ...saving.container import Contents
 
-    clock, phase, until = stream.clock, stream.phase, stream.normal_until
-    header: dict[str, Any] = {
-        "kind": kind,
-        "normal_until": until.isoformat() if isinstance(until, dt.date) else until and int(until),
-        "rows_per_false_event": float(stream.rows_per_false_event),
-    }
-    parts = [("clock", np.array([(clock.labels, clock.is_timed, clock.times)], CLOCK))]
+    phase, parts = stream.phase, {"clock": records.clock_record(stream.clock)}
+    header = records.header_of(
+        kind, stream.normal_until, stream.rows_per_false_event, stream.journal
+    )
+    if stream.ranges:
+        header |= {"sensors": stream.sensors, "ranges": (stream.ranges.known, stream.ranges.taught)}
     earlier = phase.earlier if isinstance(phase, NormalPeriod) else phase.course.earlier
     models = {"model": stream.model} | ({"earlier": earlier} if earlier else {})
     if isinstance(phase, NormalPeriod):
-        parts += (
-            ("normal", _record(phase.progress)),
-            ("answers", np.array(phase.answers).view(ANSWER)),
-        )
+        parts["normal"] = record_of(phase.progress)
+        parts["answers"] = np.array(phase.answers).view(ANSWER)
     else:
-        header |= {"events": phase.events, "unfamiliar": list(phase.spells)}
-        parts += ("bearings", _record(phase.bearings)), ("novelty", _record(phase.novelty))
-        parts.append(("marks", _record(phase.course.marks)))
-        parts += ((f"detector/{n}", part) for n, part in phase.detector.copy()._asdict().items())
+        parts |= {"bearings": record_of(phase.bearings), "novelty": record_of(phase.novelty)}
+        parts["marks"] = record_of(phase.course.marks)
+        parts |= parts_of("detector", phase.detector) | parts_of("charts", phase.charts)
     for name, each in models.items():
         header[name], own = each.contents()
-        parts += ((f"{name}/{inner}", part) for inner, part in own)
-    return Contents(header, parts)
+        parts |= {f"{name}/{inner}": part for inner, part in own}
+    return Contents(header, list(parts.items()))
 
 
 def unpack(contents: "Contents", prior: Prior | None) -> Stream:
@@ -71,49 +62,56 @@ def unpack(contents: "Contents", prior: Prior | None) -> Stream:
         own = [(n.partition("/")[2], p) for n, p in parts.items() if n.startswith(f"{name}/")]
         return BayesianLWR.from_contents(type(contents)(header[name], own), prior)
 
-    require(parts["clock"].dtype == CLOCK and len(parts["clock"]) == 1, "clock")
-    labels, is_timed, times = parts["clock"].item()
-    until = header["normal_until"]
-    until = dt.datetime.fromisoformat(until) if isinstance(until, str) else until
-    stream = Stream(model_in("model"), until, header["rows_per_false_event"])
-    stream.clock = Clock(labels, bool(is_timed), deque(times.tolist(), SPACINGS + 1))
+    parameters = records.until_in(header), header["rows_per_false_event"], header.get("sensors")
+    stream = Stream(model_in("model"), *parameters, records.clock_in(parts))
+    if stream.ranges:
+        stream.ranges.known, stream.ranges.taught = header["ranges"]
     earlier = model_in("earlier") if "earlier" in header else None
     if "events" not in header:
         require(parts["answers"].dtype == ANSWER, "answers")
         answers = array("d", parts["answers"].tobytes())
-        stream.phase = NormalPeriod(_numbers(Progress, parts["normal"]), answers, earlier)
+        stream.phase = NormalPeriod(numbers_in(Progress, parts["normal"]), answers, earlier)
         return stream
-    found = [Event(*e) for e in header["events"]], [Spell(*s) for s in header["unfamiliar"]]
+    if "journal" not in header:
+        header = header | {"journal": _journal_counts(parts, len(header["events"]))}
+        parts |= parts_of("charts", Charts.idle(len(ARMED)))  # Its normal errors are gone.
     if "watch" in parts:
         parts |= _from_components(parts["watch"][0], parts["detector"][0], header)
         ignore_labels(stream.model)
-    numbers = _numbers(Bearings, parts["bearings"]), _numbers(Novelty, parts["novelty"])
-    course = Course(_numbers(Marks, parts["marks"]), earlier)
-    stream.phase = Watch(*numbers, course, _detector(parts), *found)
+    stream.phase = Watch(
+        numbers_in(Bearings, parts["bearings"]),
+        numbers_in(Novelty, parts["novelty"]),
+        Course(numbers_in(Marks, parts["marks"]), earlier),
+        _detector(parts),
+        records.charts_in(parts, len(ARMED)),
+        records.journal_in(header),
+    )
     return stream
 
 
-def _record(numbers: Progress | Bearings | Novelty | Marks) -> Records:
-    kinds = [(f.name, "i8" if f.type is int else "f8") for f in dataclasses.fields(numbers)]
-    return np.array([dataclasses.astuple(numbers)], kinds)
-
-
-def _numbers(kind: type[Numbers], record: Records) -> Numbers:
-    return kind(**{name: record[name].item() for name in record.dtype.names})
-
-
 def _detector(parts: Parts) -> Detector:
-    """Compiled code trusts its shapes and indices."""
-    detector = new_detector()
-    for name, part in detector._asdict().items():
-        saved = parts[f"detector/{name}"]
-        require(saved.dtype == part.dtype and saved.shape == part.shape, f"detector/{name}")
-        part[:] = saved
+    """Compiled code trusts its indices."""
+    records.read_into(detector := new_detector(), "detector", parts)
     (count, done), ages = detector.state[["count", "done"]].item(), detector.hypotheses["age"]
     require(0 <= done <= count < done + LEAST_ROWS + 1, "detector/state")
     require(0 <= ages.min() <= ages.max() <= REACH, "detector/hypotheses")
     require((detector.latest["gap"] >= 0).all(), "detector/latest")
     return detector
+
+
+def _journal_counts(parts: Parts, events: int) -> dict[str, Any]:
+    """From a file that has them among its other numbers."""
+    own, spell = (parts.get("watch", parts.get(name))[0] for name in ("bearings", "novelty"))
+    first = spell["first"] if "watch" in parts else (spell["first_row"], spell["first_time"])
+    return {
+        "first_row": int(own["first_row"]),
+        "overrun": int(own["overrun"]) if "overrun" in own.dtype.names else 0,
+        "turns": 2 * events,
+        "since": REACH,
+        "strangers": int(spell["strangers"]),
+        "first_stranger": moment_of(*first),
+        "calm": int(spell["calm"]),
+    }
 
 
 def _from_components(watch: Records, old: Records, header: Mapping[str, Any]) -> Parts:
@@ -129,16 +127,11 @@ def _from_components(watch: Records, old: Records, header: Mapping[str, Any]) ->
         shocks = rng.normal(0, math.sqrt(variance * (1 - decay**2)), len(labels))
         labels["error"] += scipy.signal.lfilter([1.0], [1.0, -decay], shocks)
     detector = fit_detector(labels, header["rows_per_false_event"])
-    for name, source in {
-        "age": "age",
-        "shift_age": "age",
-        "total": "total",
-        "shift": "shift",
-    }.items():
-        detector.state[name] = old[source]
-    bearings = Bearings(int(watch["first_row"]), watch["usual_error"])
-    doubt, strangers = math.sqrt(old["usual_doubt"]), (watch["strangers"], watch["calm"])
-    novelty = Novelty(watch["scale"], doubt, doubt, *strangers, *watch["first"])
-    parts = {f"detector/{name}": part for name, part in detector._asdict().items()}
-    parts["marks"] = _record(Course.after(int(watch["first_row"])).marks)
-    return parts | {"bearings": _record(bearings), "novelty": _record(novelty)}
+    for name in ("age", "total", "shift"):
+        detector.state[name] = old[name]
+    detector.state["shift_age"], doubt = old["age"], math.sqrt(old["usual_doubt"])
+    return parts_of("detector", detector) | {
+        "bearings": record_of(Bearings(watch["usual_error"])),
+        "novelty": record_of(Novelty(watch["scale"], doubt, doubt)),
+        "marks": record_of(Course.after(int(watch["first_row"])).marks),
+    }

@@ -197,10 +197,12 @@ def scan(
     latest: Records,
     labels: Records,
     traces: Records,
+    shifts: Floats,
 ) -> int:
     """Take labels until an event starts or ends, and return how many were taken.
 
     The first four arguments are a `Detector`. Label i's TRACE goes in place i, round and round.
+    `shifts` gets the open event's size after each label, or 0.
     """
     own = states[0]
     own.change = QUIET
@@ -210,6 +212,7 @@ def scan(
         while own.done < own.count and own.change == QUIET:
             if not take(own, filters[0], kept, latest, traces[own.done % len(traces)]):
                 break
+        shifts[at] = own.shift
         if own.change != QUIET:
             return at + 1
     return len(labels)
@@ -217,4 +220,4 @@ def scan(
 
 def compile_scan() -> None:
     detector = new_detector()
-    scan(*detector, detector.latest[:0], np.zeros(1, TRACE))
+    scan(*detector, detector.latest[:0], np.zeros(1, TRACE), np.zeros(0))

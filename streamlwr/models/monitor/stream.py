@@ -1,12 +1,16 @@
 """A monitor's course, row by row: first the normal period, and then the watch."""
 
 import datetime as dt
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from ...inputs.schema import Features
 from ..local import BayesianLWR
 from .clock import Clock
+from .events import Journal
 from .normal import NormalPeriod
+from .period import Until
+from .ranges import Ranges
 from .reference import Label, check_target, has_compiled_answers, ignore_labels
 from .watch import Watch
 
@@ -16,18 +20,26 @@ class Stream:
     """Times are in seconds, or NaN. A row that is refused changes nothing."""
 
     model: BayesianLWR
-    normal_until: int | dt.date | None
+    normal_until: Until
     rows_per_false_event: float
+    sensors: tuple[Hashable, ...] | None
     clock: Clock = field(default_factory=Clock)
     phase: NormalPeriod | Watch = field(default_factory=NormalPeriod)
 
+    def __post_init__(self) -> None:
+        self.ranges = Ranges(self.sensors) if self.sensors else None
+
+    @property
+    def journal(self) -> Journal | None:
+        return self.phase.journal if isinstance(self.phase, Watch) else None
+
     @property
     def alarm(self) -> bool:
-        return isinstance(self.phase, Watch) and self.phase.alarm
+        return isinstance(self.phase, Watch) and self.phase.journal.alarm
 
     def has_been_calm(self, labels: int) -> bool:
         """Whether so many labels in a row were watched, by a model with compiled answers."""
-        is_calm = isinstance(self.phase, Watch) and self.phase.novelty.calm >= labels
+        is_calm = isinstance(self.phase, Watch) and self.phase.journal.calm >= labels
         return is_calm and has_compiled_answers(self.model)
 
     def reference(self) -> BayesianLWR:
@@ -45,7 +57,7 @@ class Stream:
 
     def score(self, x: Features, y: float, time: float) -> float:
         if isinstance(self.phase, Watch):
-            return self.phase.score(self.model, self._label(x, y, time, None))
+            return self.phase.score(self.model, self._label(x, y, time, None), self.ranges)
         return 0.0
 
     def learn(self, x: Features, y: float, time: float, number: int | None = None) -> None:
@@ -54,14 +66,16 @@ class Stream:
         if isinstance(self.phase, NormalPeriod) and self.phase.is_over(label):
             if isinstance(self.normal_until, dt.date) and self.clock.has_leapt(time):
                 return self.clock.note_label(time)  # It is neither surely normal nor surely later.
-            answers, overrun = self.phase.typical_answers(), self.phase.progress.overrun
-            self.phase = Watch.of(answers, int(label.row), self.rows_per_false_event)
-            self.phase.bearings.overrun = overrun
+            journal = Journal(int(label.row), self.phase.progress.overrun)
+            self.phase = Watch.of(self.phase.typical_answers(), journal, self.rows_per_false_event)
             ignore_labels(self.model)
         if isinstance(self.phase, Watch):
-            self.phase.take(self.model, label)
+            self.phase.take(self.model, label, self.ranges)
         else:
             self.phase.learn(self.model, earlier, label)
+            if self.ranges:
+                self.ranges.teach(x)
+                self.ranges.accept()
         self.clock.note_label(time)
 
     def _label(self, x: Features, y: float, time: float, number: int | None) -> Label:

@@ -29,14 +29,14 @@ def take_stretch(
     watch, reference, clock = stream.phase, stream.reference(), stream.clock
     assert isinstance(watch, Watch)
     # The longer the inputs have been familiar, the further it is worth looking ahead.
-    calm = watch.novelty.calm
+    calm = watch.journal.calm
     ahead = min(2 * calm, IDLE_LABELS - calm) if watch.course.earlier else 2 * calm
     count = min(
         steps_before_news(model, batch, rows, actions) for model in (reference, stream.model)
     )
     labels = np.flatnonzero(actions[:count] == LEARN)
     ever = forecasts_for(reference, batch, rows[labels[:ahead]], PREDICT, math.nan)
-    is_familiar = np.append(ever["mean_scale"] <= watch.novelty.limit, False)
+    is_familiar = np.append(ever["mean_scale"] <= watch.limit, False)
     count, labels = np.append(labels, count)[is_familiar.argmin()], labels[: is_familiar.argmin()]
     rows, actions, times = rows[:count], actions[:count], batch.times[rows[:count]]
 
@@ -60,7 +60,7 @@ def take_stretch(
         answers.append(Answer._make((*own, 0.0, clock.gap_before(time), number, time)))
         clock.note_label(time)
     clock.is_timed |= bool(is_timed.any())
-    alarms = np.array([watch.alarm, *watch.take_familiar(stream.model, answers)])
+    alarms = np.array([watch.journal.alarm, *watch.take_familiar(stream.model, answers)])
     asked = actions == PREDICT
     columns = columns_of(reference, found[~is_label], level, batch.targets[rows[asked]])
     return int(count), np.array([*columns, alarms[np.cumsum(actions == LEARN)[asked]]])

@@ -1,32 +1,38 @@
-"""Turning a reference's answers into events, once the normal errors are known."""
+"""Turning a reference's answers into events, once the normal errors are known.
+
+The search for shifts watches the errors' mean. The charts watch their noise about that, and the
+target for being stuck. An event is open while either finds something.
+"""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from ...inputs.limits import LARGEST
-from ...numeric.jit import Records
+from ...numeric.jit import Floats, Records
 from ..local import BayesianLWR
+from .charts import CHARTS, MOMENT, NOISE, STUCK, Charts
 from .detector import LABEL, RAISED, TRACE, Detector
-from .events import Event, Spell, moment_of
+from .events import Journal, Moment, moment_of
 from .fitting import fit_detector, without_spikes
 from .lessons import IDLE_LABELS, Course
+from .limits import fit_charts
 from .novelty import Novelty
+from .ranges import Ranges
 from .reference import Answer, Label, answer_for
-from .shifts import scan
+from .shifts import LEVEL_ROWS, PLAIN_SIZE, scan
 
 LEAST_ERROR = 0.01  # Of the reference's own scale, for a target that is predicted exactly
 FARTHEST = 1e9  # In usual errors
+ARMED = np.eye(CHARTS, dtype=int)[[NOISE, STUCK]]  # For the errors, and for the target
 
 
 @dataclass
 class Bearings:
-    first_row: int  # That came after the normal period
     usual_error: float
     skipped: float = math.inf  # Labels since the last that was watched
-    overrun: int = 0  # As in the normal period's progress
 
 
 @dataclass
@@ -37,17 +43,17 @@ class Watch:
     novelty: Novelty
     course: Course
     detector: Detector
-    noted: list[Event] = field(default_factory=list)  # An open one's size is out of date.
-    spells: list[Spell] = field(default_factory=list)
+    charts: Charts
+    journal: Journal
 
     def __post_init__(self) -> None:
         self._trace = np.zeros(1, TRACE)  # For `scan` to write in, and never read
 
     @classmethod
-    def of(cls, normal: Records, first_row: int, rows_per_false_event: float) -> "Watch":
+    def of(cls, normal: Records, journal: Journal, rows_per_false_event: float) -> "Watch":
         """From the ANSWERs of healthy labels that the reference had not learned."""
         novelty = Novelty.of(normal)
-        kept = np.flatnonzero(normal["mean_scale"] <= novelty.limit)
+        kept = np.flatnonzero(normal["mean_scale"] <= novelty.limit(in_spell=False))
         gaps = np.add.reduceat(normal["gap"][: kept[-1] + 1] + 1, np.append(0, kept[:-1] + 1)) - 1
         normal = normal[kept]
         errors = without_spikes(np.clip(normal["error"], -LARGEST, LARGEST))[0]
@@ -56,58 +62,76 @@ class Watch:
         labels = np.array(rows, LABEL)
         labels["gap"] = gaps
         detector = fit_detector(labels, rows_per_false_event)
-        return cls(Bearings(first_row, usual), novelty, Course.after(len(normal)), detector)
-
-    @property
-    def alarm(self) -> bool:
-        return bool(self.noted) and self.noted[-1].end_row is None
+        channels, moments = _charted(labels, labels["error"] - errors / usual)
+        charts = fit_charts(channels, moments, ARMED, rows_per_false_event)
+        return cls(Bearings(usual), novelty, Course.after(len(normal)), detector, charts, journal)
 
     @property
     def offset(self) -> float:
-        """The size of the open event, or else 0."""
+        """The shift of the open event, or else 0."""
         return float(self.detector.state["shift"][0]) * self.bearings.usual_error
 
     @property
-    def events(self) -> list[Event]:
-        if not self.alarm:
-            return list(self.noted)
-        return [*self.noted[:-1], self.noted[-1]._replace(size=self.offset)]
+    def limit(self) -> float:
+        """Inputs are unfamiliar where the mean's scale is above this."""
+        return self.novelty.limit(self.journal.in_spell)
 
-    def score(self, model: BayesianLWR, label: Label) -> float:
-        """The detector's score if it took this label."""
-        answer, detector = answer_for(self.course.earlier or model, label), self.detector.copy()
-        if answer.mean_scale <= self.novelty.limit:
-            scan(*detector, self._labels([answer]), self._trace)
-        return float(detector.state["score"][0])
+    def score(self, model: BayesianLWR, label: Label, ranges: Ranges | None) -> float:
+        """The score if this label were taken."""
+        answer = self._answer(model, label, ranges)
+        detector, charts = self.detector.copy(), self.charts.copy()
+        if answer.mean_scale <= self.limit:
+            self._scan(detector, charts, self._labels([answer]))
+        return float(max(detector.state["score"][0], charts.status["score"][0]))
 
-    def take(self, model: BayesianLWR, label: Label) -> None:
-        own, novelty, course = self.bearings, self.novelty, self.course
-        answer = answer_for(course.earlier or model, label)
+    def take(self, model: BayesianLWR, label: Label, ranges: Ranges | None) -> None:
+        own, course, journal = self.bearings, self.course, self.journal
+        answer = self._answer(model, label, ranges)
         course.observe(model, label.x, label.moment)
-        if answer.mean_scale <= novelty.limit:
+        if answer.mean_scale <= self.limit:
             self.take_familiar(model, [answer])
-        else:
-            novelty.note_strange(answer, self.spells)
-            # An open fault is no part of the new condition.
-            course.take(model, label._replace(y=label.y - self.offset), own.usual_error, novelty)
-            # A new reference's errors do not go on from the old one's.
-            own.skipped += 1 + answer.gap if course.earlier else math.inf
+            return
+        journal.note_unfamiliar(moment_of(answer.row, answer.time))
+        # An open fault is no part of the new condition.
+        label = label._replace(y=label.y - self.offset)
+        course.take(model, label, own.usual_error, self.novelty, journal.in_spell)
+        # A new reference's errors do not go on from the old one's.
+        own.skipped += 1 + answer.gap if course.earlier else math.inf
+        if ranges:
+            ranges.teach(label.x)
+            if not course.earlier:
+                ranges.accept()
 
     def take_familiar(self, model: BayesianLWR, answers: Sequence[Answer]) -> list[bool]:
         """Watch these labels. Returns whether an event is open after each."""
-        labels, alarms = self._labels(answers), list[bool]()
+        labels, journal, state = self._labels(answers), self.journal, self.detector.state
+        alarms: list[bool] = []
         while len(alarms) < len(answers):
-            count = scan(*self.detector, labels[len(alarms) :], self._trace)
-            alarms += [self.alarm] * (count - 1)
-            if self.detector.state["change"][0]:
-                self._note_change(answers[len(alarms)])
-            alarms.append(self.alarm)
+            was_shifted = bool(state["age"][0])
+            shifts, statuses = self._scan(self.detector, self.charts, labels[len(alarms) :])
+            for at, delay in enumerate(statuses["delay"].tolist()):
+                has_turned = at == len(shifts) - 1 and state["change"][0]
+                journal.since += 1
+                if has_turned or delay or journal.alarm != was_shifted:
+                    now = moment_of(answers[len(alarms)].row, answers[len(alarms)].time)
+                    self._note(statuses[at], shifts[at], has_turned, now)
+                elif was_shifted:
+                    journal.amend(size=float(shifts[at]) * self.bearings.usual_error)
+                alarms.append(journal.alarm)
         self.bearings.skipped = 0.0 if answers else self.bearings.skipped
-        self.novelty.note_familiar(len(answers))
-        if self.course.earlier and self.novelty.calm >= IDLE_LABELS:
+        journal.note_familiar(len(answers))
+        if self.course.earlier and journal.calm >= IDLE_LABELS:
             self.course.end(model)
             self.bearings.skipped = math.inf
         return alarms
+
+    def _answer(self, model: BayesianLWR, label: Label, ranges: Ranges | None) -> Answer:
+        """Where only sensors are new, the reference is held to be as sure as at familiar ones."""
+        answer = answer_for(self.course.earlier or model, label)
+        if ranges and answer.mean_scale > self.limit and not ranges.are_left_by(label.x):
+            scale = min(answer.scale, math.hypot(self.novelty.scale, self.limit))
+            return answer._replace(scale=scale, mean_scale=self.limit)
+        return answer
 
     def _labels(self, answers: Sequence[Answer]) -> Records:
         usual, skipped = self.bearings.usual_error, self.bearings.skipped
@@ -117,18 +141,50 @@ class Watch:
         ]
         return np.array(rows, LABEL)
 
-    def _note_change(self, answer: Answer) -> None:
-        own, usual = self.detector.state[0], self.bearings.usual_error
-        row, time = moment_of(own["change_row"], own["change_time"])
-        if self.alarm:
-            last = self.noted[-1]
-            if row < last.raised_row:  # It was over already, but has been open since then.
-                row, time = last.raised_row, last.raised_time
-            size = float(own["ended_size"]) * usual
-            self.noted[-1] = last._replace(end_row=row, end_time=time, size=size)
-        if own["change"] == RAISED:
-            now, raised = moment_of(answer.row, answer.time)
-            self.noted.append(Event(row, now, None, time, raised, None, self.offset, usual))
+    def _scan(self, detector: Detector, charts: Charts, labels: Records) -> tuple[Floats, Records]:
+        """Take labels until a shift starts or ends. Returns the shift and STATUS after each."""
+        shifts = np.empty(len(labels))
+        count = scan(*detector, labels, self._trace, shifts)
+        return shifts[:count], charts.take(*_charted(labels[:count], shifts[:count]))
+
+    def _note(self, status: Records, shift: float, has_turned: bool, now: Moment) -> None:
+        """Raise, divide, amend or end the event."""
+        journal, own, usual = self.journal, self.detector.state[0], self.bearings.usual_error
+        change, size = moment_of(own["change_row"], own["change_time"]), float(shift) * usual
+        is_further = has_turned and own["change"] == RAISED and journal.alarm
+        # Errors that soon swing the other way are one oscillation.
+        is_swing = bool(journal.events) and size * journal.events[-1].size < 0
+        is_swing &= journal.since < LEVEL_ROWS
+        if is_further and not status["delay"] and not is_swing:
+            journal.amend(size=float(own["ended_size"]) * usual)
+            journal.end(change)
+            journal.begin(change, now, may_be_relapse=False)
+        elif journal.alarm and not (shift or status["delay"]):
+            if has_turned:
+                journal.amend(size=float(own["ended_size"]) * usual)
+            journal.end(change if has_turned else moment_of(status["end_row"], status["end_time"]))
+            return
+        elif not journal.alarm:
+            start = change if shift else moment_of(status["start_row"], status["start_time"])
+            is_swing &= not journal.begin(start, now)
+        elif is_swing:
+            journal.since = 0
+        kind = journal.events[-1].kind
+        if status["is_stuck"] or kind == "stuck":
+            kind = "stuck"
+        elif is_swing or (status["delay"] and abs(shift) < PLAIN_SIZE):
+            kind = "noise"
+        journal.amend(size=size, usual_error=usual, kind=kind)
+
+
+def _charted(labels: Records, shifts: Floats) -> tuple[Floats, Records]:
+    """The channels and MOMENTs of LABELs, whose errors have been shifted by so much."""
+    channels, moments = np.empty((len(labels), len(ARMED))), np.empty(len(labels), MOMENT)
+    channels[:, 0] = (labels["error"] - shifts) / np.sqrt(1 + labels["doubt"])
+    channels[:, 1] = labels["error"] + labels["prediction"]
+    for name in ("row", "time", "gap"):
+        moments[name] = labels[name]
+    return channels, moments
 
 
 def _in_usual_errors(
@@ -137,11 +193,5 @@ def _in_usual_errors(
     """The numbers of a LABEL."""
     error, prediction, scale, mean_scale, _, gap, row, time = answer
     error = max(min(error / usual, FARTHEST), -FARTHEST)
-    return (
-        error,
-        prediction / usual,
-        novelty.unusual(scale, mean_scale, usual),
-        gap + skipped,
-        row,
-        time,
-    )
+    doubt = novelty.unusual(scale, mean_scale, usual)
+    return error, prediction / usual, doubt, gap + skipped, row, time

@@ -1,0 +1,90 @@
+"""Setting the charts' limits from healthy errors.
+
+A chart's limit is its standard deviation in the normal period, times a quantile of Student's t.
+The degrees of freedom are n / Σ ρ(k)², over all lags of the chart's autocorrelation ρ (Bartlett,
+1946). So a channel that wandered, and whose spread is therefore hardly known, is given room.
+"""
+
+import math
+
+import numpy as np
+import scipy
+
+from ...numeric.jit import Floats, Ints, Records
+from .charts import CHARTS, JUMP, NOISE, QUICK, SLOW, STATUS, STUCK, Charts, plot
+
+LEAST_VALUES = 16  # A channel with fewer is not watched.
+LEAST_SHIFT = 1.0  # In usual errors. A smaller one may be the reference's own bias.
+LEAST_INNOVATION = 0.05  # So that a channel which was constant has a scale
+LEAST_GROWTH = 1.5  # Of the innovations' standard deviation
+PEAK_MARGIN = 1.25  # Over a chart's highest healthy value, for tails that are heavy
+LEAST_STUCK, STUCK_MARGIN = 8, 3  # In rows, and in the longest healthy runs
+SILENT_PAUSES = 20  # A channel has stopped after this many times its mean pause between values.
+
+
+def fit_charts(errors: Floats, moments: Records, armed: Ints, rows_per_alarm: float) -> Charts:
+    """Charts for errors [row, channel] like these, with those `armed` [channel, chart].
+
+    Each chart is given the chance of 1 / (channels × `rows_per_alarm`) to be out at a row. That
+    errs on the safe side, as charts pass their limits together, and for several rows at a time.
+    """
+    charts, chance = Charts.idle(len(armed)), 1 / (len(armed) * rows_per_alarm)
+    for k, own in enumerate(charts.channels):
+        column = np.ascontiguousarray(errors[:, k : k + 1])
+        if len(known := column[~np.isnan(column)]) < LEAST_VALUES:
+            continue
+        own["mean"], own["patience"] = known.mean(), SILENT_PAUSES * len(column) / len(known)
+        deviations = _traces(own, column, moments)[CHARTS]
+        own["persistence"] = _autocorrelations(deviations)[1]
+        innovations = _traces(own, column, moments)[CHARTS + 1]
+        own["variance"] = np.nansum(innovations**2) / max(np.sum(~np.isnan(innovations)), 1)
+        traces = _traces(own, column, moments)
+        traces[JUMP] = known - own["mean"]
+        if armed[k, :STUCK].any():
+            for chart in (JUMP, QUICK, SLOW):
+                own["limits"][chart] = _shift_limit(traces[chart], chance)
+            own["limits"][NOISE] = _noise_limit(traces[NOISE], own["variance"], chance)
+        own["limits"][STUCK], own["is_armed"] = _stuck_limit(traces[STUCK], chance), armed[k]
+    return charts
+
+
+def _traces(channel: Records, errors: Floats, moments: Records) -> Floats:
+    """[trace, row] as `plot` writes them, for the rows that are known, with no limits."""
+    charts, traces = Charts.idle(1), np.zeros((len(errors), 1, CHARTS + 2))
+    charts.channels[0] = channel
+    plot(*charts, errors, moments, np.empty(len(errors), STATUS), traces)
+    return np.asarray(traces[~np.isnan(errors[:, 0]), 0].T)
+
+
+def _shift_limit(values: Floats, chance: float) -> float:
+    by_chance = _quantile(values, chance) * values.std()
+    return float(max(by_chance, PEAK_MARGIN * np.abs(values).max(), LEAST_SHIFT))
+
+
+def _noise_limit(values: Floats, variance: float, chance: float) -> float:
+    """A mean of squares has a cube root that is close to normal (Wilson and Hilferty, 1931)."""
+    roots = np.cbrt(values + variance)
+    by_chance = (roots.mean() + _quantile(values, chance) * roots.std()) ** 3
+    least = LEAST_GROWTH**2 * max(variance, LEAST_INNOVATION**2)
+    return float(max(by_chance - variance, least - variance, PEAK_MARGIN * values.max()))
+
+
+def _stuck_limit(repeats: Floats, chance: float) -> float:
+    """Runs are taken to be geometric. A channel that never moved cannot be stuck."""
+    if not (moves := np.count_nonzero(repeats[1:] == 0)):
+        return math.inf
+    by_chance = math.log(chance) / math.log1p(-moves / len(repeats))
+    return float(max(by_chance, STUCK_MARGIN * (repeats.max() + 1), LEAST_STUCK))
+
+
+def _quantile(values: Floats, chance: float) -> float:
+    correlations = _autocorrelations(values)
+    # Past its first zero, an estimate is mostly noise.
+    squares = np.sum(correlations**2 * np.cumprod(correlations > 0))
+    return float(-scipy.special.stdtrit(len(values) / max(2 * squares - 1, 1.0), chance))
+
+
+def _autocorrelations(values: Floats) -> Floats:
+    spectrum = np.abs(np.fft.rfft(np.nan_to_num(values - np.nanmean(values)), 2 * len(values)))
+    products = np.fft.irfft(spectrum**2)[: len(values)]
+    return np.asarray(products / (products[0] or 1.0))

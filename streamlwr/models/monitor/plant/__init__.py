@@ -1,0 +1,1 @@
+"""Watching all of a plant's sensors together."""

@@ -1,0 +1,94 @@
+"""A plant monitor's state as a file's header and parts. docs/file-format.md lists them."""
+
+from array import array
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ....numeric.checks import require
+from .. import records
+from ..period import Period
+from .causes import TALLY
+from .mixture import Mixture
+from .reference import VIEWS, Past, Reference, armed_charts
+from .scaling import COLUMN, Scaling
+from .stream import Marks, PlantStream, Watch
+from .table import Columns, Sample
+
+if TYPE_CHECKING:
+    from ....saving.container import Contents
+
+MIXTURES, ARRAYS = ("pattern", "dynamics"), ("factors", "usual_errors", "known_inputs")
+
+
+def pack(kind: str, stream: PlantStream) -> "Contents":
+    from ....saving.container import Contents
+
+    columns, sample = stream.columns, stream.sample
+    header = records.header_of(
+        kind, stream.normal_until, stream.rows_per_false_event, stream.journal
+    )
+    header |= {
+        "inputs": stream.inputs,
+        "columns": [
+            (n, [*columns.codes[n]] if n in columns.codes else None) for n in columns.places
+        ],
+        "sample": [sample.offered, sample.stride],
+    }
+    parts = {
+        "clock": records.clock_record(stream.clock),
+        "normal": records.record_of(stream.period),
+    }
+    parts["sample"] = sample.table(len(columns.places))
+    if watch := stream.watch:
+        reference = watch.reference
+        header |= {"usual_distance": reference.usual_distance, "excess": watch.past.excess}
+        parts |= {"past": watch.past.rows, "tally": watch.tally.copy()}
+        parts |= {"marks": records.record_of(watch.marks)} | records.parts_of(
+            "charts", watch.charts
+        )
+        parts |= {name: getattr(reference, name) for name in ARRAYS}
+        for name in ("scaling", *MIXTURES):
+            parts |= records.parts_of(name, getattr(reference, name))
+    return Contents(header, list(parts.items()))
+
+
+def unpack(contents: "Contents") -> PlantStream:
+    """The inverse of `pack`."""
+    header = contents.header
+    parts: Any = {n: np.array(part) for n, part in contents.arrays if isinstance(part, np.ndarray)}
+    columns = Columns(
+        {name: place for place, (name, _) in enumerate(header["columns"])},
+        {n: {t: c for c, t in enumerate(own)} for n, own in header["columns"] if own is not None},
+    )
+    stream = PlantStream(
+        records.until_in(header),
+        tuple(header["inputs"]),
+        header["rows_per_false_event"],
+        columns,
+        records.clock_in(parts),
+        records.numbers_in(Period, parts["normal"]),
+        Sample([array("d", row.tobytes()) for row in parts["sample"]], *header["sample"]),
+    )
+    if "journal" in header:
+        reference = _reference(parts, header["usual_distance"], len(columns.places))
+        count, past = len(reference.scaling.sensors), Past(parts["past"], header["excess"])
+        require(past.rows.shape == reference.start().rows.shape, "past")
+        require(parts["tally"].dtype == TALLY and parts["tally"].shape == (count,), "tally")
+        charts = records.charts_in(parts, len(armed_charts(count)))
+        marks = records.numbers_in(Marks, parts["marks"])
+        stream.watch = Watch(reference, charts, past, parts["tally"], marks)
+        stream.journal = records.journal_in(header)
+    return stream
+
+
+def _reference(parts: records.Parts, usual_distance: float, places: int) -> Reference:
+    scaling = Scaling(*(parts[f"scaling/{name}"] for name in Scaling._fields))
+    for columns in scaling:
+        require(columns.dtype == COLUMN and (columns["place"] < places).all(), "scaling")
+    pattern, dynamics = (Mixture(*(parts[f"{n}/{f}"] for f in Mixture._fields)) for n in MIXTURES)
+    factors, usual_errors, known_inputs = (parts[name] for name in ARRAYS)
+    require(factors.shape == (VIEWS, len(scaling.sensors)), "factors")
+    return Reference(
+        scaling, pattern, dynamics, factors, usual_errors, known_inputs, usual_distance
+    )

@@ -1,0 +1,85 @@
+"""What both kinds of monitor write to a file, and how they read it back."""
+
+import dataclasses
+import datetime as dt
+from collections import deque
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ...numeric.checks import require
+from ...numeric.jit import Records
+from .charts import Charts
+from .clock import SPACINGS, Clock
+from .events import Event, Journal, Spell
+from .period import Until
+
+Numbers = TypeVar("Numbers")
+Parts = Mapping[str, Any]
+CLOCK = np.dtype([("labels", "i8"), ("is_timed", "i8"), ("times", "f8", SPACINGS + 1)])
+
+
+def header_of(kind: str, until: Until, rows: float, journal: Journal | None) -> dict[str, Any]:
+    header: dict[str, Any] = {
+        "kind": kind,
+        "normal_until": until.isoformat() if isinstance(until, dt.date) else until and int(until),
+        "rows_per_false_event": float(rows),
+    }
+    if journal:
+        counts = dict(vars(journal))
+        header |= {"events": [*counts.pop("events")], "unfamiliar": [*counts.pop("spells")]}
+        header["journal"] = counts
+    return header
+
+
+def until_in(header: Mapping[str, Any]) -> Until:
+    until = header["normal_until"]
+    return dt.datetime.fromisoformat(until) if isinstance(until, str) else until
+
+
+def journal_in(header: Mapping[str, Any]) -> Journal:
+    events, spells = (
+        [Event(*e) for e in header["events"]],
+        [Spell(*s) for s in header["unfamiliar"]],
+    )
+    return Journal(events=events, spells=spells, **header["journal"])
+
+
+def clock_record(clock: Clock) -> Records:
+    return np.array([(clock.labels, clock.is_timed, clock.times)], CLOCK)
+
+
+def clock_in(parts: Parts) -> Clock:
+    require(parts["clock"].dtype == CLOCK and len(parts["clock"]) == 1, "clock")
+    labels, is_timed, times = parts["clock"].item()
+    return Clock(labels, bool(is_timed), deque(times.tolist(), SPACINGS + 1))
+
+
+def record_of(numbers: Any) -> Records:
+    """Of a dataclass that holds only numbers."""
+    kinds = [(f.name, "i8" if f.type is int else "f8") for f in dataclasses.fields(numbers)]
+    return np.array([dataclasses.astuple(numbers)], kinds)
+
+
+def numbers_in(kind: type[Numbers], record: Records) -> Numbers:
+    names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: record[name].item() for name in names & {*record.dtype.names}})
+
+
+def parts_of(name: str, arrays: Any) -> dict[str, Any]:
+    """Of a named tuple of arrays."""
+    return {f"{name}/{field}": array.copy() for field, array in arrays._asdict().items()}
+
+
+def read_into(arrays: Any, name: str, parts: Parts) -> None:
+    """Fill a named tuple of arrays. Compiled code trusts their types and shapes."""
+    for field, array in arrays._asdict().items():
+        saved = parts[f"{name}/{field}"]
+        require(saved.dtype == array.dtype and saved.shape == array.shape, f"{name}/{field}")
+        array[:] = saved
+
+
+def charts_in(parts: Parts, channels: int) -> Charts:
+    read_into(charts := Charts.idle(channels), "charts", parts)
+    return charts
