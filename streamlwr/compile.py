@@ -9,6 +9,7 @@ from .local.adaptive.run import compile_describe
 from .models.basis import BasisRegression
 from .models.local import BayesianLWR
 from .models.monitor.charts import compile_plot
+from .models.monitor.plant.causes import compile_tally
 from .models.monitor.shifts import compile_scan
 from .models.turns import compile_turns
 
@@ -28,6 +29,7 @@ def _compile_rest() -> None:
     fold_excess(EMPTY_TREE)
     compile_scan()
     compile_plot()
+    compile_tally()
     compile_turns()
     compile_describe()
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Watcher:
-    """Its `_stream` takes the rows. That has the parameters, and a `journal` once it watches."""
+    """Its `_stream` takes the rows. That has the parameters, `events`, and a `journal` once it watches."""
 
     KIND: str  # In a saved file
     _stream: Any
@@ -53,7 +53,7 @@ class Watcher:
     def events(self) -> list[Event]:
         """Every event so far, in order. Only the last can be open."""
         with self._lock:
-            return list(self._journal.events)
+            return list(self._stream.events)
 
     @property
     def unfamiliar(self) -> list[Spell]:

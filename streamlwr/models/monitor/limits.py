@@ -3,6 +3,9 @@
 A chart's limit is its standard deviation in the normal period, times a quantile of Student's t.
 The degrees of freedom are n / Σ ρ(k)², over all lags of the chart's autocorrelation ρ (Bartlett,
 1946). So a channel that wandered, and whose spread is therefore hardly known, is given room.
+
+Tails may be heavier than that. So the limit is also at least the chart's healthy peak, scaled as
+the peak of n normal values grows: with √log n.
 """
 
 import math
@@ -17,7 +20,6 @@ LEAST_VALUES = 16  # A channel with fewer is not watched.
 LEAST_SHIFT = 1.0  # In usual errors. A smaller one may be the reference's own bias.
 LEAST_INNOVATION = 0.05  # So that a channel which was constant has a scale
 LEAST_GROWTH = 1.5  # Of the innovations' standard deviation
-PEAK_MARGIN = 1.25  # Over a chart's highest healthy value, for tails that are heavy
 LEAST_STUCK, STUCK_MARGIN = 8, 3  # In rows, and in the longest healthy runs
 SILENT_PAUSES = 20  # A channel has stopped after this many times its mean pause between values.
 
@@ -57,16 +59,14 @@ def _traces(channel: Records, errors: Floats, moments: Records) -> Floats:
 
 
 def _shift_limit(values: Floats, chance: float) -> float:
-    by_chance = _quantile(values, chance) * values.std()
-    return float(max(by_chance, PEAK_MARGIN * np.abs(values).max(), LEAST_SHIFT))
+    return max(_reach(values, np.abs(values).max(), chance), LEAST_SHIFT)
 
 
 def _noise_limit(values: Floats, variance: float, chance: float) -> float:
     """A mean of squares has a cube root that is close to normal (Wilson and Hilferty, 1931)."""
     roots = np.cbrt(values + variance)
-    by_chance = (roots.mean() + _quantile(values, chance) * roots.std()) ** 3
-    least = LEAST_GROWTH**2 * max(variance, LEAST_INNOVATION**2)
-    return float(max(by_chance - variance, least - variance, PEAK_MARGIN * values.max()))
+    limit = (roots.mean() + _reach(roots, roots.max() - roots.mean(), chance)) ** 3
+    return float(max(limit, LEAST_GROWTH**2 * max(variance, LEAST_INNOVATION**2)) - variance)
 
 
 def _stuck_limit(repeats: Floats, chance: float) -> float:
@@ -77,11 +77,14 @@ def _stuck_limit(repeats: Floats, chance: float) -> float:
     return float(max(by_chance, STUCK_MARGIN * (repeats.max() + 1), LEAST_STUCK))
 
 
-def _quantile(values: Floats, chance: float) -> float:
+def _reach(values: Floats, peak: float, chance: float) -> float:
+    """How far from their mean such values are with this chance."""
     correlations = _autocorrelations(values)
     # Past its first zero, an estimate is mostly noise.
     squares = np.sum(correlations**2 * np.cumprod(correlations > 0))
-    return float(-scipy.special.stdtrit(len(values) / max(2 * squares - 1, 1.0), chance))
+    dof = len(values) / max(2 * squares - 1, 1.0)
+    by_peak = peak * math.sqrt(-math.log(chance) / math.log1p(dof))
+    return float(max(-scipy.special.stdtrit(dof, chance) * values.std(), by_peak))
 
 
 def _autocorrelations(values: Floats) -> Floats:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ...inputs.schema import Features
 from ..local import BayesianLWR
 from .clock import Clock
-from .events import Journal
+from .events import Event, Journal
 from .normal import NormalPeriod
 from .period import Until
 from .ranges import Ranges
@@ -32,6 +32,10 @@ class Stream:
     @property
     def journal(self) -> Journal | None:
         return self.phase.journal if isinstance(self.phase, Watch) else None
+
+    @property
+    def events(self) -> list[Event]:
+        return self.journal.events if self.journal else []
 
     @property
     def alarm(self) -> bool:

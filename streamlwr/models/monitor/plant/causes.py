@@ -4,17 +4,18 @@ If one sensor is wrong, the likeliest is that whose error given the others is th
 out. A fault soon spreads through a plant, so an event's first rows count the most.
 """
 
+import math
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ....numeric.jit import Floats, Records
-from ..charts import STUCK
+from ....numeric.jit import Floats, Records, compiled, entry_point
+from ..charts import CHANNEL, STUCK
 from ..shifts import LEVEL_ROWS
 from .reference import VIEWS
 
-EARLY_ROWS = 16  # A row of age n has the weight 1 / (n + this)².
+EARLY_ROWS = 8  # A row of age n has the weight 1 / (n + this)², however large its errors.
 MOST_CAUSES, LEAST_SHARE = 5, 0.05  # Of the first one's evidence
 
 TALLY = np.dtype(
@@ -31,22 +32,35 @@ TALLY = np.dtype(
 )
 
 
+@compiled
+def departure(channel: Records) -> float:
+    """A sensor that is given room to wander must not be blamed for that."""
+    return 0.0 if channel.missing else (channel.error - channel.mean) * min(channel.score, 1.0)
+
+
+@entry_point
 def add_row(tally: Records, channels: Records, errors: Floats, raised_row: int) -> None:
     """Add a row to each sensor's TALLY, from the charts that have taken it."""
-    views, held = channels[: VIEWS * len(tally)], channels[VIEWS * len(tally) : -1]
-    # A sensor that is given room to wander must not be blamed for that.
-    found = np.where(views["missing"], 0.0, views["error"] - views["mean"])
-    found = (found * np.minimum(views["score"], 1.0)).reshape(VIEWS, -1).T
-    is_known, weight = ~np.isnan(errors), (tally["rows"][0] + EARLY_ROWS) ** -2.0
-    tally["evidence"] += weight * found**2
-    tally["lean"] += weight * found
-    tally["weight"] += weight * is_known
-    # One that comes to rest later, such as a valve at its end, is an effect.
-    tally["is_stuck"] |= (held["score"] >= 1) & (held["start_rows"][:, STUCK] <= raised_row)
-    tally["rows"] += 1
-    tally["count"] += is_known
-    for name, memory in (("mean", np.inf), ("recent", LEVEL_ROWS)):
-        tally[name] += np.where(is_known, errors - tally[name], 0) / tally["count"].clip(1, memory)
+    sensors, largest = len(tally), 0.0
+    for k in range(VIEWS * sensors):
+        largest = max(largest, abs(departure(channels[k])))
+    for k in range(sensors):
+        own, held = tally[k], channels[VIEWS * sensors + k]
+        own.rows, weight = own.rows + 1, 1 / (own.rows + EARLY_ROWS) ** 2
+        for view in range(VIEWS if largest else 0):
+            share = departure(channels[view * sensors + k]) / largest
+            own.evidence[view] += weight * share**2
+            own.lean[view] += weight * share
+        # One that comes to rest later, such as a valve at its end, is an effect.
+        own.is_stuck |= held.score >= 1 and held.start_rows[STUCK] <= raised_row
+        if not math.isnan(errors[k]):
+            own.weight, own.count = own.weight + weight, own.count + 1
+            own.mean += (errors[k] - own.mean) / own.count
+            own.recent += (errors[k] - own.recent) / min(own.count, LEVEL_ROWS)
+
+
+def compile_tally() -> None:
+    add_row(np.zeros(0, TALLY), np.zeros(0, CHANNEL), np.zeros(0), 0)
 
 
 def described(

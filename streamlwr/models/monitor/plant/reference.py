@@ -28,6 +28,7 @@ LEAST_ERROR = 1e-3  # In a sensor's standard deviations
 # Inputs at a distance r beyond the known ones, in standard deviations, may move a sensor by
 # EXTRAPOLATION × r (1 + r) of its own. That fades with the plant's memory of them.
 EXTRAPOLATION, FADING = 4.0, 1 - 1 / 16
+LEAST_WIDENING = 1 / 3  # Of the Mahalanobis distance. It counts as one usual error.
 UNFAMILIAR = 0.1  # The r from which a row counts as that
 
 
@@ -52,7 +53,7 @@ class Reference:
     scaling: Scaling
     pattern: Mixture
     dynamics: Mixture
-    factors: Floats  # [view, sensor]: the validated errors over those that the models claim
+    factors: Floats  # Of each view of each sensor, and of the distance: validated over claimed
     usual_errors: Floats  # Each sensor's given the others, in its own units
     known_inputs: Floats  # Standard, of the healthy rows
     usual_distance: float  # From a healthy row's inputs to the nearest others
@@ -118,21 +119,18 @@ def channels_of(
     standard: Floats, pattern: Errors, dynamics: Errors, factors: Floats, excess: Floats
 ) -> Floats:
     """Each view of each sensor; the readings as they came, to show what is stuck; the distance."""
-    sensors = factors.shape[1]
-    readings = standard[:, :sensors]
-    errors = np.stack([readings, *(own.errors[:, :sensors] for own in (pattern, dynamics))], axis=1)
-    claimed = [
-        np.ones(readings.shape),
-        *(own.variances[:, :sensors] for own in (pattern, dynamics)),
-    ]
-    variances = np.stack(claimed, axis=1) * factors**2 + LEAST_ERROR**2
-    widened = variances + ((EXTRAPOLATION * excess * (1 + excess)) ** 2)[:, None, None]
-    distances = np.sqrt(pattern.distances * (variances / widened)[:, PATTERN].min(axis=1))
-    distances[np.isnan(readings).all(axis=1)] = math.nan
-    views = (errors / np.sqrt(widened)).reshape(len(errors), -1)
-    # At new inputs a valve may well rest at its end.
-    held = np.where(excess[:, None] > UNFAMILIAR, math.nan, readings)
-    return np.hstack([views, held, distances[:, None]])
+    sensors = len(factors) // VIEWS
+    readings, views = standard[:, :sensors], (pattern, dynamics)
+    errors = np.concatenate([readings, *(own.errors[:, :sensors] for own in views)], axis=1)
+    claimed = [np.ones(readings.shape), *(own.variances[:, :sensors] for own in views)]
+    variances = np.concatenate(claimed, axis=1) * factors[:-1] ** 2 + LEAST_ERROR**2
+    widened = variances + ((EXTRAPOLATION * excess * (1 + excess)) ** 2)[:, None]
+    distances = np.sqrt(pattern.distances * (variances / widened).min(axis=1)) / factors[-1]
+    wider = np.maximum(distances - 1, 0.0)[:, None] / LEAST_WIDENING
+    channels = np.concatenate([errors / np.sqrt(widened), readings, wider], axis=1)
+    # At new inputs a valve may well rest at its end, and no distance is usual.
+    channels[(excess > UNFAMILIAR) | np.isnan(readings).all(axis=1), VIEWS * sensors :] = math.nan
+    return channels
 
 
 def armed_charts(sensors: int) -> Ints:

@@ -1,16 +1,16 @@
 """A plant monitor's course: first the normal period, and then the watch."""
 
-import datetime as dt
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from ....numeric.jit import Floats, Ints, Records
 from ..charts import MOMENT, Charts
 from ..clock import Clock
-from ..events import Journal, Moment, moment_of
+from ..events import Event, Journal, Moment, moment_of
 from ..limits import fit_charts
 from ..period import Period, Until
 from . import causes
@@ -62,6 +62,14 @@ class PlantStream:
         places = self.watch.reference.scaling.sensors["place"].tolist() if self.watch else []
         return [names[place] for place in places]
 
+    @property
+    def events(self) -> list[Event]:
+        """An open one is described only when it is asked for."""
+        events = list(self.journal.events) if self.journal else []
+        if self.watch and events and events[-1].end_row is None:
+            events[-1] = events[-1]._replace(**self._described(self.watch, is_open=True))
+        return events
+
     def score(self, values: Floats, time: float) -> float:
         """If one row were taken."""
         if not (watch := self.watch):
@@ -90,15 +98,21 @@ class PlantStream:
     def _take_normal(self, values: Floats, moment: Records) -> bool:
         """Returns False if the row is the first to be watched."""
         row, time, gap = moment.item()
-        if self.period.is_over(time):
-            if isinstance(self.normal_until, dt.date) and self.clock.has_leapt(time):
+        if not self.period.rows and self.period.is_over(time):
+            if self.clock.has_leapt(time):
                 return True  # It is neither surely normal nor surely later.
-            if self._fit():
-                self.journal = Journal(int(row), self.period.overrun)
+            if self._begin_watch(int(row)):
                 return False
         self.sample.add(values, gap)
         self.period.note_label(time)
+        if self.period.rows and self.period.is_over(time):  # So the next row can be scored.
+            self._begin_watch(int(row) + 1)
         return True
+
+    def _begin_watch(self, row: int) -> bool:
+        if is_ready := self._fit():
+            self.journal = Journal(row, self.period.overrun)
+        return is_ready
 
     def _fit(self) -> bool:
         """Returns whether any sensor has had enough values."""
@@ -120,7 +134,7 @@ class PlantStream:
         journal, marks, reference = self.journal, watch.marks, watch.reference
         assert journal
         channels, expected, excesses, watch.past = reference.see(values, moments["gap"], watch.past)
-        errors = values[:, reference.scaling.sensors["place"]] - expected
+        errors = np.ascontiguousarray(values[:, reference.scaling.sensors["place"]] - expected)
         for at, ((row, time, gap), excess) in enumerate(zip(moments.tolist(), excesses.tolist())):
             if not self._is_blind(watch, excess):
                 status = watch.charts.take(channels[at : at + 1], moments[at : at + 1])[0]
@@ -149,20 +163,20 @@ class PlantStream:
     def _note(
         self, watch: Watch, status: Records, errors: Floats, now: Moment, excess: float
     ) -> None:
-        journal, is_open = self.journal, bool(status["delay"])
+        journal = self.journal
         assert journal
-        if not journal.alarm:
-            is_new = journal.begin(moment_of(status["start_row"], status["start_time"]), now)
-            watch.tally = np.zeros_like(watch.tally) if is_new else watch.tally
-            watch.marks.is_held = excess <= UNFAMILIAR
-        elif not is_open:
+        if not status["delay"]:
+            journal.amend(**self._described(watch, is_open=False))
             journal.end(moment_of(status["end_row"], status["end_time"]))
             watch.marks.is_held = False
-        elif not status["is_beyond"]:
             return
-        if is_open:
-            causes.add_row(
-                watch.tally, watch.charts.channels, errors, journal.events[-1].raised_row
-            )
-        usual = watch.reference.usual_errors
-        journal.amend(**causes.described(watch.tally, self.sensors, usual, is_open))
+        if is_first := not journal.alarm:
+            if journal.begin(moment_of(status["start_row"], status["start_time"]), now):
+                watch.tally = np.zeros_like(watch.tally)
+            watch.marks.is_held = excess <= UNFAMILIAR
+        if is_first or status["is_beyond"]:
+            raised = journal.events[-1].raised_row
+            causes.add_row(watch.tally, watch.charts.channels, errors, raised)
+
+    def _described(self, watch: Watch, is_open: bool) -> dict[str, Any]:
+        return causes.described(watch.tally, self.sensors, watch.reference.usual_errors, is_open)

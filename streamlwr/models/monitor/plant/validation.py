@@ -104,8 +104,9 @@ def fit_reference(scaling: Scaling, values: Floats, gaps: Floats) -> tuple[Refer
     ridges = (np.append(0 * rounding, earlier + ridge) for ridge in RIDGES[1:])
     dynamics, surprises = moving.finish(moving.best(1, ridges))
 
-    factors = [static.rms(own.errors / np.sqrt(own.variances)) for own in (errors, surprises)]
-    factors = np.array([static.rms(standard), *factors])
+    views = (static.rms(own.errors / np.sqrt(own.variances)) for own in (errors, surprises))
+    radius = math.sqrt(errors.distances[familiar].mean()) or 1.0
+    factors = np.concatenate([static.rms(standard), *views, [radius]])
     usual = np.hypot(static.rms(errors.errors), LEAST_ERROR) * scaling.sensors["scale"]
     reference = Reference(scaling, pattern, dynamics, factors, usual, inputs, usual_distance)
     return reference, channels_of(standard, errors, surprises, factors, excess)
