@@ -50,6 +50,14 @@ def fit_charts(errors: Floats, moments: Records, armed: Ints, rows_per_alarm: fl
     return charts
 
 
+def degrees_of_freedom(values: Floats) -> float:
+    """How many independent values would tell their variance as well."""
+    correlations = _autocorrelations(values)
+    # Past its first zero, an estimate is mostly noise.
+    squares = np.sum(correlations**2 * np.cumprod(correlations > 0))
+    return float(len(values) / max(2 * squares - 1, 1.0))
+
+
 def _traces(channel: Records, errors: Floats, moments: Records) -> Floats:
     """[trace, row] as `plot` writes them, for the rows that are known, with no limits."""
     charts, traces = Charts.idle(1), np.zeros((len(errors), 1, CHARTS + 2))
@@ -79,10 +87,7 @@ def _stuck_limit(repeats: Floats, chance: float) -> float:
 
 def _reach(values: Floats, peak: float, chance: float) -> float:
     """How far from their mean such values are with this chance."""
-    correlations = _autocorrelations(values)
-    # Past its first zero, an estimate is mostly noise.
-    squares = np.sum(correlations**2 * np.cumprod(correlations > 0))
-    dof = len(values) / max(2 * squares - 1, 1.0)
+    dof = degrees_of_freedom(values)
     by_peak = peak * math.sqrt(-math.log(chance) / math.log1p(dof))
     return float(max(-scipy.special.stdtrit(dof, chance) * values.std(), by_peak))
 

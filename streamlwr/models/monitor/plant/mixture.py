@@ -16,15 +16,14 @@ from ....numeric.jit import Floats
 
 MEANS_ROUNDS, EM_ROUNDS, FILLING_ROUNDS = 6, 10, 12
 PRIOR_ROWS = 0.3  # The weight of the components' pooled covariance, in each one's
-# A shift of one usual error is a fault, while a healthy column may wander four times as far. What
-# a missing column would have explained may wander too, so its variance counts this many times.
+# What a missing column would have explained may wander, and by several times the least shift that
+# is a fault. So its variance counts this many times.
 UNEXPLAINED = 4.0**2
 
 
 class Errors(NamedTuple):
     errors: Floats  # [row, column], and NaN where the value is missing
     variances: Floats
-    distances: Floats  # Each row's squared Mahalanobis distance (T²) for each column that is known
 
 
 class Mixture(NamedTuple):
@@ -37,31 +36,26 @@ class Mixture(NamedTuple):
         is_missing = np.isnan(rows)
         offsets = np.where(is_missing, 0.0, rows - self.means[:, None])  # [component, row, column]
         slopes = (offsets[:, :, None] @ self.precisions[:, None])[:, :, 0]
-        whole = own = np.diagonal(self.precisions, axis1=1, axis2=2)[:, None]
-        log_peaks = self.log_peaks[:, None]
+        whole = self.precisions.diagonal(axis1=1, axis2=2)[:, None].repeat(len(rows), axis=1)
+        log_peaks, own = self.log_peaks[:, None], whole
         if is_missing.any():
-            log_peaks, own = self._without(is_missing, slopes)
-        distances, errors = (slopes * offsets).sum(axis=2), slopes / own
+            log_peaks, own = self._without(is_missing, slopes, whole)
+        errors = slopes / own
         variances = 1 / whole + UNEXPLAINED * (1 / own - 1 / whole)
         if len(self.means) > 1:
+            distances = (slopes * offsets).sum(axis=2)
             others = (log_peaks - distances / 2)[..., None] + (slopes * errors - np.log(own)) / 2
             weights = _normalised(others)
             mean = (weights * errors).sum(axis=0, keepdims=True)
             errors, variances = mean, weights * (variances + (errors - mean) ** 2)
-        known = np.maximum(rows.shape[1] - is_missing.sum(axis=1), 1)
-        errors = np.where(is_missing, np.nan, errors[0])
-        variances = np.broadcast_to(variances.sum(axis=0), rows.shape)
-        return Errors(errors, variances, np.maximum(distances.min(axis=0), 0.0) / known)
+        return Errors(np.where(is_missing, np.nan, errors[0]), variances.sum(axis=0))
 
-    def _without(self, is_missing: np.ndarray, slopes: Floats) -> tuple[Floats, Floats]:
+    def _without(self, is_missing: np.ndarray, slopes: Floats, whole: Floats) -> tuple[Floats, Floats]:
         """Integrate the missing columns m out: P becomes P − Pₘᵀ Pₘₘ⁻¹ Pₘ.
 
-        Mends the `slopes`, and returns each row's log peaks and precisions' diagonals.
+        Mends the `slopes`, and returns each row's log peaks and what is left of the `whole` Pⱼⱼ.
         """
-        whole = np.diagonal(self.precisions, axis1=1, axis2=2)[:, None]
-        log_peaks, own = (
-            np.repeat(a, len(is_missing), 1) for a in (self.log_peaks[:, None], whole)
-        )
+        log_peaks, own = self.log_peaks[:, None].repeat(len(is_missing), axis=1), whole.copy()
         alike: dict[bytes, list[int]] = {}
         for row in np.flatnonzero(is_missing.any(axis=1)):
             alike.setdefault(is_missing[row].tobytes(), []).append(row)

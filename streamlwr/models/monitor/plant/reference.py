@@ -6,7 +6,8 @@ Each sensor has three channels, in usual errors:
     PATTERN    its error given the other columns of the row, by a mixture
     DYNAMICS   its error given those, the last two rows and the inputs' longer history, linearly
 
-A last channel is the row's Mahalanobis distance, which adds up small errors of many sensors.
+A last channel is the root mean square of the DYNAMICS errors, which adds up small ones of many
+sensors. The other views would let one sensor that wanders stand for all.
 """
 
 import itertools
@@ -28,7 +29,7 @@ LEAST_ERROR = 1e-3  # In a sensor's standard deviations
 # Inputs at a distance r beyond the known ones, in standard deviations, may move a sensor by
 # EXTRAPOLATION × r (1 + r) of its own. That fades with the plant's memory of them.
 EXTRAPOLATION, FADING = 4.0, 1 - 1 / 16
-LEAST_WIDENING = 1 / 3  # Of the Mahalanobis distance. It counts as one usual error.
+LEAST_WIDENING = 1 / 3  # Of the sensors' joint error. It counts as one usual error.
 UNFAMILIAR = 0.1  # The r from which a row counts as that
 
 
@@ -53,7 +54,7 @@ class Reference:
     scaling: Scaling
     pattern: Mixture
     dynamics: Mixture
-    factors: Floats  # Of each view of each sensor, and of the distance: validated over claimed
+    factors: Floats  # For each view of each sensor: its validated errors over the claimed ones
     usual_errors: Floats  # Each sensor's given the others, in its own units
     known_inputs: Floats  # Standard, of the healthy rows
     usual_distance: float  # From a healthy row's inputs to the nearest others
@@ -118,18 +119,20 @@ def faded(excess: Floats, before: float) -> Floats:
 def channels_of(
     standard: Floats, pattern: Errors, dynamics: Errors, factors: Floats, excess: Floats
 ) -> Floats:
-    """Each view of each sensor; the readings as they came, to show what is stuck; the distance."""
+    """Each view of each sensor; the readings as they came, to show what is stuck; the joint error."""
     sensors = len(factors) // VIEWS
     readings, views = standard[:, :sensors], (pattern, dynamics)
     errors = np.concatenate([readings, *(own.errors[:, :sensors] for own in views)], axis=1)
     claimed = [np.ones(readings.shape), *(own.variances[:, :sensors] for own in views)]
-    variances = np.concatenate(claimed, axis=1) * factors[:-1] ** 2 + LEAST_ERROR**2
-    widened = variances + ((EXTRAPOLATION * excess * (1 + excess)) ** 2)[:, None]
-    distances = np.sqrt(pattern.distances * (variances / widened).min(axis=1)) / factors[-1]
-    wider = np.maximum(distances - 1, 0.0)[:, None] / LEAST_WIDENING
-    channels = np.concatenate([errors / np.sqrt(widened), readings, wider], axis=1)
-    # At new inputs a valve may well rest at its end, and no distance is usual.
-    channels[(excess > UNFAMILIAR) | np.isnan(readings).all(axis=1), VIEWS * sensors :] = math.nan
+    beyond = (EXTRAPOLATION * excess * (1 + excess))[:, None]
+    errors /= np.sqrt(np.concatenate(claimed, axis=1) * factors**2 + LEAST_ERROR**2 + beyond**2)
+    squares = errors[:, DYNAMICS * sensors :] ** 2
+    is_known = ~np.isnan(squares)
+    joint = np.sqrt(np.where(is_known, squares, 0.0).sum(axis=1) / is_known.sum(axis=1).clip(1))
+    wider = np.maximum(joint - 1, 0.0)[:, None] / LEAST_WIDENING
+    channels = np.concatenate([errors, readings, wider], axis=1)
+    # At new inputs a valve may well rest at its end.
+    channels[(excess > UNFAMILIAR) | ~is_known.any(axis=1), VIEWS * sensors :] = math.nan
     return channels
 
 

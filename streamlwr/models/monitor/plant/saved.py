@@ -88,7 +88,7 @@ def _reference(parts: records.Parts, usual_distance: float, places: int) -> Refe
         require(columns.dtype == COLUMN and (columns["place"] < places).all(), "scaling")
     pattern, dynamics = (Mixture(*(parts[f"{n}/{f}"] for f in Mixture._fields)) for n in MIXTURES)
     factors, usual_errors, known_inputs = (parts[name] for name in ARRAYS)
-    require(factors.shape == (VIEWS * len(scaling.sensors) + 1,), "factors")
+    require(factors.shape == (VIEWS * len(scaling.sensors),), "factors")
     return Reference(
         scaling, pattern, dynamics, factors, usual_errors, known_inputs, usual_distance
     )

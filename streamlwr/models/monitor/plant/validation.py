@@ -105,8 +105,7 @@ def fit_reference(scaling: Scaling, values: Floats, gaps: Floats) -> tuple[Refer
     dynamics, surprises = moving.finish(moving.best(1, ridges))
 
     views = (static.rms(own.errors / np.sqrt(own.variances)) for own in (errors, surprises))
-    radius = math.sqrt(errors.distances[familiar].mean()) or 1.0
-    factors = np.concatenate([static.rms(standard), *views, [radius]])
+    factors = np.concatenate([static.rms(standard), *views])
     usual = np.hypot(static.rms(errors.errors), LEAST_ERROR) * scaling.sensors["scale"]
     reference = Reference(scaling, pattern, dynamics, factors, usual, inputs, usual_distance)
     return reference, channels_of(standard, errors, surprises, factors, excess)
