@@ -85,11 +85,12 @@ def monitor_command(
     new_job: NewJob = False,
     as_json: Json = False,
 ) -> None:
-    """Learn what is normal, then list the target's lasting departures from it."""
+    """Learn what is normal, then list the lasting departures of a target, or of the plant."""
     with notes_and_errors(resumable=learning.checkpoint is not None):
         start = _start(model, new_job, parameters, learning, run.out, run.report, events)
+        run.features = run.features and [*run.features, *(monitor.inputs or ())]
         options = vars(run) | vars(learning) | {"text": text.options(), "events": events}
-        _run(logs, monitor.watching(start), as_json, **options)
+        _run(logs, monitor.watching(start, bool(run.target)), as_json, **options)
 
 
 @app.command("predict")

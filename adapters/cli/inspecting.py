@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from streamlwr.models.basis import BasisRegression
-from streamlwr.models.monitor import Monitor
+from streamlwr.models.monitor import Watcher
 from streamlwr.saving import container
 
 from ..replaying import checkpoint, fleet
@@ -77,7 +77,7 @@ def _learning(held: Model | Fleet, progress: dict[Key, Progress]) -> dict[str, A
         features |= dict.fromkeys(map(str, model.features))
         counts["learned"] += model.n_learned
         counts["distrusted"] += model.n_distrusted
-        if isinstance(model, Monitor):
+        if isinstance(model, Watcher):
             counts["events"] = counts.get("events", 0) + len(model.events)
             counts["open_events"] = counts.get("open_events", 0) + model.alarm
     found = {"features": list(features), **counts}

@@ -147,11 +147,17 @@ def _show_events(
         f"\nEvents: {len(events):,}" + f"; the last {SHOWN_EVENTS}:" * (len(events) > SHOWN_EVENTS)
     )
     for event in events[-SHOWN_EVENTS:]:
-        name = event["target"] + (f" of {event['key']}" if event["key"] is not None else "")
+        name = (event["target"] or event["cause"]) + f" of {event['key']}" * (
+            event["key"] is not None
+        )
         start, raised, end = (_moment(event, which) for which in ("start", "raised", "end"))
-        words = [f"{name} {event['size']:+.3g} from {start}", f"raised at {raised}"]
+        what = {"shift": f"{event['size']:+.3g}", "noise": "noisy", "stuck": "stuck"}[event["kind"]]
+        words = [f"{name} {what} from {start}", f"raised at {raised}"]
         words += [f"ended at {end}" if end else "still open"]
-        words += [f"best explained by {event['cause']}"] if event["cause"] else []
+        if event["target"] and event["cause"]:
+            words.append(f"best explained by {event['cause']}")
+        elif others := event["causes"][1:]:
+            words.append(f"with {', '.join(others)}")
         console.print(printable(f"  {', '.join(words)}"))
     if spells:
         rows, first = sum(spell["rows"] for spell in spells), _moment(spells[0], "start")

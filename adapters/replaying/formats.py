@@ -16,6 +16,7 @@ from .columns import ByColumn, table_of, taken
 
 ANSWERS = ("prediction", "lower", "upper", "surprise", "left_out")
 ALARM = "alarm"  # A monitor's further answer
+PLANT_ANSWERS = ("score", ALARM)
 _FORMULA = r"^(\s*[-=+@＝＋－＠]|[\t\r])"
 
 

@@ -5,7 +5,7 @@ from typing import Any, Protocol, Self
 
 from streamlwr.inputs.batch import Action, Batch
 from streamlwr.models.local import BayesianLWR
-from streamlwr.models.monitor import Monitor
+from streamlwr.models.monitor import Monitor, PlantMonitor
 from streamlwr.numeric.jit import Ints
 from streamlwr.saving import container
 
@@ -38,7 +38,11 @@ class Model(Protocol):
     def from_contents(cls, contents: container.Contents, prior: Any = None) -> Self: ...
 
 
-KINDS: dict[str, type[Model]] = {BayesianLWR.KIND: BayesianLWR, Monitor.KIND: Monitor}
+KINDS: dict[str, type[Model]] = {
+    BayesianLWR.KIND: BayesianLWR,
+    Monitor.KIND: Monitor,
+    PlantMonitor.KIND: PlantMonitor,
+}
 # Measured, with the arrays' spare room: a new model, each column of it, each value in its store and
 # history, and the size at which a model stops growing.
 NEW_BYTES, COLUMN_BYTES, VALUE_BYTES, GROWN_BYTES = 300_000, 60_000, 190, 300_000_000
@@ -67,6 +71,8 @@ def footprint(model: Model, rows: int) -> int:
 def parameters_of(model: Model) -> dict[str, Any]:
     """A monitor's include those of its model."""
     own = {name: getattr(model, name) for name in inspect.signature(type(model)).parameters}
+    own |= {"inputs": tuple(own["inputs"])} if "inputs" in own else {}
+    own.pop("sensors", None)  # They follow from the job.
     return parameters_of(own.pop("model")) | own if isinstance(model, Monitor) else own
 
 

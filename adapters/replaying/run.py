@@ -59,11 +59,11 @@ def replay(
     source
         A file or folder, a list of them, "-" for standard input, a data frame or an Arrow reader.
     model
-        A model, `Monitor` or `Fleet`, trained in place; the path of a saved one, whose job stands
+        A model, monitor or `Fleet`, trained in place; the path of a saved one, whose job stands
         for the arguments from `target` to `confidence_level`; or None for a new `BayesianLWR`.
         With `key` or several targets, a single model is only the template of the new ones.
     target
-        The column to predict, or several, each with a model of its own.
+        The column to predict, or several, each with a model of its own. A `PlantMonitor` has none.
     features
         The columns to predict from. By default, all that have no other role.
     time
@@ -101,7 +101,7 @@ def replay(
     report
         A file for a page about the run.
     events
-        With a `Monitor` as the model, a file for its events.
+        With a `Monitor` or `PlantMonitor` as the model, a file for its events.
     checkpoint
         A file in which to keep progress, and from which the same call resumes.
     workers, scheduler

@@ -18,14 +18,14 @@ from .columns import ByColumn, columns_of, mask_of, taken
 from .feed import Feed
 from .fleet import Fleet
 from .fleet_runner import ThreadRunner
-from .formats import ALARM, ANSWERS
+from .formats import ANSWERS, PLANT_ANSWERS
 from .prequential import BASELINES, Schedule
 from .runners import Runner, SingleRunner, Threads
 from .saved import Saved
 
 CHECKPOINTED_ROUND_ROWS = 200_000
 CARRIED = ("row", "number", "t", "time", "key", "shown")  # From the rows to their results
-NO_RESULTS = dict.fromkeys(("y", "scored", *ANSWERS, ALARM, *BASELINES), np.zeros(0))
+NO_RESULTS = dict.fromkeys(("y", "scored", *ANSWERS, *PLANT_ANSWERS, *BASELINES), np.zeros(0))
 
 
 class Running:

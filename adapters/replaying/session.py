@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from streamlwr.models.monitor import Monitor
+from streamlwr.models.monitor import PlantMonitor, Watcher
 from streamlwr.saving.container import StrPath, atomically
 
 from ..logs.sources import Source
@@ -23,7 +23,7 @@ from .columns import ByColumn, columns_of
 from .events import EventLog, check_events_path
 from .feed import Feed
 from .fleet import Fleet
-from .formats import ALARM, ANSWERS, named
+from .formats import ANSWERS, named
 from .job import NO_CLOCK, Job
 from .journal import journal_path
 from .paths import check_paths, replacing
@@ -41,7 +41,7 @@ from .scores import (
 )
 
 if TYPE_CHECKING:
-    from ..report.page import Report
+    from ..report.page import AnyReport
 
 logger = logging.getLogger("streamlwr")
 
@@ -81,7 +81,7 @@ class Session:
         self._finishes = options.learn and not (options.save or from_file)
         self._is_callers_fleet = options.learn and run.models[0] is model
         # Only the command hands over a `Saved`, and it has no use for the summary's models.
-        is_watching = isinstance(template_of(run.models[0]), Monitor)
+        is_watching = isinstance(template_of(run.models[0]), Watcher)
         has_readers = options.save or options.report or is_watching
         self._needs_models = has_readers or not isinstance(model, Saved)
         self._totals = [Totals() for _ in run.models]
@@ -180,12 +180,13 @@ class Session:
         labels = [job.labels] if job.labels else []
         check_paths(log, labels, *outputs, journal_path(journalled) if journalled else None)
 
-    def _new_pages(self) -> list["Report"]:
-        from ..report.page import Report
+    def _new_pages(self) -> list["AnyReport"]:
+        from ..report.page import report_for
 
         reader, is_new = self._feed.reader, not setup.is_trained(self._run.models[0])
+        is_plant = isinstance(template_of(self._run.models[0]), PlantMonitor)
         return [
-            Report(reader, reader.roles._replace(target=target), is_new)
+            report_for(reader, reader.roles._replace(target=target), is_new, is_plant)
             for target in self._feed.targets
         ]
 
@@ -208,7 +209,7 @@ class Session:
         if self._output:  # First, since someone may be waiting for it.
             by_target = dict(zip(self._running.targets, results))
             roles = self._feed.reader.roles
-            answers = (*ANSWERS, ALARM) if self._events else ANSWERS
+            answers = self._events.answers if self._events else ANSWERS
             self._output.write(named(by_target, roles.time, roles.key, answers))
         if self._events and self._options.events and self._feed.log.is_live:
             self._publish(self._events, self._options.events, results[0])

@@ -6,7 +6,7 @@ import datetime as dt
 import logging
 import os
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -17,11 +17,12 @@ from streamlwr.saving import container
 from streamlwr.saving.container import StrPath
 
 from . import fleet
+from .events import among_sensors, check_targets
 from .fleet import Fleet, Key
 from .job import NO_CLOCK, Job
 from .keys import Keys
 from .lengths import Length, is_time
-from .models import KINDS, Model, parameters_of, parameters_set, regressor_of
+from .models import KINDS, Model, parameters_of, parameters_set
 from .output import check_output
 from .paths import same_file
 from .prequential import Player, Progress
@@ -58,8 +59,6 @@ class Options:
             raise ValueError("--save-every needs --save")
         if self.save_every and self.checkpoint:
             raise ValueError("--save-every and --checkpoint both resume a run: give one of them")
-        if self.learn and not job.target:
-            raise ValueError("name the target column, with --target")
 
 
 def starting_point(model: Start, options: Options) -> Saved:
@@ -75,7 +74,7 @@ def starting_point(model: Start, options: Options) -> Saved:
         start = Saved([model if options.learn else copy.deepcopy(model)])
     else:
         raise TypeError(
-            f"replay takes a BayesianLWR, a Monitor or a Fleet, not {type(model).__name__}. "
+            f"replay takes a BayesianLWR, a monitor or a Fleet, not {type(model).__name__}. "
             "For other River models, use iter_arrow"
         )
     if options.save_every and options.save and os.path.exists(options.save):
@@ -139,6 +138,7 @@ def job_for(start: Saved, given: Job, learns: bool) -> Job:
     if job.key is None and isinstance(start.models[0], Fleet):
         raise ValueError("a fleet needs a key column: give --key")
     job.check()
+    check_targets(job, template_of(start.models[0]), learns)
     return job
 
 
@@ -149,7 +149,7 @@ def need_of(start: Saved, given: Job, job: Job, options: Options, from_file: boo
         next(iter(m.values()), template) if isinstance(m, Fleet) else m for m in start.models
     ]
     learned = [name for model in trained for name in model.features if isinstance(name, str)]
-    widths = regressor_of(template).bandwidth
+    named = parameters_of(template).get("bandwidth") or getattr(template, "inputs", ())
     parameters = parameters_of(template) if options.learn else {}
     timed = [
         f"--{name.replace('_', '-')}"
@@ -158,7 +158,7 @@ def need_of(start: Saved, given: Job, job: Job, options: Options, from_file: boo
     ]
     return Need(
         features=list(dict.fromkeys(learned)),
-        spellings=[n for n in widths if isinstance(n, str)] if isinstance(widths, Mapping) else [],
+        spellings=[n for n in named if isinstance(n, str)] if isinstance(named, Iterable) else [],
         keys=Keys(first if isinstance(first := start.models[0], Fleet) else ()),
         timed_flags=dataclasses.replace(
             job, delay=job.delay if options.learn else None
@@ -180,7 +180,7 @@ def fit_to(start: Saved, job: Job) -> None:
     if len(start.models) < count:
         if start.job or is_trained(start.models[0]):
             raise ValueError("a trained model has one target, so it cannot start several")
-        start.models = [copy.deepcopy(start.models[0]) for _ in range(count)]
+        start.models = [copy.deepcopy(among_sensors(start.models[0], job)) for _ in range(count)]
     if job.key is not None and not isinstance(start.models[0], Fleet):
         start.models, start.progress = [Fleet(template_of(model)) for model in start.models], []
     start.progress = start.progress or [{} for _ in start.models]

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from streamlwr.models.monitor import SILENT_PAUSES
+
 from .columns import ByColumn, mask_of, places_by_key
 from .fleet import Key
-
-SILENT_PAUSES = 20  # A target has stopped after this many times its mean pause between labels.
 
 
 class Silences:

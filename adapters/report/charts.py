@@ -65,15 +65,42 @@ def signed_error(
         ax.plot(place(at[known]), values[known], color=colour, lw=1.2, label=label)
         settled = np.abs(values[known][np.count_nonzero(known) // 20 :])
         reach = max(reach, float(np.quantile(settled, 0.995)) if len(settled) else 0.0)
-    for kind, colour in SHADES.items():
-        for at, (_, *ends) in enumerate(span for span in spans if span[0] == kind):
-            style = {"color": colour, "alpha": 0.16 if kind == "event" else 0.1, "lw": 0.8}
-            ax.axvspan(*place(np.array(ends)), label=None if at else kind, **style)
+    _shade(ax, place, spans)
     ax.axhline(0, color=INK, lw=0.7)
     if reach:
         ax.set_ylim(-1.3 * reach, 1.3 * reach)
     ax.set_ylabel("actual − predicted")
     return _png(figure, ax)
+
+
+def evidence(traces: Floats, is_dated: bool, spans: Sequence[Span]) -> str:
+    """`traces` are a plant's rows, times and scores."""
+    figure, ax = _figure(10.5, 2.3)
+    rows, times, scores = traces
+    place = _across(ax, rows, times, is_dated)
+    ax.plot(place(rows), np.where(scores > 0, scores.clip(max=2), np.nan), color=BLUE, lw=1.2)
+    ax.axhline(1, color=INK, lw=0.8, ls="--", label="alarm limit")
+    _shade(ax, place, spans)
+    ax.set(ylabel="score, up to 2", ylim=(0, 2.1))
+    return _png(figure, ax)
+
+
+def beside_expected(traces: Floats, is_dated: bool, spans: Sequence[Span]) -> str:
+    """`traces` are rows, times, a sensor's readings, and what was expected of it."""
+    figure, top, bottom = _figure(10.5, 3.1, panels=2)
+    rows, times, readings, expected = traces
+    place = _across(bottom, rows, times, is_dated)
+    top.plot(place(rows), expected, color=BLUE, lw=0.8, label="expected")
+    top.plot(place(rows), readings, color=INK, lw=0.8, label="reading")
+    bottom.plot(place(rows), readings - expected, color=ORANGE, lw=0.8)
+    bottom.axhline(0, color=INK, lw=0.7)
+    bottom.set_ylabel("difference")
+    for ax, values in ((top, traces[2:]), (bottom, readings - expected)):
+        _shade(ax, place, spans)
+        low, high = np.nanquantile(values, [0.002, 0.998])  # A glitch must not flatten the rest.
+        if low < high:
+            ax.set_ylim(low - 0.15 * (high - low), high + 0.15 * (high - low))
+    return _png(figure, top)
 
 
 def rolling_error(errors: Buckets, with_baselines: bool) -> str:
@@ -123,6 +150,13 @@ def response(found: Response, unit: str, length: float) -> str:
     return _png(figure)
 
 
+def _shade(ax: Any, place: Any, spans: Sequence[Span]) -> None:
+    for kind, colour in SHADES.items():
+        for at, (_, *ends) in enumerate(span for span in spans if span[0] == kind):
+            style = {"color": colour, "alpha": 0.16 if kind == "event" else 0.1, "lw": 0.8}
+            ax.axvspan(*place(np.array(ends)), label=None if at else kind, **style)
+
+
 def _across(ax: Any, rows: Floats, times: Floats, is_dated: bool) -> Any:
     """Label the axis, and return what places rows on it: at their dates, if those are in order."""
     if not (is_dated and (np.diff(times) >= 0).all() and np.abs(times).max() < 3e10):
@@ -133,13 +167,14 @@ def _across(ax: Any, rows: Floats, times: Floats, is_dated: bool) -> Any:
     return lambda at: (1e3 * np.interp(at, rows, times)).astype("M8[ms]")
 
 
-def _figure(width: float, height: float) -> tuple[Figure, Any]:
+def _figure(width: float, height: float, panels: int = 1) -> tuple[Any, ...]:
+    """The figure, and then its axes from the top down."""
     figure = Figure((width, height), dpi=150, layout="constrained")
-    ax = figure.subplots()
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.grid(color="#e5e7eb", lw=0.6)
-    ax.set_axisbelow(True)
-    return figure, ax
+    for ax in figure.subplots(panels, sharex=True, squeeze=False)[:, 0]:
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.grid(color="#e5e7eb", lw=0.6)
+        ax.set_axisbelow(True)
+    return figure, *figure.axes
 
 
 def _png(figure: Figure, ax: Any = None) -> str:

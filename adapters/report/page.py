@@ -19,12 +19,13 @@ from ..replaying.scores import ROWS, SCORED, Summary
 from . import verdicts
 from .changes import Changes, changes_in, excursions_in
 from .effects import Effect, effects, responses, unknown_share
+from .plant import PlantReport
 from .problems import lasting, problems_of, settings_of, unit_for
 from .sample import batch_in
-from .statistics import Statistics
+from .statistics import SHOWN_EVENTS, Statistics, spans_of
 from .verdicts import Verdict
 
-SHOWN_KEYS, SHOWN_FEATURES, SHOWN_RESPONSES, SHOWN_EVENTS = 2000, 40, 12, 200
+SHOWN_KEYS, SHOWN_FEATURES, SHOWN_RESPONSES = 2000, 40, 12
 SAMPLED_MODELS = 6
 
 
@@ -33,8 +34,6 @@ class Report(Statistics):
 
     def __init__(self, reader: RowReader, roles: Roles, is_new: bool) -> None:
         super().__init__(is_new)
-        require("matplotlib", "plot")
-        require("jinja2", "plot")
         self.reader, self.roles = reader, roles
 
     def section(self, summary: Summary, job: Job) -> dict[str, Any]:
@@ -47,7 +46,7 @@ class Report(Statistics):
         for key, own in () if is_monitor else self.followed.items():
             changes |= {key: found} if (found := changes_in(own.labels.table())) else {}
         events = summary.events or [
-            event._asdict() | {"key": key, "cause": None}
+            event._asdict() | {"key": key, "causes": []}
             for key, found in changes.items()
             for event in found.events
         ]
@@ -73,16 +72,12 @@ class Report(Statistics):
         if batches and not summary.baselines and model.n_learned:
             share = unknown_share(regressor_of(model), batches[key])
             judged += verdicts.on_inputs(share, "so its predictions there are guesses")
-        spans = [("normal period", 0, watched)] if watched else []
-        for kind, listed, end in (
-            ("event", events, "end_row"),
-            ("unfamiliar inputs", summary.unfamiliar or [], "last_row"),
-        ):
-            spans += [(kind, one["start_row"], one[end]) for one in listed if one["key"] == key]
+        spans = spans_of(watched, events, summary, key)
         return {
             "summary": summary,
             "roles": self.roles,
             "is_monitor": is_monitor,
+            "plant": None,
             "verdicts": judged,
             "grade": verdicts.worst(judged),
             "headline": verdicts.headline(judged, is_monitor),
@@ -97,7 +92,7 @@ class Report(Statistics):
             "responses": self._responses(model, found_effects, summary),
             # One row this far out is to be expected in a log of this length.
             "surprises": [row for row in self.surprises if row["surprise"] * summary.scored < 1],
-            "problems": problems_of(self, summary, self.reader.is_dated),
+            "problems": problems_of(self, summary, self.reader.is_dated, has_target=True),
             "settings": settings_of(job, template_of(held), summary),
             "keys": [row | {"rows": int(row["totals"][ROWS])} for row in keys[:SHOWN_KEYS]],
         }
@@ -131,14 +126,12 @@ class Report(Statistics):
         from . import charts
 
         own, is_dated, level = self.followed[key], self.reader.is_dated, summary.confidence_level
-        whole, last = own.trace.means(), own.recent[0, -1]
+        whole = own.trace.means()
         pictures = {"whole": charts.band(whole, is_dated, level)}
         if own.trace.length > 1:
             pictures["recent"] = charts.band(own.recent, is_dated, level)
         if scored := self.errors.sums[SCORED].sum():
-            spans = [(kind, start, last if end is None else end) for kind, start, end in spans]
-            spans = [span for span in spans if span[2] >= whole[0, 0]]
-            pictures["signed"] = charts.signed_error(whole, is_dated, frozen, spans)
+            pictures["signed"] = charts.signed_error(whole, is_dated, frozen, own.within(spans))
         if scored and summary.events is None:
             pictures["errors"] = charts.rolling_error(self.errors, bool(summary.baselines))
             pictures["coverage"] = charts.coverage(self.covered / scored)
@@ -166,7 +159,16 @@ class Report(Statistics):
         return shown
 
 
-def render(reports: Sequence[Report], summaries: Sequence[Summary], job: Job) -> str:
+AnyReport = Report | PlantReport
+
+
+def report_for(reader: RowReader, roles: Roles, is_new: bool, is_plant: bool) -> AnyReport:
+    require("matplotlib", "plot")
+    require("jinja2", "plot")
+    return PlantReport(reader, roles) if is_plant else Report(reader, roles, is_new)
+
+
+def render(reports: Sequence[AnyReport], summaries: Sequence[Summary], job: Job) -> str:
     """The page, with a section for each target."""
     jinja = require("jinja2", "plot")
     environment = jinja.Environment(autoescape=True, undefined=jinja.StrictUndefined)

@@ -4,6 +4,8 @@ import datetime as dt
 
 import numpy as np
 
+from streamlwr.models.monitor import PlantMonitor
+
 from ..replaying.job import Job
 from ..replaying.lengths import spelled
 from ..replaying.models import Model, parameters_set
@@ -15,8 +17,9 @@ GAP_STEPS = 5  # A pause is a gap if it is this many times nearly every other st
 UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
 
 
-def problems_of(found: Statistics, summary: Summary, is_dated: bool) -> list[str]:
+def problems_of(found: Statistics, summary: Summary, is_dated: bool, has_target: bool) -> list[str]:
     rows, problems = summary.rows, list(summary.problems)
+    unlabelled = (rows - found.labelled) * has_target
     some = ", ".join(f"{row['row'] + 1:,} ({number(row['y'])})" for row in found.left_out)
     some += ", …" * (summary.left_out > len(found.left_out))
     for count, thing, what in (
@@ -28,7 +31,7 @@ def problems_of(found: Statistics, summary: Summary, is_dated: bool) -> list[str
         (summary.distrusted, "row", "taken for a glitch, and not learned"),
         (summary.blanked, "cell", "blanked: an absurd value of a feature was taken as unknown"),
         (summary.bad_lines, "bad line", "passed over"),
-        (rows - found.labelled, "row", "without a target: predicted, and not scored"),
+        (unlabelled, "row", "without a target: predicted, and not scored"),
         (found.backward, "row", "earlier in time than the row before"),
     ):
         if count:
@@ -53,8 +56,11 @@ def settings_of(job: Job, model: Model, summary: Summary) -> list[tuple[str, str
     if not summary.baselines or job.arrived:
         del flags["--delay"]
     flags |= dict(job.flags()) | {"--confidence-level": f"{summary.confidence_level:g}"}
+    if isinstance(model, PlantMonitor):
+        flags = {f: text for f, text in flags.items() if f not in ("--delay", "--confidence-level")}
     for name, value in parameters_set(model).items():
         text = spelled(value) if isinstance(value, dt.timedelta) else value
+        text = ",".join(map(str, value)) if name == "inputs" else text
         flags.setdefault("--" + name.replace("_", "-"), str(text))
     return list(flags.items())
 

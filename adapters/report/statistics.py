@@ -15,11 +15,11 @@ from ..logs.joins_bundles import Bundles
 from ..logs.roles import FEATURE
 from ..replaying.columns import columns_of
 from ..replaying.fleet import Key
-from ..replaying.scores import SCORED, SCORES, row_scores
+from ..replaying.scores import SCORED, SCORES, Summary, row_scores
 from .sample import Buckets, Sample
 
 RECENT_ROWS, RECENT_LABELS, MOST_RECENT_ROWS = 240, 12, 20_000
-LISTED_ROWS = 12
+LISTED_ROWS, SHOWN_EVENTS = 12, 200
 WARM_UP_LABELS = 30  # A new model's first errors are no surprise.
 FOLLOWED_KEYS = 16
 SAMPLED_ROWS, SAMPLED_LABELS, SAMPLED_SCORES = 1000, 3000, 20_000
@@ -30,9 +30,9 @@ TRACED = ("row", "t", "y", "prediction", "lower", "upper")  # And then the signe
 class Followed:
     """One key's course through the log. An average over keys would mean nothing."""
 
-    def __init__(self) -> None:
+    def __init__(self, sampled_rows: int) -> None:
         self.trace, self.recent = Buckets(len(TRACED) + 1), np.zeros((len(TRACED) + 1, 0))
-        self.rows, self.labels = Sample(SAMPLED_ROWS), Sample(SAMPLED_LABELS)
+        self.rows, self.labels = Sample(sampled_rows), Sample(SAMPLED_LABELS)
 
     def add_traces(self, traces: Floats) -> None:
         self.trace.add(traces)
@@ -41,9 +41,17 @@ class Followed:
         first = min([max(recent.shape[1] - RECENT_ROWS, 0), *labelled[:1]])
         self.recent = recent[:, first:]
 
+    def within(self, spans: list[Any]) -> list[Any]:
+        """Those that reach into this run, with the open ones ended at its last row."""
+        first, last = self.trace.means()[0, 0], self.recent[0, -1]
+        spans = [(kind, start, last if end is None else end) for kind, start, end in spans]
+        return [span for span in spans if span[2] >= first]
+
 
 class Statistics:
     """`is_new` says that the run starts from models that have learned nothing."""
+
+    sampled_rows = SAMPLED_ROWS
 
     def __init__(self, is_new: bool) -> None:
         self.errors, self.scores = Buckets(SCORES), Sample(SAMPLED_SCORES)
@@ -120,7 +128,7 @@ class Statistics:
     def _followed_in(self, codes: Ints, names: list[Key]) -> Iterator[tuple[Followed, np.ndarray]]:
         for code, name in enumerate(names):
             if name not in self.followed and len(self.followed) < FOLLOWED_KEYS:
-                self.followed[name] = Followed()
+                self.followed[name] = Followed(self.sampled_rows)
             if name in self.followed:
                 yield self.followed[name], codes == code
 
@@ -145,6 +153,17 @@ class Statistics:
         self.backward += int(np.count_nonzero(times < before))
         self.longest_gap = float(np.max(times - before, initial=self.longest_gap))
         self.steps.add(pa.table({"step": (times - before)[times > before]}))
+
+
+def spans_of(watched: int | None, events: list[Any], summary: Summary, key: Key) -> list[Any]:
+    """What a key's charts shade. `watched` is the first row after the normal period."""
+    spans = [("normal period", 0, watched)] if watched else []
+    for kind, listed, end in (
+        ("event", events, "end_row"),
+        ("unfamiliar inputs", summary.unfamiliar or [], "last_row"),
+    ):
+        spans += [(kind, one["start_row"], one[end]) for one in listed if one["key"] == key]
+    return spans
 
 
 def _renumbered(rows: pa.Table) -> pa.Table:

@@ -154,10 +154,8 @@ def on_changes(changes: Mapping[Key, Changes], summary: Summary, scores: pa.Tabl
     events = [event for found in changed.values() for event in found.events]
     if events:
         event = max(events, key=lambda event: abs(event.size) / event.usual_error)
-        side = "above" if event.size > 0 else "below"
         text += f". That began at row {event.start_row + 1:,}, and the target "
-        text += f"{'is now' if event.end_row is None else 'was'} {rough(event.size)} "
-        text += f"{side} what a model of the start of the log predicts."
+        text += f"{_departure(event._asdict(), 'what a model of the start of the log predicts')}."
     else:
         growth = max(found.growth for found in changed.values())
         text += f": by the end, a model of the start of the log errs {growth:.1f} times as much."
@@ -172,16 +170,27 @@ def on_events(summary: Summary) -> Verdict:
     if not summary.watching:
         return Verdict(DOUBTFUL, "Events", "The normal period has not ended: nothing was watched.")
     if not events:
-        return Verdict(GOOD, "Events", "None: the target kept to its normal relation.")
+        return Verdict(GOOD, "Events", "None: all kept to what was normal.")
     still = [event for event in events if event["end_row"] is None]
     event = max(still or events, key=lambda event: abs(event["size"]) / event["usual_error"])
     text = f"{counted(len(events), 'event')}, {len(still) or 'none'} still open. One began at row "
-    text += f"{event['start_row'] + 1:,}, and the target {'is now' if still else 'was'} "
-    text += f"{rough(event['size'])} {'above' if event['size'] > 0 else 'below'} normal"
+    text += (
+        f"{event['start_row'] + 1:,}, and {'the target' if event['target'] else event['cause']} "
+    )
+    text += _departure(event, "normal" if event["target"] else "what the other sensors imply")
     text += f" for {_some([event['key']])}." if summary.keys else "."
-    if event["cause"] not in (None, event["target"]):
+    if event["target"] and event["cause"] not in (None, event["target"]):
         text += f" The reading of {event['cause']} explains that best."
     return Verdict(BAD if still else DOUBTFUL, "Events", text)
+
+
+def _departure(event: Mapping[str, Any], expected: str) -> str:
+    side = "above" if event["size"] > 0 else "below"
+    return ("is now " if event["end_row"] is None else "was ") + {
+        "shift": f"{rough(event['size'])} {side} {expected}",
+        "noise": f"noisy or oscillating, by {rough(event['size'])} about {expected}",
+        "stuck": "stuck",
+    }[event["kind"]]
 
 
 def on_silence(summary: Summary) -> Iterator[Verdict]:

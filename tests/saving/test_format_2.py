@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pyarrow.csv
 import pytest
-from helpers import DATA
+from helpers import DATA, scores
 
 from streamlwr import BasisRegression, BayesianLWR, Monitor
 
@@ -39,6 +39,30 @@ def test_a_monitor_goes_on_watching(name):
     for _ in range(30):
         monitor.learn_one(X, 4.5)
     assert len(monitor.events) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"), [("normal", 100), ("watching", 250), ("open-event", 300)]
+)
+def test_a_monitor_goes_on_from_any_stage(rng, tmp_path, name, rows):
+    """These learned y = 2a. The last has been 1 too high since row 260."""
+    Monitor.load(FIXTURES / "monitors" / f"{name}.arrow").save(tmp_path / "again")
+    monitor = Monitor.load(tmp_path / "again")
+    assert monitor.alarm == (name == "open-event") and monitor.n_learned == min(rows, 200)
+    for row in range(rows, 360):
+        y = 2 * (a := rng.random()) + (260 <= row < 330) + rng.normal(0, 0.1)
+        monitor.learn_one({"a": a}, y, t=60.0 * row)
+    [event] = monitor.events
+    assert (monitor.watching_from, event.start_row, event.end_row) == (200, 260, 330)
+    assert event.size == pytest.approx(1, abs=0.1)
+
+
+def test_a_job_of_monitors_goes_on_with_its_open_event():
+    folder = FIXTURES / "monitors"
+    found = scores("monitor", folder / "job-log-2.csv", "--model", folder / "job.arrow")
+    [event] = found["events"]
+    assert (event["target"], event["key"], found["watching"]) == ("y", "south", 4)
+    assert (event["start_row"], event["end_row"]) == (341, 441)
 
 
 def test_a_fleets_job_goes_on_without_flags(tmp_path):

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Watcher:
-    """Its `_stream` takes the rows. That has the parameters, `events`, and a `journal` once it watches."""
+    """Its `_stream` takes the rows, and has the parameters, `events` and, later, a `journal`."""
 
     KIND: str  # In a saved file
     _stream: Any

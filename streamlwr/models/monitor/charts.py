@@ -26,6 +26,9 @@ RISE_ROWS = 6  # A running mean takes at least so many rows to reach its limit,
 CEILING = 1.25  # and stops at this many limits, so that it is soon back after a fault of any size.
 NEAR = 0.25  # Of its limit. A fault began when its chart was last within this.
 OFF_DELAY = 12  # Rows
+# A plant settles slowly after a large fault. So a channel may keep this share of its peak, up to
+# JUMP's limit; and that room fades, so that what lasts is raised again.
+AFTERMATH, AFTERMATH_ROWS = 1 / 4, 512
 ECHO_ROWS = 2  # An error shows in those that are predicted from it, for so many more rows.
 SPIKE_ROWS, SPIKE_PAUSE = LEAST_ROWS - 1 + ECHO_ROWS, 32  # Passed over, at most once in the pause
 RESTART_ROWS = 16  # After a gap, q needs as long as that lasted to catch up, and at most this.
@@ -47,6 +50,7 @@ CHANNEL = np.dtype(
         ("deviation", "f8"),  # its d,
         ("innovation", "f8"),  # and its u
         ("beyond", "i8"),  # Rows running that were past JUMP's limit
+        ("room", "f8"),  # The least limit of QUICK and SLOW, after a fault
         ("missing", "i8"),
         ("score", "f8"),  # The highest of its armed charts, over that one's limit
     ]
@@ -94,9 +98,14 @@ _NO_TRACES = np.zeros((0, 0, CHARTS + 2))
 
 
 @compiled
+def limit_of(own: Records, chart: int) -> float:
+    return float(max(own.limits[chart], own.room if QUICK <= chart <= SLOW else 0.0))
+
+
+@compiled
 def follow(own: Records, chart: int, signal: float) -> None:
     """Move a running mean towards its signal."""
-    limit, value = own.limits[chart], own.values[chart]
+    limit, value = limit_of(own, chart), own.values[chart]
     change = min(max((signal - value) / MEMORIES[chart], -limit / RISE_ROWS), limit / RISE_ROWS)
     own.values[chart] = min(max(value + change, -CEILING * limit), CEILING * limit)
 
@@ -108,6 +117,8 @@ def note_error(own: Records, error: float, is_spike: bool, is_restart: bool) -> 
     is_lasting = own.beyond >= LEAST_ROWS
     partly = own.limits[JUMP] * own.beyond / LEAST_ROWS if own.beyond else 0.0
     own.values[JUMP] = centred if is_lasting else partly
+    left = min(AFTERMATH * abs(centred), own.limits[JUMP]) if is_lasting else 0.0
+    own.room = max(own.room * (1 - 1 / AFTERMATH_ROWS), left)
     own.values[STUCK] = own.values[STUCK] + 1 if abs(error - own.error) <= SAME else 0.0
     deviation = math.nan if is_spike else centred - own.values[QUICK]
     own.innovation = math.nan if is_restart else deviation - own.persistence * own.deviation
@@ -126,13 +137,13 @@ def judge(own: Records, status: Records, moment: Records) -> None:
     for chart in range(CHARTS):
         if not own.is_armed[chart]:
             continue
-        value, signal = own.values[chart], abs(own.error - own.mean)
+        limit, value, signal = limit_of(own, chart), own.values[chart], abs(own.error - own.mean)
         if chart == NOISE:
             signal = own.innovation**2 - own.variance
         elif chart == STUCK:
             signal = math.inf * value
-        score = (value if chart == NOISE else abs(value)) / own.limits[chart]
-        is_out = signal >= own.limits[chart] and not own.missing
+        score = (value if chart == NOISE else abs(value)) / limit
+        is_out = signal >= limit and not own.missing
         if score < NEAR and not is_out:
             own.start_rows[chart] = math.nan
         elif math.isnan(own.start_rows[chart]):

@@ -23,7 +23,7 @@ class Event(NamedTuple):
         Their times, in seconds. None without a clock.
     size
         The mean of the target, or of a plant's first cause, less its prediction: lately if the
-        event is open, or else in all.
+        event is open, or else in all. For a kind other than a shift, its recent root mean square.
     usual_error
         The standard deviation of that difference in the normal period.
     kind
@@ -89,10 +89,10 @@ class Journal:
     def in_spell(self) -> bool:
         return self.strangers >= SPELL_ROWS
 
-    def begin(self, start: Moment, now: Moment, may_be_relapse: bool = True) -> bool:
+    def begin(self, start: Moment, now: Moment) -> bool:
         """Raise an event, or reopen the last. Returns whether it is new."""
-        last_end = self.events[-1].end_row if self.events and may_be_relapse else None
-        is_new = last_end is None or (self.since >= RELAPSE_ROWS and start[0] > last_end)
+        last_end = self.events[-1].end_row if self.events else None
+        is_new = last_end is None or (self.since >= RELAPSE_ROWS and start[0] >= last_end)
         if is_new:
             self.events.append(Event(start[0], now[0], None, start[1], now[1], None, 0.0, 0.0))
         self.amend(end_row=None, end_time=None)

@@ -14,7 +14,7 @@ import numpy as np
 import scipy
 
 from ...numeric.jit import Floats, Ints, Records
-from .charts import CHARTS, JUMP, NOISE, QUICK, SLOW, STATUS, STUCK, Charts, plot
+from .charts import CHARTS, JUMP, MEMORIES, NOISE, STATUS, STUCK, Charts, plot
 
 LEAST_VALUES = 16  # A channel with fewer is not watched.
 LEAST_SHIFT = 1.0  # In usual errors. A smaller one may be the reference's own bias.
@@ -37,25 +37,16 @@ def fit_charts(errors: Floats, moments: Records, armed: Ints, rows_per_alarm: fl
             continue
         own["mean"], own["patience"] = known.mean(), SILENT_PAUSES * len(column) / len(known)
         deviations = _traces(own, column, moments)[CHARTS]
-        own["persistence"] = _autocorrelations(deviations)[1]
+        own["persistence"] = autocorrelations(deviations)[1]
         innovations = _traces(own, column, moments)[CHARTS + 1]
         own["variance"] = np.nansum(innovations**2) / max(np.sum(~np.isnan(innovations)), 1)
         traces = _traces(own, column, moments)
         traces[JUMP] = known - own["mean"]
         if armed[k, :STUCK].any():
-            for chart in (JUMP, QUICK, SLOW):
-                own["limits"][chart] = _shift_limit(traces[chart], chance)
+            own["limits"][:NOISE] = _shift_limits(traces[:NOISE], chance)
             own["limits"][NOISE] = _noise_limit(traces[NOISE], own["variance"], chance)
         own["limits"][STUCK], own["is_armed"] = _stuck_limit(traces[STUCK], chance), armed[k]
     return charts
-
-
-def degrees_of_freedom(values: Floats) -> float:
-    """How many independent values would tell their variance as well."""
-    correlations = _autocorrelations(values)
-    # Past its first zero, an estimate is mostly noise.
-    squares = np.sum(correlations**2 * np.cumprod(correlations > 0))
-    return float(len(values) / max(2 * squares - 1, 1.0))
 
 
 def _traces(channel: Records, errors: Floats, moments: Records) -> Floats:
@@ -66,8 +57,17 @@ def _traces(channel: Records, errors: Floats, moments: Records) -> Floats:
     return np.asarray(traces[~np.isnan(errors[:, 0]), 0].T)
 
 
-def _shift_limit(values: Floats, chance: float) -> float:
-    return max(_reach(values, np.abs(values).max(), chance), LEAST_SHIFT)
+def _shift_limits(traces: Floats, chance: float) -> Floats:
+    """A short trace understates a running mean's spread, so that is also worked out.
+
+    For n errors of variance σ² and correlation time τ, a mean with the memory m is off theirs by
+    a variance of about σ² τ (1 / (τ + 2m − 2) + 1 / n).
+    """
+    errors, (time, dof) = traces[JUMP], _time_and_dof(traces[JUMP])
+    shares = time * (1 / (time + 2 * MEMORIES[:NOISE] - 2) + 1 / len(errors))
+    by_theory = -scipy.special.stdtrit(dof, chance) * errors.std() * np.sqrt(shares)
+    by_trace = [_reach(own, np.abs(own).max(), chance) for own in traces]
+    return np.asarray(np.maximum(by_theory, by_trace).clip(LEAST_SHIFT))
 
 
 def _noise_limit(values: Floats, variance: float, chance: float) -> float:
@@ -87,12 +87,19 @@ def _stuck_limit(repeats: Floats, chance: float) -> float:
 
 def _reach(values: Floats, peak: float, chance: float) -> float:
     """How far from their mean such values are with this chance."""
-    dof = degrees_of_freedom(values)
+    dof = _time_and_dof(values)[1]
     by_peak = peak * math.sqrt(-math.log(chance) / math.log1p(dof))
     return float(max(-scipy.special.stdtrit(dof, chance) * values.std(), by_peak))
 
 
-def _autocorrelations(values: Floats) -> Floats:
+def _time_and_dof(values: Floats) -> tuple[float, float]:
+    """Σ ρ and n / Σ ρ². Past its first zero, an estimate of ρ is mostly noise."""
+    correlations = autocorrelations(values)
+    own = correlations[1:] * np.cumprod(correlations[1:] > 0)
+    return float(1 + 2 * own.sum()), float(len(values) / (1 + 2 * own @ own))
+
+
+def autocorrelations(values: Floats) -> Floats:
     spectrum = np.abs(np.fft.rfft(np.nan_to_num(values - np.nanmean(values)), 2 * len(values)))
     products = np.fft.irfft(spectrum**2)[: len(values)]
     return np.asarray(products / (products[0] or 1.0))

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...numeric.checks import require
 from ...numeric.jit import Records
+from ...saving.values import decode, encode
 from .charts import Charts
 from .clock import SPACINGS, Clock
 from .events import Event, Journal, Spell
@@ -28,8 +29,9 @@ def header_of(kind: str, until: Until, rows: float, journal: Journal | None) -> 
     }
     if journal:
         counts = dict(vars(journal))
-        header |= {"events": [*counts.pop("events")], "unfamiliar": [*counts.pop("spells")]}
-        header["journal"] = counts
+        header["events"] = [encode([*event]) for event in counts.pop("events")]
+        header["unfamiliar"] = [[*spell] for spell in counts.pop("spells")]
+        header["journal"] = {name: encode(count) for name, count in counts.items()}
     return header
 
 
@@ -39,11 +41,11 @@ def until_in(header: Mapping[str, Any]) -> Until:
 
 
 def journal_in(header: Mapping[str, Any]) -> Journal:
-    events, spells = (
-        [Event(*e) for e in header["events"]],
-        [Spell(*s) for s in header["unfamiliar"]],
+    return Journal(
+        events=[Event(*decode(event)) for event in header["events"]],
+        spells=[Spell(*spell) for spell in header["unfamiliar"]],
+        **{name: decode(count) for name, count in header["journal"].items()},
     )
-    return Journal(events=events, spells=spells, **header["journal"])
 
 
 def clock_record(clock: Clock) -> Records:

@@ -11,6 +11,7 @@ import scipy
 from ...bayes.priors import Prior
 from ...numeric.checks import require
 from ...numeric.jit import Records
+from ...saving.values import decode, encode
 from ..local import BayesianLWR
 from . import records
 from .charts import Charts
@@ -38,7 +39,8 @@ def pack(kind: str, stream: Stream) -> "Contents":
         kind, stream.normal_until, stream.rows_per_false_event, stream.journal
     )
     if stream.ranges:
-        header |= {"sensors": stream.sensors, "ranges": (stream.ranges.known, stream.ranges.taught)}
+        header["sensors"] = encode(stream.sensors)
+        header["ranges"] = encode([stream.ranges.known, stream.ranges.taught])
     earlier = phase.earlier if isinstance(phase, NormalPeriod) else phase.course.earlier
     models = {"model": stream.model} | ({"earlier": earlier} if earlier else {})
     if isinstance(phase, NormalPeriod):
@@ -62,10 +64,14 @@ def unpack(contents: "Contents", prior: Prior | None) -> Stream:
         own = [(n.partition("/")[2], p) for n, p in parts.items() if n.startswith(f"{name}/")]
         return BayesianLWR.from_contents(type(contents)(header[name], own), prior)
 
-    parameters = records.until_in(header), header["rows_per_false_event"], header.get("sensors")
+    parameters = (
+        records.until_in(header),
+        header["rows_per_false_event"],
+        decode(header.get("sensors")),
+    )
     stream = Stream(model_in("model"), *parameters, records.clock_in(parts))
     if stream.ranges:
-        stream.ranges.known, stream.ranges.taught = header["ranges"]
+        stream.ranges.known, stream.ranges.taught = decode(header["ranges"])
     earlier = model_in("earlier") if "earlier" in header else None
     if "events" not in header:
         require(parts["answers"].dtype == ANSWER, "answers")

@@ -14,8 +14,8 @@ from ...inputs.limits import LARGEST
 from ...numeric.jit import Floats, Records
 from ..local import BayesianLWR
 from .charts import CHARTS, MOMENT, NOISE, STUCK, Charts
-from .detector import LABEL, RAISED, TRACE, Detector
-from .events import Journal, Moment, moment_of
+from .detector import LABEL, TRACE, Detector
+from .events import RELAPSE_ROWS, Journal, moment_of
 from .fitting import fit_detector, without_spikes
 from .lessons import IDLE_LABELS, Course
 from .limits import fit_charts
@@ -33,6 +33,10 @@ ARMED = np.eye(CHARTS, dtype=int)[[NOISE, STUCK]]  # For the errors, and for the
 class Bearings:
     usual_error: float
     skipped: float = math.inf  # Labels since the last that was watched
+    allowance: float = 0.0  # The last label's, for a restart
+    shift: float = 0.0  # The latest that the last event had, in usual errors
+    square: float = 0.0  # The running mean of its squared errors,
+    count: int = 0  # and how many those are
 
 
 @dataclass
@@ -81,7 +85,7 @@ class Watch:
         answer = self._answer(model, label, ranges)
         detector, charts = self.detector.copy(), self.charts.copy()
         if answer.mean_scale <= self.limit:
-            self._scan(detector, charts, self._labels([answer]))
+            self._scan(detector, charts, self._labels([answer]), self._allowances([answer]))
         return float(max(detector.state["score"][0], charts.status["score"][0]))
 
     def take(self, model: BayesianLWR, label: Label, ranges: Ranges | None) -> None:
@@ -95,6 +99,7 @@ class Watch:
         # An open fault is no part of the new condition.
         label = label._replace(y=label.y - self.offset)
         course.take(model, label, own.usual_error, self.novelty, journal.in_spell)
+        [own.allowance] = self._allowances([answer])
         # A new reference's errors do not go on from the old one's.
         own.skipped += 1 + answer.gap if course.earlier else math.inf
         if ranges:
@@ -105,20 +110,18 @@ class Watch:
     def take_familiar(self, model: BayesianLWR, answers: Sequence[Answer]) -> list[bool]:
         """Watch these labels. Returns whether an event is open after each."""
         labels, journal, state = self._labels(answers), self.journal, self.detector.state
-        alarms: list[bool] = []
+        alarms, allowances = list[bool](), self._allowances(answers)
         while len(alarms) < len(answers):
-            was_shifted = bool(state["age"][0])
-            shifts, statuses = self._scan(self.detector, self.charts, labels[len(alarms) :])
+            rest = labels[len(alarms) :], allowances[len(alarms) :]
+            shifts, statuses = self._scan(self.detector, self.charts, *rest)
             for at, delay in enumerate(statuses["delay"].tolist()):
                 has_turned = at == len(shifts) - 1 and state["change"][0]
                 journal.since += 1
-                if has_turned or delay or journal.alarm != was_shifted:
-                    now = moment_of(answers[len(alarms)].row, answers[len(alarms)].time)
-                    self._note(statuses[at], shifts[at], has_turned, now)
-                elif was_shifted:
-                    journal.amend(size=float(shifts[at]) * self.bearings.usual_error)
+                if has_turned or delay or journal.alarm:
+                    self._note(statuses[at], float(shifts[at]), has_turned, answers[len(alarms)])
                 alarms.append(journal.alarm)
-        self.bearings.skipped = 0.0 if answers else self.bearings.skipped
+        if answers:
+            self.bearings.skipped, self.bearings.allowance = 0.0, allowances[-1]
         journal.note_familiar(len(answers))
         if self.course.earlier and journal.calm >= IDLE_LABELS:
             self.course.end(model)
@@ -141,40 +144,54 @@ class Watch:
         ]
         return np.array(rows, LABEL)
 
-    def _scan(self, detector: Detector, charts: Charts, labels: Records) -> tuple[Floats, Records]:
+    def _allowances(self, answers: Sequence[Answer]) -> list[float]:
+        own, found = self.bearings, [self.bearings.allowance]
+        for answer in answers:
+            found.append(self.novelty.allowance(found[-1], answer.gap, own.usual_error))
+        return found[1:]
+
+    def _scan(
+        self, detector: Detector, charts: Charts, labels: Records, allowances: list[float]
+    ) -> tuple[Floats, Records]:
         """Take labels until a shift starts or ends. Returns the shift and STATUS after each."""
+        labels = labels[: max(next((n for n, a in enumerate(allowances) if a), len(labels)), 1)]
+        if room := allowances[0]:  # What that excuses is put down to the prediction.
+            excused = np.clip(labels["error"] - detector.state["shift"], -room, room)
+            labels["error"] -= excused
+            labels["prediction"] += excused
         shifts = np.empty(len(labels))
         count = scan(*detector, labels, self._trace, shifts)
         return shifts[:count], charts.take(*_charted(labels[:count], shifts[:count]))
 
-    def _note(self, status: Records, shift: float, has_turned: bool, now: Moment) -> None:
+    def _note(self, status: Records, shift: float, has_turned: bool, answer: Answer) -> None:
         """Raise, divide, amend or end the event."""
-        journal, own, usual = self.journal, self.detector.state[0], self.bearings.usual_error
-        change, size = moment_of(own["change_row"], own["change_time"]), float(shift) * usual
-        is_further = has_turned and own["change"] == RAISED and journal.alarm
+        journal, own, state = self.journal, self.bearings, self.detector.state[0]
+        now, is_charted = moment_of(answer.row, answer.time), bool(status["delay"])
+        change = moment_of(state["change_row"], state["change_time"])
         # Errors that soon swing the other way are one oscillation.
-        is_swing = bool(journal.events) and size * journal.events[-1].size < 0
-        is_swing &= journal.since < LEVEL_ROWS
-        if is_further and not status["delay"] and not is_swing:
-            journal.amend(size=float(own["ended_size"]) * usual)
-            journal.end(change)
-            journal.begin(change, now, may_be_relapse=False)
-        elif journal.alarm and not (shift or status["delay"]):
-            if has_turned:
-                journal.amend(size=float(own["ended_size"]) * usual)
+        is_swing = shift * own.shift < 0 and journal.since < LEVEL_ROWS
+        is_further = has_turned and shift and not (is_charted or is_swing)
+        if journal.alarm and (is_further or not (shift or is_charted)):
+            if has_turned and journal.events[-1].kind == "shift":
+                journal.amend(size=float(state["ended_size"]) * own.usual_error)
             journal.end(change if has_turned else moment_of(status["end_row"], status["end_time"]))
+            journal.since = RELAPSE_ROWS if is_further else 0
+        if not (shift or is_charted):
             return
-        elif not journal.alarm:
-            start = change if shift else moment_of(status["start_row"], status["start_time"])
-            is_swing &= not journal.begin(start, now)
-        elif is_swing:
-            journal.since = 0
-        kind = journal.events[-1].kind
-        if status["is_stuck"] or kind == "stuck":
+        start = change if shift else moment_of(status["start_row"], status["start_time"])
+        if not journal.alarm and journal.begin(start, now):
+            own.count, own.shift, is_swing = 0, 0.0, False
+        if shift or status["is_beyond"] or not own.count:
+            own.count, own.shift = own.count + 1, shift or own.shift
+            square = min(abs(answer.error) / own.usual_error, FARTHEST) ** 2
+            own.square += (square - own.square) / min(own.count, LEVEL_ROWS)
+        journal.since, kind = 0 if is_swing else journal.since, journal.events[-1].kind
+        if status["is_stuck"]:
             kind = "stuck"
-        elif is_swing or (status["delay"] and abs(shift) < PLAIN_SIZE):
+        elif kind == "shift" and (is_swing or (is_charted and abs(shift) < PLAIN_SIZE)):
             kind = "noise"
-        journal.amend(size=size, usual_error=usual, kind=kind)
+        size = shift if kind == "shift" else math.sqrt(own.square)
+        journal.amend(size=size * own.usual_error, usual_error=own.usual_error, kind=kind)
 
 
 def _charted(labels: Records, shifts: Floats) -> tuple[Floats, Records]:

@@ -5,8 +5,8 @@ import pickle
 import numpy as np
 import pytest
 import scipy
-from helpers import frame, row
-from river import base, checks
+from helpers import SEED, frame, lagged, row
+from river import anomaly, base, checks
 
 from streamlwr import Action, Batch, BayesianLWR, LogNormalNoise, Monitor, Text
 
@@ -31,7 +31,7 @@ def fed(monitor, X, y):
 
 @pytest.fixture(scope="module")
 def _watching():
-    return fed(Monitor(normal_until=NORMAL), *plant(np.random.default_rng(0), NORMAL + 100))
+    return fed(Monitor(normal_until=NORMAL), *plant(np.random.default_rng(SEED), NORMAL + 100))
 
 
 @pytest.fixture
@@ -88,6 +88,65 @@ def test_a_huge_step_leaves_nothing_behind(rng, monitor):
     [event] = fed(monitor, X, y + 1e5 * (np.arange(500) < 50)).events
     assert (event.start_row, event.end_row) == (ONSET, ONSET + 50)
     assert event.size == pytest.approx(1e5)
+
+
+def test_a_target_that_freezes_is_one_event_while_that_lasts(rng, monitor):
+    X, y = plant(rng, 1300)
+    fed(monitor, X[:1000], np.full(1000, y.mean()))
+    assert monitor.alarm and [event.kind for event in monitor.events] == ["stuck"]
+    [event] = fed(monitor, X[1000:], y[1000:]).events
+    assert event.start_row <= ONSET + 5 and ONSET + 1000 <= event.end_row < ONSET + 1150
+
+
+@pytest.mark.parametrize("period", [None, 4, 20, 120])
+def test_more_noise_or_an_oscillation_is_one_event(rng, monitor, period):
+    X, y = plant(rng, 900)
+    y[:600] += (
+        4 * NOISE * (np.sin(2 * np.pi * np.arange(600) / period) if period else noise(rng, 600))
+    )
+    [event] = fed(monitor, X, y).events
+    assert event.kind == "noise" and event.raised_row < ONSET + 30
+    assert 2 * NOISE < event.size < 6 * NOISE and ONSET + 560 <= event.end_row < ONSET + 700
+
+
+def test_a_fault_that_makes_the_other_sensors_new_is_not_learned(rng, tmp_path):
+    def sensors(n, shift=0.0):
+        """The load, a valve that follows it, and the flow."""
+        load = rng.random(n) + shift
+        return np.column_stack([load, load + 0.05 * noise(rng, n)]), load + 0.05 * noise(rng, n)
+
+    fed(Monitor(normal_until=500, sensors=["b"]), *sensors(510)).save(tmp_path / "m")
+    monitor, (X, y) = Monitor.load(tmp_path / "m"), sensors(200)
+    [event] = fed(monitor, X + np.array([0, 20]), y - 2).events
+    assert event.raised_row < 515 and monitor.alarm and not monitor.unfamiliar
+    assert fed(Monitor.load(tmp_path / "m"), *sensors(100, shift=20)).unfamiliar
+
+
+def test_a_restart_is_no_fault(rng):
+    def run(rows):
+        """It starts where its inputs' unlogged history has left it."""
+        feed = np.repeat(rng.normal(size=rows // 10 + 10), 10)
+        return feed[100:], lagged(feed, 3, 12)[100:] + 0.03 * noise(rng, rows)
+
+    monitor, (feed, y) = Monitor(normal_until=NORMAL), run(NORMAL)
+    monitor.learn_many(frame(feed), y, np.arange(NORMAL))
+    for start in range(5000, 45_000, 5000):
+        feed, y = run(100)
+        monitor.learn_many(frame(feed), y, start + np.arange(100))
+    assert len(monitor.events) <= 1
+    feed, y = run(300)
+    monitor.learn_many(frame(feed), y + 1, 50_000 + np.arange(300))
+    assert monitor.alarm
+
+
+@pytest.mark.parametrize(
+    ("kind", "setting"), [(anomaly.ThresholdFilter, 1.0), (anomaly.QuantileFilter, 0.95)]
+)
+def test_a_filter_that_hands_on_every_row_raises_the_event(rng, monitor, kind, setting):
+    watching = kind(monitor, setting, protect_anomaly_detector=False)
+    for x, y in zip(*plant(rng, 30)):
+        watching.learn_one(row(x), y + 10 * NOISE)
+    assert monitor.alarm
 
 
 def test_errors_that_alternate_are_watched(rng):

@@ -34,7 +34,7 @@ def changes(detector, errors, kind=RAISED, gaps=0):
     """The rows at which a copy of the detector raises, or ends, an event."""
     twin, labels, done, found = detector.copy(), labels_of(errors, gaps), 0, []
     while done < len(labels):
-        done += scan(*twin, labels[done:], np.zeros(1, TRACE))
+        done += scan(*twin, labels[done:], np.zeros(1, TRACE), np.zeros(len(labels)))
         found += [done - 1] * int(twin.state["change"][0] == kind)
     return found
 
@@ -101,7 +101,7 @@ def test_with_gaussian_errors_the_evidence_is_the_bayes_factor_of_least_squares(
     evidence = (
         (step @ innovations) ** 2 / precision - np.log(precision * PRIOR_SDS[STEP] ** 2)
     ) / 2
-    scan(*detector, labels, np.zeros(1, TRACE))
+    scan(*detector, labels, np.zeros(1, TRACE), np.zeros(len(labels)))
     [found] = detector.hypotheses[:KEPT][detector.hypotheses["row"][:KEPT] == 280]
     assert (found["evidence"], found["size"]) == pytest.approx(
         (evidence, step @ innovations / precision)

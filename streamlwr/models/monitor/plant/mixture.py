@@ -50,14 +50,16 @@ class Mixture(NamedTuple):
             errors, variances = mean, weights * (variances + (errors - mean) ** 2)
         return Errors(np.where(is_missing, np.nan, errors[0]), variances.sum(axis=0))
 
-    def _without(self, is_missing: np.ndarray, slopes: Floats, whole: Floats) -> tuple[Floats, Floats]:
+    def _without(
+        self, is_missing: np.ndarray, slopes: Floats, whole: Floats
+    ) -> tuple[Floats, Floats]:
         """Integrate the missing columns m out: P becomes P − Pₘᵀ Pₘₘ⁻¹ Pₘ.
 
         Mends the `slopes`, and returns each row's log peaks and what is left of the `whole` Pⱼⱼ.
         """
         log_peaks, own = self.log_peaks[:, None].repeat(len(is_missing), axis=1), whole.copy()
         alike: dict[bytes, list[int]] = {}
-        for row in np.flatnonzero(is_missing.any(axis=1)):
+        for row in np.flatnonzero(is_missing.any(axis=1)).tolist():
             alike.setdefault(is_missing[row].tobytes(), []).append(row)
         for rows in alike.values():
             gone = np.flatnonzero(is_missing[rows[0]])

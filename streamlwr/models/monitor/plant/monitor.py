@@ -91,8 +91,8 @@ class PlantMonitor(Watcher, base.AnomalyDetector):
 
     @property
     def features(self) -> tuple[Any, ...]:
-        """The inputs, and every column that has had a value."""
-        return tuple(dict.fromkeys([*self._stream.inputs, *self._stream.columns.places]))
+        """Every column that has had a value."""
+        return tuple(self._stream.columns.places)
 
     @property
     def sensors(self) -> list[Hashable]:
@@ -191,6 +191,10 @@ class PlantMonitor(Watcher, base.AnomalyDetector):
             values = self._stream.columns.rows_of(batch, rows)
             scores = self._stream.take(values, batch.times[rows], numbers)
         return PlantAnswers._make((*np.full((5, len(rows)), math.nan), scores, 1.0 * (scores >= 1)))
+
+    def _get_params(self) -> dict[str, Any]:
+        """River's `clone` fails on an empty tuple."""
+        return super()._get_params() | {"inputs": self.inputs or []}
 
     def _pack(self) -> "Contents":
         return saved.pack(self.KIND, self._stream)

@@ -119,7 +119,7 @@ def faded(excess: Floats, before: float) -> Floats:
 def channels_of(
     standard: Floats, pattern: Errors, dynamics: Errors, factors: Floats, excess: Floats
 ) -> Floats:
-    """Each view of each sensor; the readings as they came, to show what is stuck; the joint error."""
+    """Each view of each sensor; the bare readings, to show what is stuck; the joint error."""
     sensors = len(factors) // VIEWS
     readings, views = standard[:, :sensors], (pattern, dynamics)
     errors = np.concatenate([readings, *(own.errors[:, :sensors] for own in views)], axis=1)

@@ -1,11 +1,13 @@
 """A plant monitor's state as a file's header and parts. docs/file-format.md lists them."""
 
+import itertools
 from array import array
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ....numeric.checks import require
+from ....saving.values import decode, encode
 from .. import records
 from ..period import Period
 from .causes import TALLY
@@ -29,10 +31,9 @@ def pack(kind: str, stream: PlantStream) -> "Contents":
         kind, stream.normal_until, stream.rows_per_false_event, stream.journal
     )
     header |= {
-        "inputs": stream.inputs,
-        "columns": [
-            (n, [*columns.codes[n]] if n in columns.codes else None) for n in columns.places
-        ],
+        "inputs": encode(stream.inputs),
+        "columns": encode([*columns.places]),
+        "categories": encode({name: [*codes] for name, codes in columns.codes.items()}),
         "sample": [sample.offered, sample.stride],
     }
     parts = {
@@ -58,12 +59,12 @@ def unpack(contents: "Contents") -> PlantStream:
     header = contents.header
     parts: Any = {n: np.array(part) for n, part in contents.arrays if isinstance(part, np.ndarray)}
     columns = Columns(
-        {name: place for place, (name, _) in enumerate(header["columns"])},
-        {n: {t: c for c, t in enumerate(own)} for n, own in header["columns"] if own is not None},
+        {name: place for place, name in enumerate(decode(header["columns"]))},
+        {n: dict(zip(own, itertools.count())) for n, own in decode(header["categories"]).items()},
     )
     stream = PlantStream(
         records.until_in(header),
-        tuple(header["inputs"]),
+        decode(header["inputs"]),
         header["rows_per_false_event"],
         columns,
         records.clock_in(parts),

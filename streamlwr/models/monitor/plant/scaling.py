@@ -45,7 +45,7 @@ class Scaling(NamedTuple):
 
 def fit_scaling(values: Floats, columns: Columns, inputs: Sequence[Hashable]) -> Scaling:
     """For healthy rows, whose spikes become NaN. Text that is no input is left out."""
-    sensors, others = [], []
+    sensors, others = list[tuple[float, ...]](), list[tuple[float, ...]]()
     for name, place in columns.places.items():
         is_known = ~np.isnan(values[:, place])
         if len(known := values[is_known, place]) < LEAST_VALUES:

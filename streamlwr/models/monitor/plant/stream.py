@@ -1,6 +1,7 @@
 """A plant monitor's course: first the normal period, and then the watch."""
 
 import math
+import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
@@ -112,6 +113,10 @@ class PlantStream:
     def _begin_watch(self, row: int) -> bool:
         if is_ready := self._fit():
             self.journal = Journal(row, self.period.overrun)
+            if absent := [name for name in self.inputs if name not in self.columns.places]:
+                warnings.warn(
+                    f"the normal period had no values of the inputs {absent}", stacklevel=5
+                )
         return is_ready
 
     def _fit(self) -> bool:

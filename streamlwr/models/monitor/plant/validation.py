@@ -47,7 +47,8 @@ class Validation:
 
     def __init__(self, rows: Floats, rounding: Floats, sensors: int, familiar: np.ndarray) -> None:
         self.rows, self.rounding, self.sensors, self.familiar = rows, rounding, sensors, familiar
-        self.filled, is_whole = completed(rows, rounding + RIDGES[1]), ~np.isnan(rows).any(axis=1)
+        self.filled = completed(rows, rounding + RIDGES[1])
+        is_whole = np.asarray(~np.isnan(rows).any(axis=1))
         # Values are filled in linearly, which would blur a curved relation.
         has_enough = all(2 * is_whole[fold].sum() > len(fold) for fold in _folds(len(rows)))
         self.is_used = is_whole | (not has_enough)
