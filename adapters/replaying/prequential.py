@@ -11,6 +11,7 @@ from streamlwr.inputs.frames import feature_of
 from streamlwr.inputs.limits import LARGEST
 from streamlwr.inputs.schema import Code
 from streamlwr.models import turns
+from streamlwr.models.monitor import PlantMonitor
 from streamlwr.numeric.jit import Floats, Ints
 
 from ..logs.names import is_listed
@@ -130,6 +131,7 @@ class Player:
             self.tally[name] += count - before[name]
 
         is_informed = before["learned"] + before["distrusted"] > 0
+        is_informed |= isinstance(self.model, PlantMonitor)  # It needs no label.
         columns = np.empty((turns.FIRST_ANSWER + len(answers), len(counts)))
         left_out, was = np.array(table["left_out"], float), self.progress
         labels, total, last = turns.account(

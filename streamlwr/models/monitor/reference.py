@@ -44,6 +44,7 @@ class Answer(NamedTuple):
     gap: float
     row: float
     time: float
+    history: float = 0.0  # What the inputs' history adds to the prediction
 
 
 ANSWER = np.dtype([(name, "f8") for name in Answer._fields])
@@ -86,10 +87,11 @@ def answer_for(model: BayesianLWR, label: Label) -> Answer:
     if has_compiled_answers(model):
         now, ever = _forecast(model, x, y, moment), _forecast(model, x, math.nan, math.nan)
         mu, is_suspect, scale, mean_scale = now[MU], now[SUSPECT], ever[SCALE], ever[MEAN_SCALE]
+        history = mu - ever[MU]
     else:
-        found, is_suspect = model.posterior(x, moment), 0.0
+        found, is_suspect, history = model.posterior(x, moment), 0.0, 0.0
         mu, scale, mean_scale = found.future.mu, found.future.sigma, found.mean.sigma
-    return Answer(y - mu, mu, scale, mean_scale, is_suspect, gap, row, time)
+    return Answer(y - mu, mu, scale, mean_scale, is_suspect, gap, row, time, history)
 
 
 def observe(model: BayesianLWR, x: Features, moment: float) -> None:

@@ -23,7 +23,7 @@ from .lessons import Course, Marks
 from .normal import NormalPeriod, Progress
 from .novelty import Novelty
 from .records import Parts, numbers_in, parts_of, record_of
-from .reference import ANSWER, ignore_labels
+from .reference import ANSWER, Answer, ignore_labels
 from .stream import Stream
 from .watch import ARMED, Bearings, Watch
 
@@ -74,8 +74,10 @@ def unpack(contents: "Contents", prior: Prior | None) -> Stream:
         stream.ranges.known, stream.ranges.taught = decode(header["ranges"])
     earlier = model_in("earlier") if "earlier" in header else None
     if "events" not in header:
-        require(parts["answers"].dtype == ANSWER, "answers")
-        answers = array("d", parts["answers"].tobytes())
+        saved, whole = parts["answers"], np.zeros(len(parts["answers"]), ANSWER)
+        require(saved.dtype.names in (ANSWER.names, Answer._fields[:-1]), "answers")
+        whole[[*saved.dtype.names]] = saved  # An older file has no history.
+        answers = array("d", whole.tobytes())
         stream.phase = NormalPeriod(numbers_in(Progress, parts["normal"]), answers, earlier)
         return stream
     if "journal" not in header:

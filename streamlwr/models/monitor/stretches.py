@@ -57,7 +57,7 @@ def take_stretch(
     mu, scales = found["mu"][is_label], (ever[n][: len(labels)] for n in ("scale", "mean_scale"))
     said = np.array([batch.targets[rows[labels]] - mu, mu, *scales, numbers, times[labels]])
     for *own, number, time in said.T.tolist():
-        answers.append(Answer._make((*own, 0.0, clock.gap_before(time), number, time)))
+        answers.append(Answer._make((*own, 0.0, clock.gap_before(time), number, time, 0.0)))
         clock.note_label(time)
     clock.is_timed |= bool(is_timed.any())
     alarms = np.array([watch.journal.alarm, *watch.take_familiar(stream.model, answers)])

@@ -14,12 +14,12 @@ from ...inputs.limits import LARGEST
 from ...numeric.jit import Floats, Records
 from ..local import BayesianLWR
 from .charts import CHARTS, MOMENT, NOISE, STUCK, Charts
-from .detector import LABEL, TRACE, Detector
+from .detector import LABEL, SPIKE_SCALES, TRACE, Detector
 from .events import RELAPSE_ROWS, Journal, moment_of
 from .fitting import fit_detector, without_spikes
 from .lessons import IDLE_LABELS, Course
 from .limits import fit_charts
-from .novelty import Novelty
+from .novelty import RESTART_GAP, Novelty
 from .ranges import Ranges
 from .reference import Answer, Label, answer_for
 from .shifts import LEVEL_ROWS, PLAIN_SIZE, scan
@@ -84,8 +84,8 @@ class Watch:
         """The score if this label were taken."""
         answer = self._answer(model, label, ranges)
         detector, charts = self.detector.copy(), self.charts.copy()
-        if answer.mean_scale <= self.limit:
-            self._scan(detector, charts, self._labels([answer]), self._allowances([answer]))
+        if answer.mean_scale <= self.limit and not self._is_excused(answer):
+            self._scan(detector, charts, self._labels([answer]))
         return float(max(detector.state["score"][0], charts.status["score"][0]))
 
     def take(self, model: BayesianLWR, label: Label, ranges: Ranges | None) -> None:
@@ -99,7 +99,7 @@ class Watch:
         # An open fault is no part of the new condition.
         label = label._replace(y=label.y - self.offset)
         course.take(model, label, own.usual_error, self.novelty, journal.in_spell)
-        [own.allowance] = self._allowances([answer])
+        own.allowance = self._allowance(answer)
         # A new reference's errors do not go on from the old one's.
         own.skipped += 1 + answer.gap if course.earlier else math.inf
         if ranges:
@@ -109,19 +109,28 @@ class Watch:
 
     def take_familiar(self, model: BayesianLWR, answers: Sequence[Answer]) -> list[bool]:
         """Watch these labels. Returns whether an event is open after each."""
-        labels, journal, state = self._labels(answers), self.journal, self.detector.state
-        alarms, allowances = list[bool](), self._allowances(answers)
-        while len(alarms) < len(answers):
-            rest = labels[len(alarms) :], allowances[len(alarms) :]
-            shifts, statuses = self._scan(self.detector, self.charts, *rest)
+        own, journal, alarms = self.bearings, self.journal, list[bool]()
+        restarts = [at for at, answer in enumerate(answers) if answer.gap >= RESTART_GAP]
+        while (done := len(alarms)) < len(answers):
+            is_excused, own.allowance = (
+                self._is_excused(answers[done]),
+                self._allowance(answers[done]),
+            )
+            if is_excused:
+                own.skipped += 1 + answers[done].gap
+                alarms.append(journal.alarm)
+                continue
+            stop = done + 1 if own.allowance else next((at for at in restarts if at > done), None)
+            shifts, statuses = self._scan(
+                self.detector, self.charts, self._labels(answers[done:stop])
+            )
+            own.skipped = 0.0
             for at, delay in enumerate(statuses["delay"].tolist()):
-                has_turned = at == len(shifts) - 1 and state["change"][0]
+                has_turned = at == len(shifts) - 1 and bool(self.detector.state["change"][0])
                 journal.since += 1
                 if has_turned or delay or journal.alarm:
-                    self._note(statuses[at], float(shifts[at]), has_turned, answers[len(alarms)])
+                    self._note(statuses[at], float(shifts[at]), has_turned, answers[done + at])
                 alarms.append(journal.alarm)
-        if answers:
-            self.bearings.skipped, self.bearings.allowance = 0.0, allowances[-1]
         journal.note_familiar(len(answers))
         if self.course.earlier and journal.calm >= IDLE_LABELS:
             self.course.end(model)
@@ -144,21 +153,18 @@ class Watch:
         ]
         return np.array(rows, LABEL)
 
-    def _allowances(self, answers: Sequence[Answer]) -> list[float]:
-        own, found = self.bearings, [self.bearings.allowance]
-        for answer in answers:
-            found.append(self.novelty.allowance(found[-1], answer.gap, own.usual_error))
-        return found[1:]
+    def _allowance(self, answer: Answer) -> float:
+        return self.novelty.allowance(
+            self.bearings.allowance, answer.gap, self.bearings.usual_error
+        )
 
-    def _scan(
-        self, detector: Detector, charts: Charts, labels: Records, allowances: list[float]
-    ) -> tuple[Floats, Records]:
+    def _is_excused(self, answer: Answer) -> bool:
+        """Whether a restart explains its error, so that it is passed over."""
+        room, usual = self._allowance(answer), self.bearings.usual_error
+        return room > 0 and abs(answer.error - self.offset) < (room + SPIKE_SCALES) * usual
+
+    def _scan(self, detector: Detector, charts: Charts, labels: Records) -> tuple[Floats, Records]:
         """Take labels until a shift starts or ends. Returns the shift and STATUS after each."""
-        labels = labels[: max(next((n for n, a in enumerate(allowances) if a), len(labels)), 1)]
-        if room := allowances[0]:  # What that excuses is put down to the prediction.
-            excused = np.clip(labels["error"] - detector.state["shift"], -room, room)
-            labels["error"] -= excused
-            labels["prediction"] += excused
         shifts = np.empty(len(labels))
         count = scan(*detector, labels, self._trace, shifts)
         return shifts[:count], charts.take(*_charted(labels[:count], shifts[:count]))
@@ -168,8 +174,11 @@ class Watch:
         journal, own, state = self.journal, self.bearings, self.detector.state[0]
         now, is_charted = moment_of(answer.row, answer.time), bool(status["delay"])
         change = moment_of(state["change_row"], state["change_time"])
-        # Errors that soon swing the other way are one oscillation.
-        is_swing = shift * own.shift < 0 and journal.since < LEVEL_ROWS
+        # Errors that soon swing the other way are an oscillation, and so is what soon follows.
+        is_swing = shift * own.shift < 0 and own.count < LEVEL_ROWS
+        is_swing |= bool(has_turned and shift and own.count and journal.events[-1].kind == "noise")
+        if is_swing := is_swing and journal.since < LEVEL_ROWS:
+            journal.since = 0
         is_further = has_turned and shift and not (is_charted or is_swing)
         if journal.alarm and (is_further or not (shift or is_charted)):
             if has_turned and journal.events[-1].kind == "shift":
@@ -185,7 +194,7 @@ class Watch:
             own.count, own.shift = own.count + 1, shift or own.shift
             square = min(abs(answer.error) / own.usual_error, FARTHEST) ** 2
             own.square += (square - own.square) / min(own.count, LEVEL_ROWS)
-        journal.since, kind = 0 if is_swing else journal.since, journal.events[-1].kind
+        kind = journal.events[-1].kind
         if status["is_stuck"]:
             kind = "stuck"
         elif kind == "shift" and (is_swing or (is_charted and abs(shift) < PLAIN_SIZE)):
@@ -208,7 +217,7 @@ def _in_usual_errors(
     answer: Answer, usual: float, novelty: Novelty, skipped: float = 0.0
 ) -> tuple[float, ...]:
     """The numbers of a LABEL."""
-    error, prediction, scale, mean_scale, _, gap, row, time = answer
+    error, prediction, scale, mean_scale, _, gap, row, time, _ = answer
     error = max(min(error / usual, FARTHEST), -FARTHEST)
     doubt = novelty.unusual(scale, mean_scale, usual)
     return error, prediction / usual, doubt, gap + skipped, row, time

@@ -56,5 +56,7 @@ def test_what_a_large_fault_leaves_behind_ends_its_alarm_but_is_raised_again(rng
 
 
 def test_a_channel_that_wandered_is_given_room(rng):
-    walks = np.cumsum(rng.normal(size=(20, 1000)), axis=1) / 10
-    assert np.mean([alarms(fitted(walk[:400]), walk[400:]).mean() for walk in walks]) < 0.1
+    walks = np.cumsum(rng.normal(size=(60, 1000)), axis=1) / 10
+    normal, later = walks[:, :400], walks[:, 400:]
+    is_out = np.abs(later.T - normal.mean(axis=1)) > 3 * normal.std(axis=1)  # Shewhart's limits
+    assert np.mean([alarms(fitted(a), b).mean() for a, b in zip(normal, later)]) < is_out.mean() / 2

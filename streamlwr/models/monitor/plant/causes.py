@@ -1,8 +1,8 @@
 """Which of a plant's sensors an event is about, and what it does to them.
 
 If one sensor is wrong, the likeliest is that whose error given the others is the most usual errors
-out. Closely tied sensors are about equally far out, so a reading that has left its own range counts
-as much again. A fault soon spreads through a plant, so an event's first rows count the most.
+out. Closely tied sensors are about equally far out, so a reading that has left its own range breaks
+the tie. A fault soon spreads through a plant, so an event's first rows count the most.
 """
 
 import math
@@ -17,6 +17,7 @@ from ..shifts import LEVEL_ROWS
 from .reference import READING, VIEWS
 
 EARLY_ROWS = 8  # A row of age n has the weight 1 / (n + this)², however large its errors.
+OWN_WEIGHT = 0.25  # Of a reading that is out by itself
 MOST_CAUSES, LEAST_SHARE = 5, 0.05  # Of the first one's evidence
 
 TALLY = np.dtype(
@@ -53,8 +54,10 @@ def add_row(tally: Records, channels: Records, errors: Floats, raised_row: int) 
         own, held = tally[k], channels[VIEWS * sensors + k]
         own.rows, weight = own.rows + 1, 1 / (own.rows + EARLY_ROWS) ** 2
         for view in range(VIEWS if largest else 0):
-            unit = farthest if view == READING and farthest else largest
-            share = departure(channels[view * sensors + k]) / unit
+            channel = channels[view * sensors + k]
+            share = departure(channel) / largest
+            if view == READING and farthest and channel.score >= 1:
+                share = departure(channel) / farthest
             own.evidence[view] += weight * share**2
             own.lean[view] += weight * share
         # One that comes to rest later, such as a valve at its end, is an effect.
@@ -74,7 +77,8 @@ def described(
     tally: Records, names: Sequence[Hashable], usual_errors: Floats, is_open: bool
 ) -> dict[str, Any]:
     """The fields of the `Event`."""
-    evidence = tally["evidence"][:, READING] + tally["evidence"][:, READING + 1 :].max(axis=1)
+    views = tally["evidence"]
+    evidence = views[:, READING + 1 :].max(axis=1) + OWN_WEIGHT * views[:, READING]
     order = np.lexsort((-evidence, -tally["is_stuck"]))[:MOST_CAUSES]
     is_named = (evidence >= LEAST_SHARE * evidence.max()) | (tally["is_stuck"] > 0)
     first = tally[order[0]]

@@ -247,7 +247,10 @@ def test_an_input_that_never_came_is_warned_of(rng):
         fed(PlantMonitor(60, ["lod"]), plant(rng, 60))
 
 
-def test_it_is_a_river_detector(rng, monitor):
+def test_it_is_a_river_detector(rng, monitor, monkeypatch):
+    # River would download its own rows for an anomaly detector.
+    rows = [(row(x + 9 * (at >= 150)), at >= 150) for at, x in enumerate(plant(rng, 200))]
+    monkeypatch.setattr(checks, "_yield_datasets", lambda *_, **__: [rows])
     assert isinstance(monitor, base.AnomalyDetector)
     checks.check_estimator(PlantMonitor(100))
     watching = anomaly.ThresholdFilter(monitor, 1.0, protect_anomaly_detector=False)
