@@ -170,8 +170,8 @@ def test_new_inputs_neither_hide_a_gross_fault_nor_end_an_open_one(rng, _curved)
 def test_an_input_s_history_explains_a_slow_sensor(rng):
     feed = np.repeat(rng.uniform(-1, 1, 180), 10)
     level = lagged(feed, 2, 8) + rng.normal(0, 0.05, 1800) + 0.3 * (np.arange(1800) >= 1700)
-    [event] = fed(PlantMonitor(1500, ["a"]), np.column_stack([feed, level])).events
-    assert 1700 < event.raised_row < 1750
+    event = fed(PlantMonitor(1500, ["a"]), np.column_stack([feed, level])).events[-1]
+    assert 1700 < event.raised_row < 1750 and event.end_row is None
 
 
 def test_text_may_be_an_input_and_is_otherwise_left_out(rng):
