@@ -77,13 +77,14 @@ class PlantReport(Statistics):
         from . import charts
 
         traces = own.trace.means()[[0, 1, TRACED.index("prediction")]]
-        ends, is_dated = (traces[0, 0], own.recent[0, -1]), self.reader.is_dated
+        sample, is_dated = own.rows.table(), self.reader.is_dated
+        axes = [sample[name].to_numpy() for name in ("row", "t")]
+        ends = axes[0][0], own.recent[0, -1]
         events = [e for e in events if e["end_row"] is None or e["end_row"] > ends[0]]
-        rows, pairs = _beside_expected(own.rows.table(), monitor)
+        pairs = _beside_expected(sample, monitor)
         leaders = [e["causes"][at] for at in range(LEADERS) for e in events if e["causes"][at:]]
         shown = [name for name in dict.fromkeys(leaders) if name in pairs][:SHOWN_SENSORS]
         shown = shown or sorted(pairs, key=lambda name: -_growth(pairs[name]))[:SHOWN_WHEN_HEALTHY]
-        axes = rows, np.interp(rows, traces[0], traces[1])
         pictures = {
             name: charts.beside_expected(np.vstack([*axes, pairs[name]]), is_dated, spans)
             for name in shown
@@ -110,8 +111,8 @@ def _judged(summary: Summary, sensors: int) -> list[Verdict]:
     ]
 
 
-def _beside_expected(sample: pa.Table, monitor: PlantMonitor) -> tuple[Floats, dict[Any, Floats]]:
-    """The sample's rows, and [reading or expected, row] for each sensor that has values there."""
+def _beside_expected(sample: pa.Table, monitor: PlantMonitor) -> dict[Any, Floats]:
+    """[reading or expected, row], for each sensor that has values in the sample."""
     names = [name for name in sample.column_names if name.startswith(FEATURE)]
     rows = sample.select(names).rename_columns([name[len(FEATURE) :] for name in names]).to_pylist()
     pairs: dict[Any, Floats] = defaultdict(lambda: np.full((2, len(rows)), np.nan))
@@ -119,7 +120,7 @@ def _beside_expected(sample: pa.Table, monitor: PlantMonitor) -> tuple[Floats, d
         with contextlib.suppress(ValueError):  # A live run has passed over such a row.
             for name, expected in monitor.expected_one(x).items():
                 pairs[name][:, at] = x[name], expected
-    return sample["row"].to_numpy(), dict(pairs)
+    return dict(pairs)
 
 
 def _growth(pair: Floats) -> float:

@@ -93,7 +93,7 @@ class Statistics:
                 seen = [*pc.min_max(values).as_py().values(), *self.extremes.get(feature, ())]
                 self.extremes[feature] = min(seen), max(seen)
         for followed, is_own in self._followed_in(*key_codes(rows)):
-            own = rows.select(["row", "y", *features]).filter(is_own)
+            own = rows.select(["row", "t", "y", *features]).filter(is_own)
             followed.rows.add(own)
             followed.labels.add(own.filter(~np.isnan(own["y"].to_numpy())))
 

@@ -64,6 +64,8 @@ STATUS = np.dtype(
         ("start_time", "f8"),
         ("end_row", "f8"),  # The first after those that bore it out
         ("end_time", "f8"),
+        ("on_delay", "i8"),  # The rows that an excursion must last, unless something is stuck,
+        ("age", "i8"),  # and those that it has
         ("delay", "i8"),  # Rows to go until it ends,
         ("pause", "i8"),  # until another spike may be passed over,
         ("restarting", "i8"),  # and until NOISE goes on
@@ -194,7 +196,10 @@ def plot(
         elif math.isnan(status.end_row):
             status.end_row, status.end_time = moment.row, moment.time
         status.delay = OFF_DELAY if status.score >= 1 else max(status.delay - 1, 0)
-        status.score = max(status.score, 1.0) if status.delay else status.score
+        status.age = max(status.age + 1, status.on_delay * status.is_stuck) if status.delay else 0
+        if status.delay:
+            is_on = status.age >= status.on_delay
+            status.score = max(status.score, 1.0) if is_on else status.age / status.on_delay
         found[at] = status
 
 

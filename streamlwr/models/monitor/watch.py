@@ -13,7 +13,7 @@ import numpy as np
 from ...inputs.limits import LARGEST
 from ...numeric.jit import Floats, Records
 from ..local import BayesianLWR
-from .charts import CHARTS, MOMENT, NOISE, STUCK, Charts
+from .charts import CHARTS, MOMENT, NOISE, OFF_DELAY, STUCK, Charts
 from .detector import LABEL, SPIKE_SCALES, TRACE, Detector
 from .events import RELAPSE_ROWS, Journal, moment_of
 from .fitting import fit_detector, without_spikes
@@ -27,6 +27,7 @@ from .shifts import LEVEL_ROWS, PLAIN_SIZE, scan
 LEAST_ERROR = 0.01  # Of the reference's own scale, for a target that is predicted exactly
 FARTHEST = 1e9  # In usual errors
 ARMED = np.eye(CHARTS, dtype=int)[[NOISE, STUCK]]  # For the errors, and for the target
+ON_DELAY = 2 * OFF_DELAY  # A model errs in short bursts, as on a holiday, and those are no fault.
 
 
 @dataclass
@@ -68,6 +69,7 @@ class Watch:
         detector = fit_detector(labels, rows_per_false_event)
         channels, moments = _charted(labels, labels["error"] - errors / usual)
         charts = fit_charts(channels, moments, ARMED, rows_per_false_event)
+        charts.status["on_delay"] = ON_DELAY
         return cls(Bearings(usual), novelty, Course.after(len(normal)), detector, charts, journal)
 
     @property
@@ -112,29 +114,25 @@ class Watch:
         own, journal, alarms = self.bearings, self.journal, list[bool]()
         restarts = [at for at, answer in enumerate(answers) if answer.gap >= RESTART_GAP]
         while (done := len(alarms)) < len(answers):
-            is_excused, own.allowance = (
-                self._is_excused(answers[done]),
-                self._allowance(answers[done]),
-            )
+            is_excused = self._is_excused(answers[done])
+            own.allowance = self._allowance(answers[done])
             if is_excused:
                 own.skipped += 1 + answers[done].gap
                 alarms.append(journal.alarm)
                 continue
             stop = done + 1 if own.allowance else next((at for at in restarts if at > done), None)
-            shifts, statuses = self._scan(
-                self.detector, self.charts, self._labels(answers[done:stop])
-            )
-            own.skipped = 0.0
-            for at, delay in enumerate(statuses["delay"].tolist()):
+            labels, own.skipped = self._labels(answers[done:stop]), 0.0
+            shifts, statuses = self._scan(self.detector, self.charts, labels)
+            for at, score in enumerate(statuses["score"].tolist()):
                 has_turned = at == len(shifts) - 1 and bool(self.detector.state["change"][0])
                 journal.since += 1
-                if has_turned or delay or journal.alarm:
+                if has_turned or score >= 1 or journal.alarm:
                     self._note(statuses[at], float(shifts[at]), has_turned, answers[done + at])
                 alarms.append(journal.alarm)
         journal.note_familiar(len(answers))
         if self.course.earlier and journal.calm >= IDLE_LABELS:
             self.course.end(model)
-            self.bearings.skipped = math.inf
+            own.skipped = math.inf
         return alarms
 
     def _answer(self, model: BayesianLWR, label: Label, ranges: Ranges | None) -> Answer:
@@ -172,7 +170,7 @@ class Watch:
     def _note(self, status: Records, shift: float, has_turned: bool, answer: Answer) -> None:
         """Raise, divide, amend or end the event."""
         journal, own, state = self.journal, self.bearings, self.detector.state[0]
-        now, is_charted = moment_of(answer.row, answer.time), bool(status["delay"])
+        now, is_charted = moment_of(answer.row, answer.time), bool(status["score"] >= 1)
         change = moment_of(state["change_row"], state["change_time"])
         # Errors that soon swing the other way are an oscillation, and so is what soon follows.
         is_swing = shift * own.shift < 0 and own.count < LEVEL_ROWS

@@ -110,8 +110,14 @@ def test_more_noise_or_an_oscillation_is_one_event(rng, monitor, period):
         4 * NOISE * (np.sin(2 * np.pi * np.arange(600) / period) if period else noise(rng, 600))
     )
     [event] = fed(monitor, X, y).events
-    assert event.kind == "noise" and event.raised_row < ONSET + 30
+    assert event.kind == "noise" and event.raised_row < ONSET + 60
     assert 2 * NOISE < event.size < 6 * NOISE and ONSET + 560 <= event.end_row < ONSET + 750
+
+
+def test_a_short_burst_of_noise_is_no_event(rng, monitor):
+    X, y = plant(rng, 100)
+    y[20:32] += 3 * NOISE * (-1) ** np.arange(12)
+    assert not fed(monitor, X, y).events
 
 
 def test_a_fault_that_makes_the_other_sensors_new_is_not_learned(rng, tmp_path):

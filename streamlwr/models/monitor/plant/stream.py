@@ -13,11 +13,11 @@ from ..charts import MOMENT, Charts
 from ..clock import Clock
 from ..events import Event, Journal, Moment, moment_of
 from ..limits import fit_charts
-from ..period import Period, Until
+from ..period import LEAST_LABELS, Period, Until
 from . import causes
 from .reference import UNFAMILIAR, Past, Reference, armed_charts
 from .scaling import fit_scaling
-from .table import Columns, Sample
+from .table import BLOCK_ROWS, Columns, Sample
 from .validation import CHUNK, fit_reference
 
 LESSON_SHARE, LONGEST_LESSON = 0.5, 1000  # New inputs are learned after this share of the sample.
@@ -111,12 +111,12 @@ class PlantStream:
         return True
 
     def _begin_watch(self, row: int) -> bool:
+        if self.period.overrun > LEAST_LABELS and self.period.labels % BLOCK_ROWS:
+            return False  # No sensor has had enough values, and asking at every row would be slow.
         if is_ready := self._fit():
             self.journal = Journal(row, self.period.overrun)
             if absent := [name for name in self.inputs if name not in self.columns.places]:
-                warnings.warn(
-                    f"the normal period had no values of the inputs {absent}", stacklevel=5
-                )
+                warnings.warn(f"these inputs have had no values: {absent}", stacklevel=6)
         return is_ready
 
     def _fit(self) -> bool:
@@ -140,6 +140,7 @@ class PlantStream:
         assert journal
         channels, expected, excesses, watch.past = reference.see(values, moments["gap"], watch.past)
         errors = np.ascontiguousarray(values[:, reference.scaling.sensors["place"]] - expected)
+        lesson = min(LESSON_SHARE * len(reference.known_inputs), LONGEST_LESSON)
         for at, ((row, time, gap), excess) in enumerate(zip(moments.tolist(), excesses.tolist())):
             if not self._is_blind(watch, excess):
                 status = watch.charts.take(channels[at : at + 1], moments[at : at + 1])[0]
@@ -154,9 +155,7 @@ class PlantStream:
             if not journal.alarm:
                 self.sample.add(values[at], marks.skipped - 1)
                 marks.unlearned, marks.skipped = marks.unlearned + 1, 0.0
-                if marks.unlearned >= min(
-                    LESSON_SHARE * len(reference.known_inputs), LONGEST_LESSON
-                ):
+                if marks.unlearned >= lesson:
                     self._fit()
                     return at + 1
         return len(values)
