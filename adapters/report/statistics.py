@@ -30,7 +30,7 @@ TRACED = ("row", "t", "y", "prediction", "lower", "upper")  # And then the signe
 class Followed:
     """One key's course through the log. An average over keys would mean nothing."""
 
-    def __init__(self, sampled_rows: int) -> None:
+    def __init__(self, sampled_rows: int = SAMPLED_ROWS) -> None:
         self.trace, self.recent = Buckets(len(TRACED) + 1), np.zeros((len(TRACED) + 1, 0))
         self.rows, self.labels = Sample(sampled_rows), Sample(SAMPLED_LABELS)
 

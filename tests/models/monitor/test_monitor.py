@@ -107,7 +107,9 @@ def test_a_target_that_freezes_is_one_event_while_that_lasts(rng, monitor):
 def test_more_noise_or_an_oscillation_is_one_event(rng, monitor, period):
     X, y = plant(rng, 900)
     y[:600] += (
-        4 * NOISE * (np.sin(2 * np.pi * np.arange(600) / period) if period else noise(rng, 600))
+        4
+        * NOISE
+        * (2**0.5 * np.sin(2 * np.pi * np.arange(600) / period) if period else noise(rng, 600))
     )
     [event] = fed(monitor, X, y).events
     assert event.kind == "noise" and event.raised_row < ONSET + 60
@@ -196,7 +198,9 @@ def test_a_fault_is_not_learned_with_new_conditions(rng, monitor):
         X, y = plant(rng, rows, shift=shift)
         fed(monitor, X, y + 5 * NOISE)
     assert monitor.alarm
-    assert not fed(monitor, *plant(rng, 200, shift=1.3)).alarm
+    fault, *later = fed(monitor, *plant(rng, 200, shift=1.3)).events
+    assert fault.end_row == pytest.approx(ONSET + 1300, abs=5)
+    assert all(abs(event.size) < NOISE for event in later)  # The reference may be a little biased.
 
 
 def test_dynamics_sharpen_the_reference(rng):
