@@ -147,9 +147,8 @@ def _show_events(
         f"\nEvents: {len(events):,}" + f"; the last {SHOWN_EVENTS}:" * (len(events) > SHOWN_EVENTS)
     )
     for event in events[-SHOWN_EVENTS:]:
-        name = (event["target"] or event["cause"]) + f" of {event['key']}" * (
-            event["key"] is not None
-        )
+        name = event["target"] or event["cause"] or "the target"
+        name += "" if event["key"] is None else f" of {event['key']}"
         start, raised, end = (_moment(event, which) for which in ("start", "raised", "end"))
         what = {"shift": f"{event['size']:+.3g}", "noise": "noisy", "stuck": "stuck"}[event["kind"]]
         words = [f"{name} {what} from {start}", f"raised at {raised}"]

@@ -44,10 +44,12 @@ class EventLog:
     A plant has the one target None.
     """
 
-    def __init__(self, targets: Sequence[str | None], time_kind: pa.DataType | None) -> None:
+    def __init__(
+        self, targets: Sequence[str | None], time_kind: pa.DataType | None, is_plant: bool
+    ) -> None:
         self.found: dict[str | None, dict[Key, Findings]] = {target: {} for target in targets}
-        self.silences = {target: Silences() for target in targets if target is not None}
-        self.answers = (*ANSWERS, ALARM) if self.silences else PLANT_ANSWERS  # For the output
+        self.silences = {target: Silences() for target in targets if not is_plant}
+        self.answers = PLANT_ANSWERS if is_plant else (*ANSWERS, ALARM)  # For the output
         self.time_kind = time_kind  # A timestamp or a float; None without a time
 
     def update(self, held: Sequence[Model | Fleet], keys: Iterable[Key] | None = None) -> None:
@@ -86,7 +88,7 @@ class EventLog:
             "events": [event for event in self.events() if event["target"] == target],
             "unfamiliar": [spell for spell in self.unfamiliar() if spell["target"] == target],
             "watching": sum(found.is_watching for found in self.found[target].values()),
-            "silent": self.silences[target].listed() if target is not None else self._silent(),
+            "silent": self.silences[target].listed() if self.silences else self._silent(),
         }
 
     def problems(self) -> list[str]:
@@ -154,9 +156,8 @@ class EventLog:
             for rival in self.found[other][key].events
             if (rival is event if other == target else _begin_together(event, rival))
         ]
-        return [
-            *(event.causes or dict.fromkeys(rival[2] for rival in sorted(rivals, reverse=True)))
-        ]
+        ranked = (rival[2] for rival in sorted(rivals, reverse=True))
+        return list(event.causes or dict.fromkeys(ranked))
 
     def _listed(self, target: str | None, key: Key, found: Event | Spell) -> dict[str, Any]:
         own: dict[str, Any] = {"target": target, "key": key} | found._asdict()

@@ -82,6 +82,7 @@ class Session:
         self._is_callers_fleet = options.learn and run.models[0] is model
         # Only the command hands over a `Saved`, and it has no use for the summary's models.
         is_watching = isinstance(template_of(run.models[0]), Watcher)
+        self._is_plant = isinstance(template_of(run.models[0]), PlantMonitor)
         has_readers = options.save or options.report or is_watching
         self._needs_models = has_readers or not isinstance(model, Saved)
         self._totals = [Totals() for _ in run.models]
@@ -89,7 +90,7 @@ class Session:
         self._events: EventLog | None = None
         self._turns: int | None = None  # Of the events, when their file was last written
         if is_watching:
-            self._events = EventLog(feed.targets, feed.time_kind)
+            self._events = EventLog(feed.targets, feed.time_kind, self._is_plant)
             feed.numbered = sum(one.rows for one in run.progress[0].values())
 
     def run(self, progress: Callable[[int, float], None] | None) -> None:
@@ -184,9 +185,8 @@ class Session:
         from ..report.page import report_for
 
         reader, is_new = self._feed.reader, not setup.is_trained(self._run.models[0])
-        is_plant = isinstance(template_of(self._run.models[0]), PlantMonitor)
         return [
-            report_for(reader, reader.roles._replace(target=target), is_new, is_plant)
+            report_for(reader, reader.roles._replace(target=target), is_new, self._is_plant)
             for target in self._feed.targets
         ]
 

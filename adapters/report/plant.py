@@ -42,16 +42,13 @@ class PlantReport(Statistics):
         self.settle()
         held, events = summary.model, summary.events or []
         by_size = sorted(events, key=lambda event: -abs(event["size"]) / event["usual_error"])
-        keys = [
-            key for key in (*(e["key"] for e in by_size), *self.followed) if key in self.followed
-        ]
+        keys = [event["key"] for event in by_size if event["key"] in self.followed] or self.followed
         key = next(iter(keys), None)
         monitor = held.get(key, held.template) if isinstance(held, Fleet) else held
         assert isinstance(monitor, PlantMonitor)
         judged = _judged(summary, len(monitor.sensors))
-        section: dict[str, Any] = dict.fromkeys(
-            ("excursions", "effects", "responses", "surprises")
-        ) | {
+        section: dict[str, Any] = {
+            **dict.fromkeys(("excursions", "effects", "responses", "surprises")),
             "summary": summary,
             "roles": self.roles,
             "is_monitor": True,

@@ -124,6 +124,14 @@ def test_a_replayed_model_can_be_watched(log):
     assert event["start_row"] == 800
 
 
+def test_a_monitor_with_no_job_predicts_without_a_target(log):
+    table, monitor = read_arrow(log), Monitor(normal_until=100)
+    monitor.learn_many(table.select(["a", "b"])[:120], table["y"][:120])
+    monitor.save("m")
+    scores("predict", write_arrow("part", table[:9]), "--model", "m", "--out", "o.arrow")
+    assert {"prediction", "alarm"} < {*read_arrow("o.arrow").column_names}
+
+
 def test_a_live_run_publishes_an_event_when_it_is_raised(log):
     pyarrow.csv.write_csv(read_arrow(log)[:900], "live.csv")
     stop, events = threading.Event(), log.parent / "e.jsonl"
