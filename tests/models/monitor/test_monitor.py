@@ -54,12 +54,15 @@ def test_healthy_data_raises_few_events(rng, correlation):
 
 
 def test_the_last_normal_label_does_not_bias_the_reference(rng):
-    X, y = plant(rng, 700, 0.8)
-    y[499] += 3 * NOISE
-    batch = Batch(dict(enumerate(X.T)), y, np.ones(700), np.arange(700.0))
-    actions = np.tile([Action.PREDICT, Action.LEARN], 700)
-    found = Monitor(normal_until=500).prequential(batch, np.repeat(np.arange(700), 2), actions)
-    assert abs(np.mean((found.mu - np.sin(3 * X[:, 0]) - X[:, 1])[501:521])) < 0.6 * NOISE
+    def bias():
+        X, y = plant(rng, 521, 0.8)
+        y[499] += 3 * NOISE
+        batch = Batch(dict(enumerate(X.T)), y, np.ones(521), np.arange(521.0))
+        actions = np.tile([Action.PREDICT, Action.LEARN], 521)
+        found = Monitor(normal_until=500).prequential(batch, np.repeat(np.arange(521), 2), actions)
+        return np.mean((found.mu - np.sin(3 * X[:, 0]) - X[:, 1])[501:])
+
+    assert abs(np.mean([bias() for _ in range(4)])) < 0.6 * NOISE
 
 
 def test_a_step_is_raised_soon_and_stays_open_while_it_lasts(rng, monitor):

@@ -42,8 +42,9 @@ def changes(detector, errors, kind=RAISED, gaps=0):
 @pytest.mark.parametrize("correlation", [0.0, 0.7])
 @pytest.mark.parametrize("rows", [1000, 10_000])
 def test_false_events_come_about_as_often_as_was_set(rng, correlation, rows):
-    detector = fitted(noise(rng, 8000, [1, -correlation]), rows)
-    assert 5 <= len(changes(detector, noise(rng, 40 * rows, [1, -correlation]))) <= 50
+    poles = [1, -correlation]
+    detectors = [fitted(noise(rng, 8000, poles), rows) for _ in range(4)]
+    assert 5 <= sum(len(changes(own, noise(rng, 10 * rows, poles))) for own in detectors) <= 50
 
 
 @pytest.mark.parametrize("poles", [[1], [1, -0.8], SMOOTH, RINGING])
