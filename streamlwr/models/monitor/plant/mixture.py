@@ -43,9 +43,11 @@ class Mixture(NamedTuple):
         errors = slopes / own
         variances = 1 / whole + UNEXPLAINED * (1 / own - 1 / whole)
         if len(self.means) > 1:
-            distances = (slopes * offsets).sum(axis=2)
-            others = (log_peaks - distances / 2)[..., None] + (slopes * errors - np.log(own)) / 2
-            weights = _normalised(others)
+            # The others' squared Mahalanobis distance. Where that is large, no component is near,
+            # so the variance grows as that of Student's t would.
+            others = (slopes * offsets).sum(axis=2, keepdims=True) - slopes * errors
+            variances *= np.maximum((1 + others / rows.shape[1]) / 2, 1.0)
+            weights = _normalised(log_peaks[..., None] - (others + np.log(own)) / 2)
             mean = (weights * errors).sum(axis=0, keepdims=True)
             errors, variances = mean, weights * (variances + (errors - mean) ** 2)
         return Errors(np.where(is_missing, np.nan, errors[0]), variances.sum(axis=0))

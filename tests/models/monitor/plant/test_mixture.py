@@ -6,12 +6,13 @@ from streamlwr.models.monitor.plant.mixture import UNEXPLAINED, completed, fit_m
 
 
 def conditional(mean, covariance, x, column, given):
-    """The column's error and variance, and the density of what is given."""
+    """The column's error and variance, and the density and squared distance of what is given."""
     within, across = covariance[np.ix_(given, given)], covariance[column, given]
     slopes = np.linalg.solve(within, across)
     error = x[column] - mean[column] - slopes @ (x - mean)[given]
     density = scipy.stats.multivariate_normal(mean[given], within).pdf(x[given])
-    return error, covariance[column, column] - slopes @ across, density
+    distance = (x - mean)[given] @ np.linalg.solve(within, (x - mean)[given])
+    return error, covariance[column, column] - slopes @ across, density, distance
 
 
 @pytest.mark.parametrize("components", [1, 3])
@@ -26,10 +27,11 @@ def test_errors_are_those_of_the_textbook_conditionals(rng, components, missing)
     for column in {*range(5)} - {*missing}:
         given = sorted({*range(5)} - {column, *missing})
         each = (conditional(m, c, x, column, given) for m, c in zip(mixture.means, covariances))
-        errors, variances, densities = np.transpose([*each])
+        errors, variances, densities, distances = np.transpose([*each])
         weights, whole = shares * densities, 1 / mixture.precisions[:, column, column]
         error = np.average(errors, weights=weights)
-        spreads = whole + UNEXPLAINED * (variances - whole) + (errors - error) ** 2
+        growth = np.maximum((5 + distances) / 10, 1) if components > 1 else 1
+        spreads = growth * (whole + UNEXPLAINED * (variances - whole)) + (errors - error) ** 2
         assert found.errors[0, column] == pytest.approx(error)
         assert found.variances[0, column] == pytest.approx(np.average(spreads, weights=weights))
 

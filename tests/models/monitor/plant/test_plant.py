@@ -150,6 +150,12 @@ def test_a_curved_relation_shows_a_small_bias(rng, _curved):
     assert event.raised_row < 1530 and event.causes[0] == "c" and event.end_row is None
 
 
+@pytest.mark.parametrize("at", range(1, 5))
+def test_a_gross_fault_in_a_curved_relation_is_put_down_to_its_sensor(rng, _curved, at):
+    event = fed(copy.deepcopy(_curved), curved(rng, 60) + 3 * np.eye(5)[at]).events[-1]
+    assert event.causes[0] == "abcde"[at]
+
+
 def test_new_inputs_raise_nothing_and_are_then_learned_and_watched(rng, _curved):
     monitor = fed(copy.deepcopy(_curved), curved(rng, 900, shift=2.5))
     assert not monitor.events and monitor.unfamiliar[0].start_row == 1500
