@@ -177,7 +177,8 @@ class Watch:
         is_swing |= bool(has_turned and shift and own.count and journal.events[-1].kind == "noise")
         if is_swing := is_swing and journal.since < LEVEL_ROWS:
             journal.since = 0
-        is_further = has_turned and shift and not (is_charted or is_swing)
+        is_ebbing = abs(shift) < abs(own.shift) and own.count < LEVEL_ROWS  # It may yet swing.
+        is_further = has_turned and shift and not (is_charted or is_swing or is_ebbing)
         if journal.alarm and (is_further or not (shift or is_charted)):
             if has_turned and journal.events[-1].kind == "shift":
                 journal.amend(size=float(state["ended_size"]) * own.usual_error)

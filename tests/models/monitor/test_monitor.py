@@ -116,7 +116,7 @@ def test_more_noise_or_an_oscillation_is_one_event(rng, monitor, period):
     )
     [event] = fed(monitor, X, y).events
     assert event.kind == "noise" and event.raised_row < ONSET + 60
-    assert 2 * NOISE < event.size < 6 * NOISE and ONSET + 560 <= event.end_row < ONSET + 750
+    assert 2 * NOISE < event.size < 6 * NOISE and ONSET + 560 <= event.end_row < ONSET + 800
 
 
 def test_a_short_burst_of_noise_is_no_event(rng, monitor):
