@@ -191,7 +191,7 @@ def plot(
                 for chart in range(CHARTS):
                     traces[at, k, chart] = own.values[chart]
                 traces[at, k, CHARTS], traces[at, k, CHARTS + 1] = own.deviation, own.innovation
-        if status.is_beyond or not status.delay:
+        if status.is_beyond or (status.score >= 1 and not status.delay):
             status.end_row = math.nan
         elif math.isnan(status.end_row):
             status.end_row, status.end_time = moment.row, moment.time

@@ -182,7 +182,9 @@ class Watch:
         if journal.alarm and (is_further or not (shift or is_charted)):
             if has_turned and journal.events[-1].kind == "shift":
                 journal.amend(size=float(state["ended_size"]) * own.usual_error)
-            journal.end(change if has_turned else moment_of(status["end_row"], status["end_time"]))
+            elif not has_turned or status["end_row"] > change[0]:  # The charts saw it last.
+                change = moment_of(status["end_row"], status["end_time"])
+            journal.end(change)
             journal.since = RELAPSE_ROWS if is_further else 0
         if not (shift or is_charted):
             return

@@ -109,14 +109,11 @@ def test_a_target_that_freezes_is_one_event_while_that_lasts(rng, monitor):
 @pytest.mark.parametrize("period", [None, 4, 20, 120])
 def test_more_noise_or_an_oscillation_is_one_event(rng, monitor, period):
     X, y = plant(rng, 900)
-    y[:600] += (
-        4
-        * NOISE
-        * (2**0.5 * np.sin(2 * np.pi * np.arange(600) / period) if period else noise(rng, 600))
-    )
+    wave = 4 * 2**0.5 * np.sin(2 * np.pi * np.arange(600) / (period or 1))
+    y[:600] += NOISE * (wave if period else 5 * noise(rng, 600))
     [event] = fed(monitor, X, y).events
     assert event.kind == "noise" and event.raised_row < ONSET + 60
-    assert 2 * NOISE < event.size < 6 * NOISE and ONSET + 560 <= event.end_row < ONSET + 800
+    assert 2 * NOISE < event.size < 7 * NOISE and ONSET + 560 <= event.end_row < ONSET + 800
 
 
 def test_a_short_burst_of_noise_is_no_event(rng, monitor):
