@@ -13,7 +13,7 @@ from .models.basis import BasisRegression
 from .models.experiments.limits import Limit, NoSafeSetting
 from .models.gaussian_process import GaussianKernel, GaussianProcessBasis
 from .models.local import BayesianLWR
-from .models.monitor import Monitor
+from .models.monitor import Monitor, PlantMonitor
 from .models.response import Response
 
 __all__ = [
@@ -31,6 +31,7 @@ __all__ = [
     "Monitor",
     "NoSafeSetting",
     "NormalGamma",
+    "PlantMonitor",
     "PolynomialBasis",
     "Posterior",
     "Predictions",

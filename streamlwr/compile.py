@@ -9,6 +9,8 @@ from .local.adaptive.format2 import compile_follow_errors
 from .local.adaptive.run import compile_describe
 from .models.basis import BasisRegression
 from .models.local import BayesianLWR
+from .models.monitor.charts import compile_plot
+from .models.monitor.plant.causes import compile_tally
 from .models.monitor.shifts import compile_scan
 from .models.turns import compile_turns
 
@@ -27,6 +29,8 @@ def _compile_rest() -> None:
     _use(BasisRegression(lambda x: [1.0, x["x"]], NormalGamma()))
     fold_excess(EMPTY_TREE)
     compile_scan()
+    compile_plot()
+    compile_tally()
     compile_turns()
     compile_describe()
     compile_follow_errors()

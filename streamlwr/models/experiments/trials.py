@@ -25,7 +25,7 @@ class Trials(NamedTuple):
 def trials_of(engine: Engine) -> Trials:
     each = [engine.latest_rows(k, REMEMBERED) for k in range(len(engine.trees))]
     each.sort(key=lambda rows: -len(rows.values))
-    values, weights, times = (np.concatenate([rows[k] for rows in each]) for k in range(3))
+    values, weights, times = (np.concatenate([r[k] for r in each], dtype=float) for k in range(3))
     rows = Batch(_features_of(engine.schema, values), values[:, 0], weights, times)
     return Trials(rows, len(values) - len(each[0].values))
 

@@ -1,63 +1,54 @@
 """A monitor's state as a file's header and parts. docs/file-format.md lists them."""
 
-import dataclasses
-import datetime as dt
 from array import array
-from collections import deque
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ...bayes.priors import Prior
 from ...numeric.checks import require
-from ...numeric.jit import Records
+from ...saving.values import decode, encode
 from ..local import BayesianLWR
-from .clock import SPACINGS, Clock
+from . import records
+from .charts import Charts
 from .detector import LEAST_ROWS, Detector, new_detector
-from .events import Event, Spell
+from .events import moment_of
 from .innovations import REACH
 from .lessons import Course, Marks
 from .normal import NormalPeriod, Progress
 from .novelty import Novelty
-from .reference import ANSWER
+from .records import Parts, numbers_in, parts_of, record_of
+from .reference import ANSWER, Answer, ignore_labels
 from .stream import Stream
-from .watch import Bearings, Watch
+from .watch import ARMED, Bearings, Watch
 
 if TYPE_CHECKING:
     from ...saving.container import Contents
-
-Numbers = TypeVar("Numbers", Progress, Bearings, Novelty, Marks)
-Parts = Mapping[str, Any]
-CLOCK = np.dtype([("labels", "i8"), ("is_timed", "i8"), ("times", "f8", SPACINGS + 1)])
 
 
 def pack(kind: str, stream: Stream) -> "Contents":
     from ...saving.container import Contents
 
-    clock, phase, until = stream.clock, stream.phase, stream.normal_until
-    header: dict[str, Any] = {
-        "kind": kind,
-        "normal_until": until.isoformat() if isinstance(until, dt.date) else until and int(until),
-        "rows_per_false_event": float(stream.rows_per_false_event),
-    }
-    parts = [("clock", np.array([(clock.labels, clock.is_timed, clock.times)], CLOCK))]
+    phase, parts = stream.phase, {"clock": records.clock_record(stream.clock)}
+    header = records.header_of(
+        kind, stream.normal_until, stream.rows_per_false_event, stream.journal
+    )
+    if stream.ranges:
+        header["sensors"] = encode(stream.sensors)
+        header["ranges"] = encode([stream.ranges.known, stream.ranges.taught])
     earlier = phase.earlier if isinstance(phase, NormalPeriod) else phase.course.earlier
     models = {"model": stream.model} | ({"earlier": earlier} if earlier else {})
     if isinstance(phase, NormalPeriod):
-        parts += (
-            ("normal", _record(phase.progress)),
-            ("answers", np.array(phase.answers).view(ANSWER)),
-        )
+        parts["normal"] = record_of(phase.progress)
+        parts["answers"] = np.array(phase.answers).view(ANSWER)
     else:
-        header |= {"events": phase.events, "unfamiliar": list(phase.spells)}
-        parts += ("bearings", _record(phase.bearings)), ("novelty", _record(phase.novelty))
-        parts.append(("marks", _record(phase.course.marks)))
-        parts += ((f"detector/{n}", part) for n, part in phase.detector.copy()._asdict().items())
+        parts |= {"bearings": record_of(phase.bearings), "novelty": record_of(phase.novelty)}
+        parts["marks"] = record_of(phase.course.marks)
+        parts |= parts_of("detector", phase.detector) | parts_of("charts", phase.charts)
     for name, each in models.items():
         header[name], own = each.contents()
-        parts += ((f"{name}/{inner}", part) for inner, part in own)
-    return Contents(header, parts)
+        parts |= {f"{name}/{inner}": part for inner, part in own}
+    return Contents(header, list(parts.items()))
 
 
 def unpack(contents: "Contents", prior: Prior | None) -> Stream:
@@ -68,43 +59,56 @@ def unpack(contents: "Contents", prior: Prior | None) -> Stream:
         own = [(n.partition("/")[2], p) for n, p in parts.items() if n.startswith(f"{name}/")]
         return BayesianLWR.from_contents(type(contents)(header[name], own), prior)
 
-    require(parts["clock"].dtype == CLOCK and len(parts["clock"]) == 1, "clock")
-    labels, is_timed, times = parts["clock"].item()
-    until = header["normal_until"]
-    until = dt.datetime.fromisoformat(until) if isinstance(until, str) else until
-    stream = Stream(model_in("model"), until, header["rows_per_false_event"])
-    stream.clock = Clock(labels, bool(is_timed), deque(times.tolist(), SPACINGS + 1))
+    parameters = (
+        records.until_in(header),
+        header["rows_per_false_event"],
+        decode(header.get("sensors")),
+    )
+    stream = Stream(model_in("model"), *parameters, records.clock_in(parts))
+    if stream.ranges:
+        stream.ranges.known, stream.ranges.taught = decode(header["ranges"])
     earlier = model_in("earlier") if "earlier" in header else None
     if "events" not in header:
-        require(parts["answers"].dtype == ANSWER, "answers")
-        answers = array("d", parts["answers"].tobytes())
-        stream.phase = NormalPeriod(_numbers(Progress, parts["normal"]), answers, earlier)
+        saved, whole = parts["answers"], np.zeros(len(parts["answers"]), ANSWER)
+        require(saved.dtype.names in (ANSWER.names, Answer._fields[:-1]), "answers")
+        whole[[*saved.dtype.names]] = saved  # An older file has no history.
+        answers = array("d", whole.tobytes())
+        stream.phase = NormalPeriod(numbers_in(Progress, parts["normal"]), answers, earlier)
         return stream
-    found = [Event(*e) for e in header["events"]], [Spell(*s) for s in header["unfamiliar"]]
-    numbers = _numbers(Bearings, parts["bearings"]), _numbers(Novelty, parts["novelty"])
-    course = Course(_numbers(Marks, parts["marks"]), earlier)
-    stream.phase = Watch(*numbers, course, _detector(parts), *found)
+    if "journal" not in header:
+        header = header | {"journal": _journal_counts(parts, len(header["events"]))}
+        parts |= parts_of("charts", Charts.idle(len(ARMED)))  # Its normal errors are gone.
+        ignore_labels(earlier or stream.model)  # Such a file has that in its weights alone.
+    stream.phase = Watch(
+        numbers_in(Bearings, parts["bearings"]),
+        numbers_in(Novelty, parts["novelty"]),
+        Course(numbers_in(Marks, parts["marks"]), earlier),
+        _detector(parts),
+        records.charts_in(parts, len(ARMED)),
+        records.journal_in(header),
+    )
     return stream
 
 
-def _record(numbers: Progress | Bearings | Novelty | Marks) -> Records:
-    kinds = [(f.name, "i8" if f.type is int else "f8") for f in dataclasses.fields(numbers)]
-    return np.array([dataclasses.astuple(numbers)], kinds)
-
-
-def _numbers(kind: type[Numbers], record: Records) -> Numbers:
-    return kind(**{name: record[name].item() for name in record.dtype.names})
-
-
 def _detector(parts: Parts) -> Detector:
-    """Compiled code trusts its shapes and indices."""
-    detector = new_detector()
-    for name, part in detector._asdict().items():
-        saved = parts[f"detector/{name}"]
-        require(saved.dtype == part.dtype and saved.shape == part.shape, f"detector/{name}")
-        part[:] = saved
+    """Compiled code trusts its indices."""
+    records.read_into(detector := new_detector(), "detector", parts)
     (count, done), ages = detector.state[["count", "done"]].item(), detector.hypotheses["age"]
     require(0 <= done <= count < done + LEAST_ROWS + 1, "detector/state")
     require(0 <= ages.min() <= ages.max() <= REACH, "detector/hypotheses")
     require((detector.latest["gap"] >= 0).all(), "detector/latest")
     return detector
+
+
+def _journal_counts(parts: Parts, events: int) -> dict[str, Any]:
+    """From a file that has them among its other numbers."""
+    own, spell = parts["bearings"][0], parts["novelty"][0]
+    return {
+        "first_row": int(own["first_row"]),
+        "overrun": int(own["overrun"]),
+        "turns": 2 * events,
+        "since": REACH,
+        "strangers": int(spell["strangers"]),
+        "first_stranger": moment_of(spell["first_row"], spell["first_time"]),
+        "calm": int(spell["calm"]),
+    }

@@ -1,32 +1,43 @@
-"""Turning a reference's answers into events, once the normal errors are known."""
+"""Turning a reference's answers into events, once the normal errors are known.
+
+The search for shifts watches the errors' mean. The charts watch their noise about that, and the
+target for being stuck. An event is open while either finds something.
+"""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from ...inputs.limits import LARGEST
-from ...numeric.jit import Records
+from ...numeric.jit import Floats, Records
 from ..local import BayesianLWR
-from .detector import LABEL, RAISED, TRACE, Detector
-from .events import Event, Spell, moment_of
+from .charts import CHARTS, MOMENT, NOISE, OFF_DELAY, STUCK, Charts
+from .detector import LABEL, SPIKE_SCALES, TRACE, Detector
+from .events import RELAPSE_ROWS, Journal, moment_of
 from .fitting import fit_detector, without_spikes
 from .lessons import IDLE_LABELS, Course
-from .novelty import Novelty
+from .limits import fit_charts
+from .novelty import RESTART_GAP, Novelty
+from .ranges import Ranges
 from .reference import Answer, Label, answer_for
-from .shifts import scan
+from .shifts import LEVEL_ROWS, PLAIN_SIZE, scan
 
 LEAST_ERROR = 0.01  # Of the reference's own scale, for a target that is predicted exactly
 FARTHEST = 1e9  # In usual errors
+ARMED = np.eye(CHARTS, dtype=int)[[NOISE, STUCK]]  # For the errors, and for the target
+ON_DELAY = 2 * OFF_DELAY  # A model errs in short bursts, as on a holiday, and those are no fault.
 
 
 @dataclass
 class Bearings:
-    first_row: int  # That came after the normal period
     usual_error: float
     skipped: float = math.inf  # Labels since the last that was watched
-    overrun: int = 0  # As in the normal period's progress
+    allowance: float = 0.0  # The last label's, for a restart
+    shift: float = 0.0  # The latest that the last event had, in usual errors
+    square: float = 0.0  # The running mean of its squared errors,
+    count: int = 0  # and how many those are
 
 
 @dataclass
@@ -37,17 +48,17 @@ class Watch:
     novelty: Novelty
     course: Course
     detector: Detector
-    noted: list[Event] = field(default_factory=list)  # An open one's size is out of date.
-    spells: list[Spell] = field(default_factory=list)
+    charts: Charts
+    journal: Journal
 
     def __post_init__(self) -> None:
         self._trace = np.zeros(1, TRACE)  # For `scan` to write in, and never read
 
     @classmethod
-    def of(cls, normal: Records, first_row: int, rows_per_false_event: float) -> "Watch":
+    def of(cls, normal: Records, journal: Journal, rows_per_false_event: float) -> "Watch":
         """From the ANSWERs of healthy labels that the reference had not learned."""
         novelty = Novelty.of(normal)
-        kept = np.flatnonzero(normal["mean_scale"] <= novelty.limit)
+        kept = np.flatnonzero(normal["mean_scale"] <= novelty.limit(in_spell=False))
         gaps = np.add.reduceat(normal["gap"][: kept[-1] + 1] + 1, np.append(0, kept[:-1] + 1)) - 1
         normal = normal[kept]
         errors = without_spikes(np.clip(normal["error"], -LARGEST, LARGEST))[0]
@@ -56,58 +67,81 @@ class Watch:
         labels = np.array(rows, LABEL)
         labels["gap"] = gaps
         detector = fit_detector(labels, rows_per_false_event)
-        return cls(Bearings(first_row, usual), novelty, Course.after(len(normal)), detector)
-
-    @property
-    def alarm(self) -> bool:
-        return bool(self.noted) and self.noted[-1].end_row is None
+        channels, moments = _charted(labels, labels["error"] - errors / usual)
+        charts = fit_charts(channels, moments, ARMED, rows_per_false_event)
+        charts.status["on_delay"] = ON_DELAY
+        return cls(Bearings(usual), novelty, Course.after(len(normal)), detector, charts, journal)
 
     @property
     def offset(self) -> float:
-        """The size of the open event, or else 0."""
+        """The shift of the open event, or else 0."""
         return float(self.detector.state["shift"][0]) * self.bearings.usual_error
 
     @property
-    def events(self) -> list[Event]:
-        if not self.alarm:
-            return list(self.noted)
-        return [*self.noted[:-1], self.noted[-1]._replace(size=self.offset)]
+    def limit(self) -> float:
+        """Inputs are unfamiliar where the mean's scale is above this."""
+        return self.novelty.limit(self.journal.in_spell)
 
-    def score(self, model: BayesianLWR, label: Label) -> float:
-        """The detector's score if it took this label."""
-        answer, detector = answer_for(self.course.earlier or model, label), self.detector.copy()
-        if answer.mean_scale <= self.novelty.limit:
-            scan(*detector, self._labels([answer]), self._trace)
-        return float(detector.state["score"][0])
+    def score(self, model: BayesianLWR, label: Label, ranges: Ranges | None) -> float:
+        """The score if this label were taken."""
+        answer = self._answer(model, label, ranges)
+        detector, charts = self.detector.copy(), self.charts.copy()
+        if answer.mean_scale <= self.limit and not self._is_excused(answer):
+            self._scan(detector, charts, self._labels([answer]))
+        return float(max(detector.state["score"][0], charts.status["score"][0]))
 
-    def take(self, model: BayesianLWR, label: Label) -> None:
-        own, novelty, course = self.bearings, self.novelty, self.course
-        answer = answer_for(course.earlier or model, label)
+    def take(self, model: BayesianLWR, label: Label, ranges: Ranges | None) -> None:
+        own, course, journal = self.bearings, self.course, self.journal
+        answer = self._answer(model, label, ranges)
         course.observe(model, label.x, label.moment)
-        if answer.mean_scale <= novelty.limit:
+        if answer.mean_scale <= self.limit:
             self.take_familiar(model, [answer])
-        else:
-            novelty.note_strange(answer, self.spells)
-            # An open fault is no part of the new condition.
-            course.take(model, label._replace(y=label.y - self.offset), own.usual_error, novelty)
-            # A new reference's errors do not go on from the old one's.
-            own.skipped += 1 + answer.gap if course.earlier else math.inf
+            return
+        journal.note_unfamiliar(moment_of(answer.row, answer.time))
+        # An open fault is no part of the new condition.
+        label = label._replace(y=label.y - self.offset)
+        course.take(model, label, own.usual_error, self.novelty, journal.in_spell)
+        own.allowance = self._allowance(answer)
+        # A new reference's errors do not go on from the old one's.
+        own.skipped += 1 + answer.gap if course.earlier else math.inf
+        if ranges:
+            ranges.teach(label.x)
+            if not course.earlier:
+                ranges.accept()
 
     def take_familiar(self, model: BayesianLWR, answers: Sequence[Answer]) -> list[bool]:
         """Watch these labels. Returns whether an event is open after each."""
-        labels, alarms = self._labels(answers), list[bool]()
-        while len(alarms) < len(answers):
-            count = scan(*self.detector, labels[len(alarms) :], self._trace)
-            alarms += [self.alarm] * (count - 1)
-            if self.detector.state["change"][0]:
-                self._note_change(answers[len(alarms)])
-            alarms.append(self.alarm)
-        self.bearings.skipped = 0.0 if answers else self.bearings.skipped
-        self.novelty.note_familiar(len(answers))
-        if self.course.earlier and self.novelty.calm >= IDLE_LABELS:
+        own, journal, alarms = self.bearings, self.journal, list[bool]()
+        restarts = [at for at, answer in enumerate(answers) if answer.gap >= RESTART_GAP]
+        while (done := len(alarms)) < len(answers):
+            is_excused = self._is_excused(answers[done])
+            own.allowance = self._allowance(answers[done])
+            if is_excused:
+                own.skipped += 1 + answers[done].gap
+                alarms.append(journal.alarm)
+                continue
+            stop = done + 1 if own.allowance else next((at for at in restarts if at > done), None)
+            labels, own.skipped = self._labels(answers[done:stop]), 0.0
+            shifts, statuses = self._scan(self.detector, self.charts, labels)
+            for at, score in enumerate(statuses["score"].tolist()):
+                has_turned = at == len(shifts) - 1 and bool(self.detector.state["change"][0])
+                journal.since += 1
+                if has_turned or score >= 1 or journal.alarm:
+                    self._note(statuses[at], float(shifts[at]), has_turned, answers[done + at])
+                alarms.append(journal.alarm)
+        journal.note_familiar(len(answers))
+        if self.course.earlier and journal.calm >= IDLE_LABELS:
             self.course.end(model)
-            self.bearings.skipped = math.inf
+            own.skipped = math.inf
         return alarms
+
+    def _answer(self, model: BayesianLWR, label: Label, ranges: Ranges | None) -> Answer:
+        """Where only sensors are new, the reference is held to be as sure as at familiar ones."""
+        answer = answer_for(self.course.earlier or model, label)
+        if ranges and answer.mean_scale > self.limit and not ranges.are_left_by(label.x):
+            scale = min(answer.scale, math.hypot(self.novelty.scale, self.limit))
+            return answer._replace(scale=scale, mean_scale=self.limit)
+        return answer
 
     def _labels(self, answers: Sequence[Answer]) -> Records:
         usual, skipped = self.bearings.usual_error, self.bearings.skipped
@@ -117,31 +151,74 @@ class Watch:
         ]
         return np.array(rows, LABEL)
 
-    def _note_change(self, answer: Answer) -> None:
-        own, usual = self.detector.state[0], self.bearings.usual_error
-        row, time = moment_of(own["change_row"], own["change_time"])
-        if self.alarm:
-            last = self.noted[-1]
-            if row < last.raised_row:  # It was over already, but has been open since then.
-                row, time = last.raised_row, last.raised_time
-            size = float(own["ended_size"]) * usual
-            self.noted[-1] = last._replace(end_row=row, end_time=time, size=size)
-        if own["change"] == RAISED:
-            now, raised = moment_of(answer.row, answer.time)
-            self.noted.append(Event(row, now, None, time, raised, None, self.offset, usual))
+    def _allowance(self, answer: Answer) -> float:
+        return self.novelty.allowance(
+            self.bearings.allowance, answer.gap, self.bearings.usual_error
+        )
+
+    def _is_excused(self, answer: Answer) -> bool:
+        """Whether a restart explains its error, so that it is passed over."""
+        room, usual = self._allowance(answer), self.bearings.usual_error
+        return room > 0 and abs(answer.error - self.offset) < (room + SPIKE_SCALES) * usual
+
+    def _scan(self, detector: Detector, charts: Charts, labels: Records) -> tuple[Floats, Records]:
+        """Take labels until a shift starts or ends. Returns the shift and STATUS after each."""
+        shifts = np.empty(len(labels))
+        count = scan(*detector, labels, self._trace, shifts)
+        return shifts[:count], charts.take(*_charted(labels[:count], shifts[:count]))
+
+    def _note(self, status: Records, shift: float, has_turned: bool, answer: Answer) -> None:
+        """Raise, divide, amend or end the event."""
+        journal, own, state = self.journal, self.bearings, self.detector.state[0]
+        now, is_charted = moment_of(answer.row, answer.time), bool(status["score"] >= 1)
+        change = moment_of(state["change_row"], state["change_time"])
+        # Errors that soon swing the other way are an oscillation, and so is what soon follows.
+        is_swing = shift * own.shift < 0 and own.count < LEVEL_ROWS
+        is_swing |= bool(has_turned and shift and own.count and journal.events[-1].kind == "noise")
+        if is_swing := is_swing and journal.since < LEVEL_ROWS:
+            journal.since = 0
+        is_ebbing = abs(shift) < abs(own.shift) and own.count < LEVEL_ROWS  # It may yet swing.
+        is_further = has_turned and shift and not (is_charted or is_swing or is_ebbing)
+        if journal.alarm and (is_further or not (shift or is_charted)):
+            if has_turned and journal.events[-1].kind == "shift":
+                journal.amend(size=float(state["ended_size"]) * own.usual_error)
+            elif not has_turned or status["end_row"] > change[0]:  # The charts saw it last.
+                change = moment_of(status["end_row"], status["end_time"])
+            journal.end(change)
+            journal.since = RELAPSE_ROWS if is_further else 0
+        if not (shift or is_charted):
+            return
+        start = change if shift else moment_of(status["start_row"], status["start_time"])
+        if not journal.alarm and journal.begin(start, now):
+            own.count, own.shift, is_swing = 0, 0.0, False
+        if shift or status["is_beyond"] or not own.count:
+            own.count, own.shift = own.count + 1, shift or own.shift
+            square = min(abs(answer.error) / own.usual_error, FARTHEST) ** 2
+            own.square += (square - own.square) / min(own.count, LEVEL_ROWS)
+        kind = journal.events[-1].kind
+        if status["is_stuck"]:
+            kind = "stuck"
+        elif kind == "shift" and (is_swing or (is_charted and abs(shift) < PLAIN_SIZE)):
+            kind = "noise"
+        size = shift if kind == "shift" else math.sqrt(own.square)
+        journal.amend(size=size * own.usual_error, usual_error=own.usual_error, kind=kind)
+
+
+def _charted(labels: Records, shifts: Floats) -> tuple[Floats, Records]:
+    """The channels and MOMENTs of LABELs, whose errors have been shifted by so much."""
+    channels, moments = np.empty((len(labels), len(ARMED))), np.empty(len(labels), MOMENT)
+    channels[:, 0] = (labels["error"] - shifts) / np.sqrt(1 + labels["doubt"])
+    channels[:, 1] = labels["error"] + labels["prediction"]
+    for name in ("row", "time", "gap"):
+        moments[name] = labels[name]
+    return channels, moments
 
 
 def _in_usual_errors(
     answer: Answer, usual: float, novelty: Novelty, skipped: float = 0.0
 ) -> tuple[float, ...]:
     """The numbers of a LABEL."""
-    error, prediction, scale, mean_scale, _, gap, row, time = answer
+    error, prediction, scale, mean_scale, _, gap, row, time, _ = answer
     error = max(min(error / usual, FARTHEST), -FARTHEST)
-    return (
-        error,
-        prediction / usual,
-        novelty.unusual(scale, mean_scale, usual),
-        gap + skipped,
-        row,
-        time,
-    )
+    doubt = novelty.unusual(scale, mean_scale, usual)
+    return error, prediction / usual, doubt, gap + skipped, row, time

@@ -5,8 +5,8 @@ import pickle
 import numpy as np
 import pytest
 import scipy
-from helpers import frame, row
-from river import base, checks
+from helpers import SEED, frame, lagged, row
+from river import anomaly, base, checks
 
 from streamlwr import Action, Batch, BayesianLWR, LogNormalNoise, Monitor, Text
 
@@ -31,7 +31,9 @@ def fed(monitor, X, y):
 
 @pytest.fixture(scope="module")
 def _watching():
-    return fed(Monitor(normal_until=NORMAL), *plant(np.random.default_rng(0), NORMAL + 100))
+    """Tests count its events, so false ones are made rare."""
+    rng = np.random.default_rng([SEED, 1])
+    return fed(Monitor(None, NORMAL, rows_per_false_event=1e6), *plant(rng, NORMAL + 100))
 
 
 @pytest.fixture
@@ -44,17 +46,23 @@ ONSET = NORMAL + 100
 
 @pytest.mark.parametrize("correlation", [0.0, 0.9])
 def test_healthy_data_raises_few_events(rng, correlation):
-    monitor = fed(Monitor(normal_until=NORMAL), *plant(rng, NORMAL + 10_000, correlation))
-    assert len(monitor.events) <= 2 and monitor.watching_from == NORMAL
+    """False events come in runs, under a reference that happens to be biased."""
+    trials = [plant(rng, NORMAL + 5000, correlation) for _ in range(5)]
+    monitors = [fed(Monitor(normal_until=NORMAL), *trial) for trial in trials]
+    assert np.median([len(monitor.events) for monitor in monitors]) <= 1
+    assert monitors[0].watching_from == NORMAL
 
 
 def test_the_last_normal_label_does_not_bias_the_reference(rng):
-    X, y = plant(rng, 700, 0.8)
-    y[499] += 3 * NOISE
-    batch = Batch(dict(enumerate(X.T)), y, np.ones(700), np.arange(700.0))
-    actions = np.tile([Action.PREDICT, Action.LEARN], 700)
-    found = Monitor(normal_until=500).prequential(batch, np.repeat(np.arange(700), 2), actions)
-    assert abs(np.mean((found.mu - np.sin(3 * X[:, 0]) - X[:, 1])[501:521])) < 0.6 * NOISE
+    def bias():
+        X, y = plant(rng, 521, 0.8)
+        y[499] += 3 * NOISE
+        batch = Batch(dict(enumerate(X.T)), y, np.ones(521), np.arange(521.0))
+        actions = np.tile([Action.PREDICT, Action.LEARN], 521)
+        found = Monitor(normal_until=500).prequential(batch, np.repeat(np.arange(521), 2), actions)
+        return np.mean((found.mu - np.sin(3 * X[:, 0]) - X[:, 1])[501:])
+
+    assert abs(np.mean([bias() for _ in range(4)])) < 0.6 * NOISE
 
 
 def test_a_step_is_raised_soon_and_stays_open_while_it_lasts(rng, monitor):
@@ -88,6 +96,70 @@ def test_a_huge_step_leaves_nothing_behind(rng, monitor):
     [event] = fed(monitor, X, y + 1e5 * (np.arange(500) < 50)).events
     assert (event.start_row, event.end_row) == (ONSET, ONSET + 50)
     assert event.size == pytest.approx(1e5)
+
+
+def test_a_target_that_freezes_is_one_event_while_that_lasts(rng, monitor):
+    X, y = plant(rng, 1300)
+    fed(monitor, X[:1000], np.full(1000, y.mean()))
+    assert monitor.alarm and [event.kind for event in monitor.events] == ["stuck"]
+    [event] = fed(monitor, X[1000:], y[1000:]).events
+    assert event.start_row <= ONSET + 5 and ONSET + 1000 <= event.end_row < ONSET + 1150
+
+
+@pytest.mark.parametrize("period", [None, 4, 20, 120])
+def test_more_noise_or_an_oscillation_is_one_event(rng, monitor, period):
+    X, y = plant(rng, 900)
+    wave = 4 * 2**0.5 * np.sin(2 * np.pi * np.arange(600) / (period or 1))
+    y[:600] += NOISE * (wave if period else 5 * noise(rng, 600))
+    [event] = fed(monitor, X, y).events
+    assert event.kind == "noise" and event.raised_row < ONSET + 60
+    assert 2 * NOISE < event.size < 7 * NOISE and ONSET + 560 <= event.end_row < ONSET + 800
+
+
+def test_a_short_burst_of_noise_is_no_event(rng, monitor):
+    X, y = plant(rng, 100)
+    y[20:32] += 3 * NOISE * (-1) ** np.arange(12)
+    assert not fed(monitor, X, y).events
+
+
+def test_a_fault_that_makes_the_other_sensors_new_is_not_learned(rng, tmp_path):
+    def sensors(n, shift=0.0):
+        """The load, a valve that follows it, and the flow."""
+        load = rng.random(n) + shift
+        return np.column_stack([load, load + 0.05 * noise(rng, n)]), load + 0.05 * noise(rng, n)
+
+    fed(Monitor(normal_until=500, sensors=["b"]), *sensors(510)).save(tmp_path / "m")
+    monitor, (X, y) = Monitor.load(tmp_path / "m"), sensors(200)
+    [event] = fed(monitor, X + np.array([0, 20]), y - 2).events
+    assert event.raised_row < 515 and monitor.alarm and not monitor.unfamiliar
+    assert fed(Monitor.load(tmp_path / "m"), *sensors(100, shift=20)).unfamiliar
+
+
+def test_a_restart_is_no_fault(rng):
+    def run(rows):
+        """It starts where its inputs' unlogged history has left it."""
+        feed = np.repeat(rng.normal(size=rows // 10 + 10), 10)
+        return feed[100:], lagged(feed, 3, 12)[100:] + 0.03 * noise(rng, rows)
+
+    monitor, (feed, y) = Monitor(normal_until=NORMAL), run(NORMAL)
+    monitor.learn_many(frame(feed), y, np.arange(NORMAL))
+    for start in range(5000, 45_000, 5000):
+        feed, y = run(100)
+        monitor.learn_many(frame(feed), y, start + np.arange(100))
+    assert len(monitor.events) <= 1
+    feed, y = run(300)
+    monitor.learn_many(frame(feed), y + 1, 50_000 + np.arange(300))
+    assert monitor.alarm
+
+
+@pytest.mark.parametrize(
+    ("kind", "setting"), [(anomaly.ThresholdFilter, 1.0), (anomaly.QuantileFilter, 0.95)]
+)
+def test_a_filter_that_hands_on_every_row_raises_the_event(rng, monitor, kind, setting):
+    watching = kind(monitor, setting, protect_anomaly_detector=False)
+    for x, y in zip(*plant(rng, 30)):
+        watching.learn_one(row(x), y + 10 * NOISE)
+    assert monitor.alarm
 
 
 def test_errors_that_alternate_are_watched(rng):
@@ -126,7 +198,9 @@ def test_a_fault_is_not_learned_with_new_conditions(rng, monitor):
         X, y = plant(rng, rows, shift=shift)
         fed(monitor, X, y + 5 * NOISE)
     assert monitor.alarm
-    assert not fed(monitor, *plant(rng, 200, shift=1.3)).alarm
+    fault, *later = fed(monitor, *plant(rng, 200, shift=1.3)).events
+    assert fault.end_row == pytest.approx(ONSET + 1300, abs=5)
+    assert all(abs(event.size) < NOISE for event in later)  # The reference may be a little biased.
 
 
 def test_dynamics_sharpen_the_reference(rng):

@@ -34,7 +34,7 @@ def changes(detector, errors, kind=RAISED, gaps=0):
     """The rows at which a copy of the detector raises, or ends, an event."""
     twin, labels, done, found = detector.copy(), labels_of(errors, gaps), 0, []
     while done < len(labels):
-        done += scan(*twin, labels[done:], np.zeros(1, TRACE))
+        done += scan(*twin, labels[done:], np.zeros(1, TRACE), np.zeros(len(labels)))
         found += [done - 1] * int(twin.state["change"][0] == kind)
     return found
 
@@ -42,8 +42,9 @@ def changes(detector, errors, kind=RAISED, gaps=0):
 @pytest.mark.parametrize("correlation", [0.0, 0.7])
 @pytest.mark.parametrize("rows", [1000, 10_000])
 def test_false_events_come_about_as_often_as_was_set(rng, correlation, rows):
-    detector = fitted(noise(rng, 8000, [1, -correlation]), rows)
-    assert 5 <= len(changes(detector, noise(rng, 40 * rows, [1, -correlation]))) <= 50
+    poles = [1, -correlation]
+    detectors = [fitted(noise(rng, 8000, poles), rows) for _ in range(4)]
+    assert 5 <= sum(len(changes(own, noise(rng, 10 * rows, poles))) for own in detectors) <= 50
 
 
 @pytest.mark.parametrize("poles", [[1], [1, -0.8], SMOOTH, RINGING])
@@ -51,7 +52,7 @@ def test_a_short_normal_period_with_heavy_tails_raises_few_events(rng, poles):
     def healthy(n):
         return noise(rng, n, poles, rng.standard_t(5, n) * 0.6**0.5)
 
-    assert sum(len(changes(fitted(healthy(700)), healthy(5000))) for _ in range(12)) <= 12
+    assert sum(len(changes(fitted(healthy(700)), healthy(5000))) for _ in range(30)) <= 30
 
 
 def test_a_ramp_is_found_in_errors_that_persist(rng):
@@ -101,7 +102,7 @@ def test_with_gaussian_errors_the_evidence_is_the_bayes_factor_of_least_squares(
     evidence = (
         (step @ innovations) ** 2 / precision - np.log(precision * PRIOR_SDS[STEP] ** 2)
     ) / 2
-    scan(*detector, labels, np.zeros(1, TRACE))
+    scan(*detector, labels, np.zeros(1, TRACE), np.zeros(len(labels)))
     [found] = detector.hypotheses[:KEPT][detector.hypotheses["row"][:KEPT] == 280]
     assert (found["evidence"], found["size"]) == pytest.approx(
         (evidence, step @ innovations / precision)
