@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamlwr.numeric.jit import Floats, Ints
+from streamlwr.numeric.timeline import LEAP_STEPS
 
 from .bundles import BUNDLED_ROWS, Bundles
 from .long import STALE_INTERVALS
-from .pace import COLUMNS, GAP, PACE, STEADY, Pace, is_leap
+from .pace import COLUMNS, GAP, PACE, STEADY, Pace
 from .tables import (
     TARGET,
     ByKey,
@@ -172,7 +173,7 @@ class Labels:
         least = keys.running_minimum(np.fmin(least, np.where(step > 0, step, np.inf)))
         usual = np.roll(np.fmax(np.abs(step), least), 1)
         # A leap passes no sample until another row bears it out.
-        clock = np.where(is_new & (is_first | ~is_leap(step, usual)), t, np.nan)
+        clock = np.where(is_new & (is_first | ~(step > LEAP_STEPS * usual)), t, np.nan)
         ahead = np.where(np.maximum(step, usual) < STEADY * least, least - 1e-6, UNSTEADY * least)
         reach = np.where(is_new, clock + np.where(least < np.inf, ahead, 0), reach)
         ends = keys.stop[is_first] - 1

@@ -6,21 +6,16 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from streamlwr.numeric.jit import Floats, Ints
+from streamlwr.numeric.jit import Ints
 
 from ..logs.clock import DAY
 from .long import STALE_INTERVALS
 from .tables import State, key_codes, with_column
 
 STEADY = 1.5  # Steps within this factor of each other keep one pace.
-LEAP = 1000  # A step this many times the usual may be a wrong date.
+QUIET_STEPS = 1000  # A log that is written on change may be silent for so many, and still be up.
 YEAR = 366 * DAY  # A longer step is a clock being set, as from 1970, and no time that has passed.
 COLUMNS = PACE, GAP = "pace", "gap"
-
-
-def is_leap(step: Floats, usual: Floats) -> np.ndarray:
-    """Whether a step of the clock may be a wrong date."""
-    return step > LEAP * usual
 
 
 class _Steps(NamedTuple):
@@ -38,7 +33,7 @@ class Pace:
     """Gives each row its key's usual step, and the length beyond which a silence is a gap.
 
     A log that has spent most of its time in steady steps is logged by a timer, so a silence is an
-    outage. Any other may be logged on change, so only a leap longer than the whole log is a gap.
+    outage. Any other may be logged on change, so only one longer than the whole log is a gap.
     """
 
     def __init__(self, stale: float | None, state: State) -> None:
@@ -75,4 +70,4 @@ class Pace:
             pace = max(steady_time / steady, step * is_steady)  # The timer may have been slowed.
             return step, pace, STALE_INTERVALS * pace
         pace = elapsed / forward if forward and elapsed else math.inf
-        return step, pace, max(LEAP * pace, elapsed, self._stale or 0)
+        return step, pace, max(QUIET_STEPS * pace, elapsed, self._stale or 0)

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamlwr.numeric.jit import Floats
+from streamlwr.numeric.jit import Floats, Ints
 
 from .findings import BACKWARDS, Findings
 from .options import SECONDS_IN
+from .wrong_dates import WrongDates
 
 COUNTS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 EARLIEST, LATEST = 0.3e9, 4.2e9  # About 1979 and 2103, in seconds since 1970
@@ -29,6 +30,9 @@ class Clock:
         self._last_of_day, self._days, self._are_days = np.nan, 0, False
         self._fits_twelve_hours, self._falls_to_one = True, False
         self._rows, self._untimed, self._first_untimed = 0, 0, list[int]()
+        # Keys and tags take turns, and their clocks differ, so a shorter leap is not worth a word.
+        self._wrong_dates, self._first = WrongDates(least_leap=DAY), np.nan
+        self._wrong, self._first_wrong = 0, list[str]()
 
     @property
     def is_fine(self) -> bool:
@@ -54,6 +58,8 @@ class Clock:
             seconds = SECONDS_IN[self._unit or "s"]
             values = values * seconds if seconds >= 1 else values / round(1 / seconds)
         known = values[is_known]
+        rows = self._rows - len(values) + 1 + np.flatnonzero(is_known)
+        self._count_wrong(known, rows, name, pa.types.is_temporal(kind))
         if self._are_days or np.isnan(self._last):
             self._are_days = pa.types.is_temporal(kind) and not (known % DAY).any()
         times, self._last = np.concatenate(([self._last], known)), known[-1]
@@ -88,6 +94,21 @@ class Clock:
         count = "1 row has" if self._untimed == 1 else f"{self._untimed:,} rows have"
         some = ", ".join(map(str, self._first_untimed)) + ", ..." * (self._untimed > NAMED_ROWS)
         self._findings.update("untimed", f"{count} no time in {name!r}: row {some}")
+
+    def _count_wrong(self, times: Floats, rows: Ints, name: str, are_dates: bool) -> None:
+        self._first, before = times[0] if np.isnan(self._first) else self._first, self._wrong
+        for row, time, present in self._wrong_dates.found(times, rows):
+            # A row from within the log's own period may only be late. That never began in 1970.
+            first = max(self._first, EARLIEST) if present > EARLIEST else self._first
+            if not first - DAY <= time <= present:
+                self._wrong += 1
+                if self._wrong <= NAMED_ROWS:
+                    self._first_wrong.append(f"{row} ({_day(time, are_dates)})")
+        if self._wrong > before:
+            count = "1 row has" if self._wrong == 1 else f"{self._wrong:,} rows have"
+            some = ", ".join(self._first_wrong) + ", ..." * (self._wrong > NAMED_ROWS)
+            cause = f"a wrong date in {name!r}, far from those of the rows around"
+            self._findings.update("wrong dates", f"{count} {cause}: row {some}")
 
     def _unwound(self, times_of_day: Floats) -> Floats:
         steps = np.diff(times_of_day, prepend=self._last_of_day)
@@ -155,6 +176,12 @@ def within_a_day(times_of_day: pa.Array) -> pa.Array:
     micros = times_of_day.cast(pa.time64("us"), safe=False).view(pa.int64())
     wrapped = micros.fill_null(0).to_numpy() % int(DAY * 10**6)
     return pa.array(wrapped, mask=np.asarray(micros.is_null())).view(pa.time64("us"))
+
+
+def _day(time: float, is_date: bool) -> str:
+    if is_date and abs(time) < 2**62:  # NumPy's dates, unlike Python's, go past the year 9999.
+        return str(np.datetime64(int(time // DAY), "D"))
+    return f"{time:.15g} s"
 
 
 def _midnights(steps: Any) -> Any:

@@ -15,6 +15,7 @@ from streamlwr import BayesianLWR
 from streamlwr.adapters import replay
 from streamlwr.adapters.logs import formats
 from streamlwr.inputs.batch import Action
+from streamlwr.numeric.timeline import LASTING_ROWS
 
 LOG = sensor_log(300, keys=["p", "q"])
 HOUR, SECOND = np.timedelta64(1, "h"), np.timedelta64(1, "s")
@@ -124,7 +125,10 @@ def test_labels_that_cannot_be_joined_are_counted_and_a_wrong_date_spoils_none(t
     times = LOG["time"].to_numpy().copy()
     times[25] += 10**5 * HOUR
     log = LOG.drop_columns(["y", "station"]).set_column(0, "time", [times])[20:]
-    with pytest.warns(UserWarning, match="3 labels from before"):
+    with (
+        pytest.warns(UserWarning, match="1 row has a wrong date"),
+        pytest.warns(UserWarning, match="3 labels from before"),
+    ):
         replay(
             log,
             target="y",
@@ -233,8 +237,10 @@ def test_wrong_dates_spoil_no_later_label(tmp_path, steps, wrong, leap):
     kept = [s for s in sampled if int(s) not in wrong]
     assert {(y, x["a"]) for _, x, y in only(steps, Action.LEARN)} == {(s, int(s)) for s in kept}
     assert output["y"].drop_null().to_pylist() == kept or len(wrong) == 1
-    told = [int(problem.split()[0]) for problem in summary["problems"]]
-    assert sum(told) == len(sampled) - len(kept)
+    told = {problem: int(problem.split()[0]) for problem in summary["problems"]}
+    named = sum(count for problem, count in told.items() if "wrong date" in problem)
+    assert named == (len(wrong) if len(wrong) < LASTING_ROWS else 0)
+    assert sum(told.values()) - named == len(sampled) - len(kept)
 
 
 def test_samples_from_outages_are_left_out_and_counted(tmp_path):
