@@ -3,37 +3,46 @@
 import itertools
 import math
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+from ...numeric.timeline import DOUBTED, LEAP_STEPS, follow
 
 SPACINGS = 9  # The usual time between labels is the median of this many.
-LEAP = 1000  # A time this many of those ahead may be a wrong date.
 
 
 @dataclass
 class Clock:
+    """It has the fields of a TIMELINE, and follows the labels' times as one."""
+
     labels: int = 0
     is_timed: bool = False  # Until a row has a time, the labels are counted instead.
     times: deque[float] = field(  # Of the latest labels
         default_factory=lambda: deque([math.nan] * (SPACINGS + 1), SPACINGS + 1)
     )
+    latest: float = math.nan
+    doubted: int = 0
+    step: float = 0.0  # The usual spacing, as it was before any doubt. 0 if there is none
 
     def moment(self, time: float) -> float:
         """The time that the model is told."""
         return time if self.is_timed or time == time else float(self.labels)
 
     def gap_before(self, time: float) -> float:
-        """How many labels are missing before one at this time."""
-        if not (spacing := time - self.times[-1]) > 0:
+        """How many labels are missing before one at this time. A wrong date hides none."""
+        is_back = self.doubted and abs(time - self.latest) <= self._leap()
+        last, since = (self.latest, self.doubted) if is_back else (self.times[-1], 0)
+        if not (time > last and self.step):
             return 0.0
-        usual = self._usual_spacing()
-        return max(round(spacing / usual, 0) - 1, 0.0) if usual else 0.0
+        return max(round((time - last) / self.step, 0) - 1 - since, 0.0)
 
-    def has_leapt(self, time: float) -> bool:
-        """Whether a time is far ahead of most of the latest labels'."""
-        far = LEAP * (self._usual_spacing() or math.inf)
-        return 2 * sum(time - earlier > far for earlier in self.times) > len(self.times)
+    def is_in_doubt(self, time: float) -> bool:
+        """Whether the next label's date would be."""
+        return follow(replace(self), time, self._leap()) == DOUBTED
 
-    def _usual_spacing(self) -> float:
+    def _leap(self) -> float:
+        return LEAP_STEPS * self.step or math.inf
+
+    def usual_spacing(self) -> float:
         spacings = [b - a if b > a else 0.0 for a, b in itertools.pairwise(self.times)]
         return sorted(spacings)[SPACINGS // 2]
 
@@ -44,3 +53,7 @@ class Clock:
         self.labels += 1
         self.times.append(time)
         self.note_row(time)
+        if time == time:
+            follow(self, time, self._leap())
+        if not self.doubted:
+            self.step = self.usual_spacing()

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...numeric.checks import require
 from ...numeric.jit import Records
+from ...numeric.timeline import TIMELINE
 from ...saving.values import decode, encode
 from .charts import Charts
 from .clock import SPACINGS, Clock
@@ -18,7 +19,8 @@ from .period import Until
 
 Numbers = TypeVar("Numbers")
 Parts = Mapping[str, Any]
-CLOCK = np.dtype([("labels", "i8"), ("is_timed", "i8"), ("times", "f8", SPACINGS + 1)])
+_LABELS = [("labels", "i8"), ("is_timed", "i8"), ("times", "f8", SPACINGS + 1)]
+CLOCK = np.dtype([*_LABELS, *TIMELINE.descr, ("step", "f8")])
 
 
 def header_of(kind: str, until: Until, rows: float, journal: Journal | None) -> dict[str, Any]:
@@ -49,13 +51,17 @@ def journal_in(header: Mapping[str, Any]) -> Journal:
 
 
 def clock_record(clock: Clock) -> Records:
-    return np.array([(clock.labels, clock.is_timed, clock.times)], CLOCK)
+    return np.array([tuple(getattr(clock, name) for name in CLOCK.names or ())], CLOCK)
 
 
 def clock_in(parts: Parts) -> Clock:
-    require(parts["clock"].dtype == CLOCK and len(parts["clock"]) == 1, "clock")
-    labels, is_timed, times = parts["clock"].item()
-    return Clock(labels, bool(is_timed), deque(times.tolist(), SPACINGS + 1))
+    is_known = parts["clock"].dtype in (CLOCK, np.dtype(_LABELS))
+    require(is_known and len(parts["clock"]) == 1, "clock")
+    labels, is_timed, times, *timeline = parts["clock"].item()
+    clock = Clock(labels, bool(is_timed), deque(times.tolist(), SPACINGS + 1), *timeline)
+    if not timeline:  # An older file has none.
+        clock.latest, clock.step = clock.times[-1], clock.usual_spacing()
+    return clock
 
 
 def record_of(numbers: Any) -> Records:

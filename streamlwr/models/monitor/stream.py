@@ -68,7 +68,7 @@ class Stream:
         """Events call the row by its `number`, or else by the count of labels before it."""
         label, earlier = self._label(x, y, time, number), self.reference()
         if isinstance(self.phase, NormalPeriod) and self.phase.is_over(label):
-            if isinstance(self.normal_until, dt.date) and self.clock.has_leapt(time):
+            if isinstance(self.normal_until, dt.date) and self.clock.is_in_doubt(time):
                 return self.clock.note_label(time)  # It is neither surely normal nor surely later.
             journal = Journal(int(label.row), self.phase.progress.overrun)
             self.phase = Watch.of(self.phase.typical_answers(), journal, self.rows_per_false_event)

@@ -9,6 +9,8 @@ from helpers import SEED, frame, lagged, row
 from river import anomaly, base, checks
 
 from streamlwr import Action, Batch, BayesianLWR, LogNormalNoise, Monitor, Text
+from streamlwr.models.monitor.clock import Clock
+from streamlwr.numeric.timeline import LASTING_ROWS
 
 NOISE, NORMAL = 0.1, 1500
 
@@ -321,7 +323,7 @@ def test_it_is_a_river_detector():
     checks.check_estimator(Monitor(BayesianLWR(degree=2), 100))
 
 
-@pytest.mark.parametrize("wrong", [1, 3])
+@pytest.mark.parametrize("wrong", [1, 3, LASTING_ROWS - 1])
 def test_a_wrong_date_does_not_end_the_normal_period(rng, wrong):
     (X, y), t = plant(rng, 800), 60.0 * np.arange(800)
     t[100 : 100 + wrong] += 1e9
@@ -330,12 +332,31 @@ def test_a_wrong_date_does_not_end_the_normal_period(rng, wrong):
     assert (monitor.watching_from, monitor.n_overrun) == (600, 0)
 
 
+def test_a_monitor_that_is_saved_among_wrong_dates_still_doubts_them(rng, tmp_path):
+    (X, y), t = plant(rng, 800), 60.0 * np.arange(800)
+    t[100 : 99 + LASTING_ROWS] += 1e9 * np.arange(1, LASTING_ROWS)
+    monitor = Monitor(normal_until=dt.datetime(1970, 1, 1, 10))
+    monitor.learn_many(frame(X[:110]), y[:110], t[:110])
+    monitor.save(tmp_path / "monitor")
+    monitor = Monitor.load(tmp_path / "monitor")
+    monitor.learn_many(frame(X[110:]), y[110:], t[110:])
+    assert monitor.watching_from == 600
+
+
+def test_the_return_from_wrong_dates_is_no_gap():
+    clock = Clock()
+    for time in [*(1.7e9 + 60.0 * np.arange(20)), 0.0, 60.0, 120.0]:
+        clock.note_label(time)
+    assert [clock.gap_before(1.7e9 + 60.0 * row) for row in (23, 25)] == [0, 2]
+
+
 def test_the_watch_begins_after_a_long_shutdown(rng):
     (X, y), t = plant(rng, 800), 60.0 * np.arange(800)
     t[500:] += 1e7
     monitor = Monitor(normal_until=dt.datetime(1970, 1, 1, 10))
     monitor.learn_many(frame(X), y + (t > 1e7), t)
-    assert monitor.n_learned == 500 and monitor.watching_from <= 505 and monitor.alarm
+    assert monitor.n_learned == 500 and monitor.alarm
+    assert monitor.watching_from == 500 + LASTING_ROWS - 1
 
 
 def test_a_reference_that_time_would_age_away_is_refused():

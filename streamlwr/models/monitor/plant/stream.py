@@ -100,7 +100,7 @@ class PlantStream:
         """Returns False if the row is the first to be watched."""
         row, time, gap = moment.item()
         if not self.period.rows and self.period.is_over(time):
-            if self.clock.has_leapt(time):
+            if self.clock.is_in_doubt(time):
                 return True  # It is neither surely normal nor surely later.
             if self._begin_watch(int(row)):
                 return False
