@@ -33,6 +33,7 @@ def test_a_feature_may_have_a_comma_in_its_name():
 @pytest.mark.parametrize("name", ["replay", "predict", "monitor"])
 def test_no_repeated_flag_loses_a_value(name):
     lists = {"target", "features", "known", "long", "missing", "categories", "skip", "bandwidth"}
+    lists |= {"inputs"}
     flags = typer.main.get_command(app).commands[name].params
     singles = [f.opts[0] for f in flags if not getattr(f, "is_flag", True) and f.name not in lists]
     assert {"--key", "--time", "--labels", "--model", "--workers"} <= {*singles}

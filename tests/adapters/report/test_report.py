@@ -24,7 +24,7 @@ def test_the_page_tells_the_story_of_the_real_log(tmp_path):
         f"{summary['coverage']:.1%}",
         "humid",
         "1048",
-        "taken for a glitch",
+        "was taken as unknown",
         "wind_gust is unknown",
         "LGA",
     ):
