@@ -206,7 +206,8 @@ def refresh(tree: Tree, node: int, side: int, spare: Moments) -> None:
         spread = 1e-300
         for c in range(len(tree.metric)):
             spread += tree.metric[c] * moments.cov[node, c, c]
-        here.priority = math.log2(spread) + here.stamp
+        # In the target's units, since the whole metric may grow or shrink between two refreshes.
+        here.priority = math.log2(spread / (tree.metric[0] or 1.0)) + here.stamp
 
 
 @compiled
