@@ -40,6 +40,7 @@ SLACK = 0.6  # In steps, by which a gap may exceed the labels' usual spacing and
 THINNED, THINNED_SHARE = 3.0, 0.25  # In spacings; and of an interval's excess, which counts as gap
 STEADY_LEEWAY = 5.0  # In standard deviations of what the relation leaves unexplained
 STALENESS = 0.25
+WANDER_DOUBT = 1.5  # Its variance rests on few blocks, so it may well be larger.
 CHANGE, CHANGE_SHARE = 3.0, 0.25  # In usual variances; and the gap, over its past, for half of that
 USUAL_SWING = 1.7  # In the target's variances
 LONG_RUN = 1024.0  # Spacings: the gap that stands for having no recent label
@@ -187,7 +188,8 @@ def choose_horizons(model: Model, lag: int, bank: int, is_backtest: bool) -> flo
 def growth_of_variance(model: Model, gap: float, bank: int) -> float:
     """The factor on the last horizon's variance, at a gap past it."""
     scratch, disturbance, labels = model.scratch, model.disturbance, model.dynamics.labels
-    reached, room, bases = gap * scratch.panel.mix[0].fade, scratch.room, scratch.bases
+    room, bases, fade = scratch.room, scratch.bases, scratch.panel.mix[0].fade
+    reached = gap * (fade or LONGEST_LAG / LONG_RUN)
     own = OF_FREE if bank == OBSERVED else OF_RELATION
     then = variance_after(disturbance, own, reached, room)
     added = max(variance_after(disturbance, own, gap, room) - then, 0.0)
@@ -198,7 +200,7 @@ def growth_of_variance(model: Model, gap: float, bank: int) -> float:
     for c in range(1, len(scratch.row) if bank == OBSERVED else 0):
         share = min(share, 1 - input_correlation(model.relation.order, scratch.fit.variance, c))
     share = max(share, model.dynamics.stacks.weights[BY_RELATION])
-    added += share * max(wander - added, 0.0)
+    added += share * max(WANDER_DOUBT * wander - added, 0.0)
     # The process may change once the gap is long beside its past, and most where it swings widest.
     change = (gap - reached) / (gap + CHANGE_SHARE * labels.tally[0].count * spacing_of(labels))
     swing = (bases[OF_FREE] - bases[OF_MEAN]) ** 2 / scratch.fit.result[0].target_variance

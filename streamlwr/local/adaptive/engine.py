@@ -22,7 +22,7 @@ from .predictive.answers import bands_of, future_of
 from .regimes.codes import is_code
 from .regimes.features import REACH
 from .regimes.merging import least_valued, with_regime, without
-from .regimes.state import MOST_REGIMES, excess, is_believed, target_range
+from .regimes.state import CONSTANT_REACH, MOST_REGIMES, excess, is_believed, target_range
 from .relation.beliefs import Beliefs, beliefs_of
 from .relation.remainder import NUGGET, PRIOR_SDS
 from .reshaping import blank, widened, with_clock, with_room
@@ -157,7 +157,7 @@ class AdaptiveEngine(Engine):
     def _begin_regime(self, target: float, novelty: float) -> None:
         low, high = target_range(as_records(self.state.regimes), self.current)
         is_response = novelty and abs(excess(target, low, high)) <= REACH * novelty * (
-            high - low or np.inf
+            high - low or CONSTANT_REACH
         )
         self.add_regime(target, bool(is_response))
 

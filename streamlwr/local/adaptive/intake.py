@@ -2,6 +2,7 @@
 
 import math
 
+from ...inputs.limits import LARGEST
 from ...kdtree.insert import has_room
 from ...kdtree.tree import overall
 from ...numeric.jit import Floats, Ints, Records, compiled, merged
@@ -9,9 +10,9 @@ from ..steps import LEARN, OBSERVE, PREDICT, expand
 from .dynamics.history import MOST_ROWS, latest_time, present_inputs
 from .dynamics.labels import MOST_LABELS
 from .dynamics.prediction import simulate
-from .dynamics.recording import follow_clock, recall_inputs, record
+from .dynamics.recording import follow_clock, own_time, recall_inputs, record
 from .regimes.assignment import assign, novelty_of, on_scale
-from .regimes.codes import is_code, is_overload
+from .regimes.codes import OVERLOAD, is_code
 from .regimes.features import note_far, screen
 from .regimes.gate import choose
 from .regimes.state import NONE, is_believed
@@ -70,7 +71,8 @@ def route(model: Model, action: int) -> bool:
         return False
     if action == LEARN:
         plan.novelty = novelty_of(regimes, plan.home, model.scratch.terms.inputs, row)
-    plan.home = NONE if is_overload(row[0]) else assign(regimes, row[0])
+    row[0] = math.copysign(OVERLOAD, row[0]) if abs(row[0]) > LARGEST else row[0]
+    plan.home = assign(regimes, row[0])
     is_expected = plan.home == plan.first or plan.home == plan.second
     return bool(plan.home == NONE or not (is_expected or is_believed(regimes, plan.home)))
 
@@ -94,7 +96,7 @@ def find_need(model: Model, action: int, time: float) -> int:
     plan, k, rows = scratch.plan[0], model.number[0], model.tree.header[0].arrivals
     if history.clock[0].rows == len(history.times) < MOST_ROWS and not math.isnan(time):
         return LONGER_RING
-    if action != LEARN or (plan.home == NONE and is_overload(scratch.given[0])):
+    if action != LEARN:
         return NOTHING
     if plan.home == NONE:
         return NEW_REGIME
@@ -122,7 +124,7 @@ def keep_time(model: Model, action: int, time: float) -> bool:
     has_returned = False
     if action != PREDICT and not (is_known or math.isnan(time)):
         has_returned = follow_clock(history, time)
-    plan.time = time + clock.shift
+    plan.time = own_time(history, time)
     return has_returned
 
 

@@ -126,7 +126,7 @@ def _judge_targets(engine: "AdaptiveEngine", k: int) -> None:
         is_sound = (low <= targets) & (targets <= high)
         # After the first opening, a run of them was let in as a response. Scattered ones were not.
         is_run = np.count_nonzero(np.diff(is_sound)) < np.count_nonzero(~is_sound)
-        if is_sound.all() or (is_run and len(targets) > OPENING_ROWS):
+        if is_sound.all() or (is_run and is_sound[:OPENING_ROWS].all()):
             return
         start_again(engine, k, part(rows, is_sound), cells, RELEARNED_ROWS)
         for strays in (part(rows, targets < low), part(rows, targets > high)):

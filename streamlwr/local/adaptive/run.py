@@ -88,7 +88,6 @@ def run(models: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
             plan.first,
         )  # The likelier goes last, and leaves its fit in the scratch.
         if action == LEARN:
-            tally.dropped += plan.home == NONE
             shared.ignores_labels[0], turns = False, (NONE, plan.home)
         elif action == OBSERVE:
             turns = (

@@ -144,7 +144,7 @@ def follow_event(own: Records, past: Records, kept: Records, label: Records) -> 
 def take(own: Records, past: Records, kept: Records, latest: Records, trace: Records) -> bool:
     """Do the oldest label that is waiting, unless it may be a spike and more must be seen."""
     label = latest[own.done % NEIGHBOURS]
-    gap, waiting = int(min(label.gap, REACH - 1)), own.count - own.done
+    gap, waiting = int(label.gap) if 0 <= label.gap < REACH else REACH - 1, own.count - own.done
     if own.bridged <= own.done:
         own.bridged = own.done + 1
         for _ in range(gap):

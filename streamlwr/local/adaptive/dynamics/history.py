@@ -28,6 +28,7 @@ CLOCK = np.dtype(
         ("step", "f8"),  # The typical interval; 0 until there is one
         ("unit", "f8"),  # The step as it first settled, in which horizons are measured
         ("shift", "f8"),  # Added to the user's times, so that ours never go back
+        ("detour", "f8"),  # The same, for dates from long before the history
         ("is_observed", "i8"),  # Whether the latest row came without a label
     ]
 )

@@ -6,7 +6,7 @@ import numpy as np
 
 from ....inputs.schema import FLAG
 from ....numeric.jit import Floats, Ints, Records, compiled
-from ....numeric.timeline import ADOPTED, LASTING_ROWS, LEAP_STEPS, RETURNED, follow
+from ....numeric.timeline import ADOPTED, DOUBTED, LASTING_ROWS, LEAP_STEPS, RETURNED, follow
 from .history import (
     HELD_STEPS,
     STEP_SAMPLES,
@@ -23,17 +23,35 @@ SWAMPED = 1e6  # In an input's ranges: a mean so far from its origin leaves its 
 
 
 @compiled
+def is_long_past(history: History, time: float) -> bool:
+    clock, first = history.clock[0], history.times[oldest_row(history) & (len(history.times) - 1)]
+    return bool(clock.rows and time < first - LEAP_STEPS * clock.step)
+
+
+@compiled
+def own_time(history: History, time: float) -> float:
+    """A user's time on the history's clock."""
+    clock = history.clock[0]
+    detoured = time + clock.detour
+    is_near = detoured <= latest_time(history) + LEAP_STEPS * clock.step
+    is_detour = is_long_past(history, time + clock.shift) and not is_long_past(history, detoured)
+    return float(detoured if is_detour and is_near else time + clock.shift)
+
+
+@compiled
 def follow_clock(history: History, time: float) -> bool:
     """Take in a row's time. Returns whether that showed earlier dates to be wrong.
 
-    A leap ahead is believed at once, and its rows are taken out again if the times come back. After
-    a leap back that lasts, the history's own clock goes on from where it was.
+    A leap ahead is believed at once, and its rows are taken out again if the times come back. A
+    leap back to before the history, or any that lasts, counts as one step on.
     """
     clock, line = history.clock[0], history.timeline[0]
     verdict = follow(line, time + clock.shift, LEAP_STEPS * clock.step)
+    onward = latest_time(history) + clock.step - time
     if verdict == ADOPTED and line.latest < latest_time(history):
-        clock.shift = latest_time(history) + clock.step - time
-        line.latest = time + clock.shift
+        clock.shift, line.latest = onward, time + onward
+    elif verdict == DOUBTED and clock.step and is_long_past(history, own_time(history, time)):
+        clock.detour = onward
     for _ in range(LASTING_ROWS if verdict == RETURNED else 0):
         clock.rows -= latest_time(history) > line.latest
     return verdict == RETURNED
@@ -91,7 +109,7 @@ def recall_inputs(
         lacks_categories &= math.isnan(row[c])
     if not ((lacks_input or lacks_categories) and clock.rows) or math.isnan(time):
         return
-    time, mask = time + clock.shift, len(history.times) - 1
+    time, mask = own_time(history, time), len(history.times) - 1
     at = locate(history, time, 0)
     at -= at == clock.rows or history.times[at & mask] > time
     if at < oldest_row(history):

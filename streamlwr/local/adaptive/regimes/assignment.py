@@ -85,7 +85,7 @@ def novelty_of(regimes: Regimes, k: int, inputs: Ints, row: Floats) -> float:
     summary, of_constants, of_others = regimes.summaries[k], 0.0, 0.0
     for c in inputs:
         low, high = regimes.low[k, c], regimes.high[k, c]
-        out = abs(excess(row[c], low, high)) * (regimes.known[k, c] > 0)
+        out = abs(excess(row[c], low, high)) * (regimes.known[k, c] > OPENING_ROWS)
         if out > 0 and low == high:
             of_constants = MOST_NOVELTY
         elif out > high - low:

@@ -9,6 +9,7 @@ ERROR_CODES = (
     *(-32768.0, -32767.0, 32767.0, 65535.0, -(2.0**31), 2.0**31 - 1, 2.0**32 - 1),
 )
 OVERLOADS = (1e30, 9.9e37, 9.91e37, 9.969209968386869e36, 1e38, 3.4028234663852886e38)  # Or minus
+OVERLOAD = 1e38  # Stands for a target that the statistics could not hold
 CODE_MARGIN = 0.1  # In ranges, so that a reading may pass through a code
 ROUNDING = 1e-7  # As in single precision
 

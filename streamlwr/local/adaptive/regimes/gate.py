@@ -14,7 +14,7 @@ between two regimes' ranges, though, so a gap tells them apart from their first 
 import math
 
 from ....numeric.jit import Floats, compiled
-from .codes import is_patterned
+from .codes import is_overload, is_patterned
 from .state import (
     BINS,
     LASTING_ROWS,
@@ -104,6 +104,8 @@ def is_across_gap(regimes: Regimes, k: int, other: int, row: Floats) -> bool:
 def probability_of(regimes: Regimes, k: int, row: Floats) -> float:
     """For a regime that is not in force."""
     summary, tally = regimes.summaries[k], regimes.tally[0]
+    if summary.is_code and is_overload(summary.mean):
+        return 0.0
     if not summary.is_code and is_across_gap(regimes, k, tally.current, row):
         return 1.0
     if k == tally.previous and is_established(regimes, k):  # It may be back, as it has been before.

@@ -27,7 +27,7 @@ TALLY = np.dtype(
         ("previous", "i8"),  # That of the latest label
         ("candidate", "i8"),  # That of the latest labels but for codes,
         ("run", "i8"),  # and how many of them there were running
-        ("dropped", "i8"),  # Overloads, and the rows of regimes that made room for others
+        ("dropped", "i8"),  # The rows of regimes that made room for others
         ("blanked", "i8"),  # Feature values
         ("review", "i8"),  # 1 if opening.py or merging.py has work on the `previous` regime
     ]
