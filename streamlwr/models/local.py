@@ -3,13 +3,13 @@
 import copy
 import datetime as dt
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from river import base
 
-from ..bayes.distributions import Distribution, Seed, check_level
+from ..bayes.distributions import Distribution, check_level
 from ..bayes.posterior import Posterior
 from ..bayes.priors import Prior
 from ..inputs.batch import Action, Batch
@@ -25,13 +25,9 @@ from ..numeric.jit import Ints
 from ..saving.values import decode_parameters, encode_parameters
 from .answers import answer
 from .debug import explain
-from .experiments.advise import advise
-from .experiments.limits import Limit
-from .experiments.suggest import suggest
-from .experiments.trials import Trials, trials_of
+from .decisions import Decisions
 from .locks import new_lock
 from .parameters import check_parameters
-from .response import Response, step_response
 
 if TYPE_CHECKING:
     from ..saving.container import Contents
@@ -40,7 +36,7 @@ _FIXED = {"bandwidth", "neighbors", "kernel", "degree", "prior", "half_life", "m
 _FIXED |= {"tolerance", "memory", "bounds", "guard"}
 
 
-class BayesianLWR(base.Regressor):
+class BayesianLWR(Decisions, base.Regressor):
     """Streaming Bayesian locally weighted regression.
 
     With neither `bandwidth` nor `neighbors`, the model tunes itself, follows drift, learns
@@ -284,63 +280,6 @@ class BayesianLWR(base.Regressor):
         with self._lock:
             return play(self._engine, batch, rows, np.broadcast_to(actions, len(rows)), level)
 
-    def suggest(
-        self,
-        region: Any,
-        goal: str | float,
-        seed: Seed = None,
-        n: int | None = None,
-        pending: Any = (),
-        failed: Any = (),
-        limits: Sequence[Limit] = (),
-    ) -> Any:
-        """Choose the next experiment. Returns its features as a dict or, with `n`, a list of n.
-
-        `region` gives each feature a range `(low, high)`, its levels or a fixed value; or it is a
-        frame of candidates. `goal` is "min", "max", "explore" or a target value. `seed` is a number
-        or a generator. `pending` are trials under way, and `failed` those that gave no result: each
-        a list of dicts, or a frame. A trial keeps the `limits`, or there is a warning.
-
-        >>> trials = BayesianLWR().suggest({"heat": (40, 80), "line": ["east", "west"]}, "min", n=2)
-        >>> sorted(x["line"] for x in trials)
-        ['east', 'west']
-        """
-        return suggest(self, self._trials(), region, goal, seed, n, pending, failed, limits)
-
-    def advise(
-        self, region: Any, goal: str | float, limits: Sequence[Limit] = (), t: Any = None
-    ) -> dict[Any, Any]:
-        """Returns the best setting by present knowledge that keeps all `limits`, as a dict.
-
-        `region` and `goal` are as in `suggest`, but it never explores. `t` is as in `predict_one`.
-        If no setting keeps the limits, it raises `NoSafeSetting`, which has the nearest miss.
-
-        >>> model = BayesianLWR()
-        >>> for heat in range(40, 80):
-        ...     model.learn_one({"heat": heat}, (heat - 60) ** 2)
-        >>> model.advise({"heat": range(40, 80, 5)}, "min")
-        {'heat': 60}
-        """
-        return advise(self, self._trials(), region, goal, limits, t)
-
-    def response(
-        self, feature: Any, at: Features | None = None, level: float | None = None
-    ) -> Response:
-        """The target's course after a unit step in `feature`, from a steady state at `at`.
-
-        Features that `at` leaves out are at their means. The model must have been taught with `t`.
-        Returns a `Response`, whose band is at `level` or else at the model's `confidence_level`.
-
-        >>> model, feed = BayesianLWR(), np.random.default_rng(0).normal(size=600)
-        >>> for t in range(3, 600):
-        ...     model.learn_one({"feed": feed[t]}, 2 * feed[t - 3], t=t)
-        >>> response = model.response("feed")
-        >>> round(response.gain), round(response.dead_time)
-        (2, 3)
-        """
-        with self._lock:
-            return step_response(self._port, feature, at or {}, level or self.confidence_level)
-
     def debug_one(self, x: Features) -> str:
         """Returns text: the prediction at `x`, any regimes, scales, slopes and nearest rows.
 
@@ -416,10 +355,6 @@ class BayesianLWR(base.Regressor):
 
     def _predict(self, batch: Batch, level: float | None = None) -> Predictions:
         return self.prequential(batch, np.arange(len(batch.targets)), Action.PREDICT, level)
-
-    def _trials(self) -> Trials:
-        with self._lock:
-            return trials_of(self._engine)
 
     def _port_for(self, x: Features) -> RowPort:
         """An empty model has no columns yet, so a copy of it borrows those of x."""

@@ -1,0 +1,95 @@
+"""The methods of `BayesianLWR` that lead from a forecast to a decision."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+from ..bayes.distributions import Seed
+from ..inputs.schema import Features
+from ..local.engine import Engine
+from ..local.rows import RowPort
+from .experiments.advise import advise
+from .experiments.limits import Limit
+from .experiments.suggest import suggest
+from .experiments.trials import Trials, trials_of
+from .response import Response, step_response
+
+if TYPE_CHECKING:
+    from .local import BayesianLWR
+
+
+class Decisions:
+    """Only `BayesianLWR` inherits these. None of them changes the model."""
+
+    confidence_level: float
+    _engine: Engine
+    _port: RowPort
+    _lock: Any
+
+    def suggest(
+        self,
+        region: Any,
+        goal: str | float,
+        seed: Seed = None,
+        n: int | None = None,
+        pending: Any = (),
+        failed: Any = (),
+        limits: Sequence[Limit] = (),
+    ) -> Any:
+        """Choose the next experiment. Returns its features as a dict or, with `n`, a list of n.
+
+        `region` gives each feature a range `(low, high)`, its levels or a fixed value; or it is a
+        frame of candidates. `goal` is "min", "max", "explore" or a target value. `seed` is a number
+        or a generator. `pending` are trials under way, and `failed` those that gave no result: each
+        a list of dicts, or a frame. A trial keeps the `limits`, or there is a warning.
+
+        >>> from streamlwr import BayesianLWR
+        >>> trials = BayesianLWR().suggest({"heat": (40, 80), "line": ["east", "west"]}, "min", n=2)
+        >>> sorted(x["line"] for x in trials)
+        ['east', 'west']
+        """
+        return suggest(self._model, self._trials(), region, goal, seed, n, pending, failed, limits)
+
+    def advise(
+        self, region: Any, goal: str | float, limits: Sequence[Limit] = (), t: Any = None
+    ) -> dict[Any, Any]:
+        """Returns the best setting by present knowledge that keeps all `limits`, as a dict.
+
+        `region` and `goal` are as in `suggest`, but it never explores. `t` is as in `predict_one`.
+        If no setting keeps the limits, it raises `NoSafeSetting`, which has the nearest miss.
+
+        >>> from streamlwr import BayesianLWR
+        >>> model = BayesianLWR()
+        >>> for heat in range(40, 80):
+        ...     model.learn_one({"heat": heat}, (heat - 60) ** 2)
+        >>> model.advise({"heat": range(40, 80, 5)}, "min")
+        {'heat': 60}
+        """
+        return advise(self._model, self._trials(), region, goal, limits, t)
+
+    def response(
+        self, feature: Any, at: Features | None = None, level: float | None = None
+    ) -> Response:
+        """The target's course after a unit step in `feature`, from a steady state at `at`.
+
+        Features that `at` leaves out are at their means. The model must have been taught with `t`.
+        Returns a `Response`, whose band is at `level` or else at the model's `confidence_level`.
+
+        >>> import numpy as np
+        >>> from streamlwr import BayesianLWR
+        >>> model, feed = BayesianLWR(), np.random.default_rng(0).normal(size=600)
+        >>> for t in range(3, 600):
+        ...     model.learn_one({"feed": feed[t]}, 2 * feed[t - 3], t=t)
+        >>> response = model.response("feed")
+        >>> round(response.gain), round(response.dead_time)
+        (2, 3)
+        """
+        with self._lock:
+            return step_response(self._port, feature, at or {}, level or self.confidence_level)
+
+    def _trials(self) -> Trials:
+        with self._lock:
+            return trials_of(self._engine)
+
+    @property
+    def _model(self) -> "BayesianLWR":
+        return cast("BayesianLWR", self)
