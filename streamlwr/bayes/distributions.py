@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from ..numeric.jit import Floats
 
 if TYPE_CHECKING:
-    from river.conf import Interval
+    from .interval import Interval
 
 Seed = int | np.random.Generator | None
 MODE_GRID = 201
@@ -101,8 +101,8 @@ class Distribution(abc.ABC):
     def interval(self, level: float = 0.95) -> "Interval":
         """Returns the central River `Interval` that holds the share `level` of the probability.
 
-        >>> band = StudentT(10.0, 2.0, math.inf).interval(0.95)
-        >>> round(band.lower, 2), round(band.upper, 2), 13 in band
+        >>> low, high = band = StudentT(10.0, 2.0, math.inf).interval(0.95)
+        >>> round(low, 2), round(band.upper, 2), 13 in band
         (6.08, 13.92, True)
         """
         check_level(level, "level")
@@ -266,7 +266,7 @@ def inflation(dof: float) -> float:
 
 @cache
 def _interval_type() -> type["Interval"]:
-    from river.conf import Interval
+    from .interval import Interval
 
     return Interval
 

@@ -15,7 +15,7 @@ from ..numeric.jit import Floats
 from .distributions import Distribution, _interval_type, check_level
 
 if TYPE_CHECKING:
-    from river.conf import Interval
+    from .interval import Interval
 
 LEVELS = (0.005, 0.05, 0.25, 0.5, 0.75, 0.95, 0.995)
 KNOTS = tuple(map(NormalDist().inv_cdf, LEVELS))

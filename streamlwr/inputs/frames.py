@@ -1,7 +1,7 @@
-"""From data frames and Arrow columns to a batch."""
+"""From data frames, arrays and Arrow columns to a batch."""
 
 import contextlib
-from collections.abc import Hashable, Mapping, Set
+from collections.abc import Collection, Hashable, Iterable, Mapping, Set
 from typing import Any
 
 import narwhals as nw
@@ -14,6 +14,7 @@ from .batch import BadRow, Batch, Text
 from .schema import to_number
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_ARRAYS = np.ndarray, list, tuple
 
 
 def plain(column: Any) -> pa.Array:
@@ -57,13 +58,29 @@ def feature_of(column: Any, name: Hashable) -> Floats | Text:
     return Text(codes, encoded.dictionary.to_pylist())
 
 
-def batch_of(X: Any, y: Any, w: Any, t: Any) -> Batch:
-    frame = nw.from_native(X, eager_only=True)
+def batch_of(X: Any, y: Any, w: Any, t: Any, learned: Collection[Hashable] = ()) -> Batch:
+    """`X` is a frame; or an array, whose columns 0, 1, 2 ... must have the features `learned`."""
+    columns: Iterable[tuple[Hashable, Any]]
+    if isinstance(X, _ARRAYS):
+        X = np.array(X, object) if isinstance(X, list | tuple) else X
+        if X.ndim != 2:
+            raise ValueError(
+                f"X must have rows and columns, and not the shape {X.shape}. "
+                "For a lone feature, use X.reshape(-1, 1)"
+            )
+        if lacking := [name for name in learned if name not in range(X.shape[1])]:
+            raise ValueError(
+                f"the model has learned the feature {lacking[0]!r}, and this array has only the "
+                f"columns 0 to {X.shape[1] - 1}. For features with names, use a frame"
+            )
+        columns = enumerate((X if np.ma.isMaskedArray(X) else np.asarray(X)).T)
+    else:
+        X = nw.from_native(X, eager_only=True)
+        columns = ((column.name, column) for column in X.iter_columns())
     features = {
-        column.name: feature_of(_to_arrow(column, f"feature {column.name!r}"), column.name)
-        for column in frame.iter_columns()
+        name: feature_of(_to_arrow(column, f"feature {name!r}"), name) for name, column in columns
     }
-    n = len(frame)
+    n = len(X)
     return Batch(
         features,
         targets=_per_row(y, n, "the target y"),
@@ -73,7 +90,9 @@ def batch_of(X: Any, y: Any, w: Any, t: Any) -> Batch:
 
 
 def series_like(X: Any, values: Floats) -> Any:
-    """A series in the frame's own backend, with a pandas frame's index."""
+    """A series in the frame's own backend, with a pandas frame's index; or an array."""
+    if isinstance(X, _ARRAYS):
+        return values
     frame = nw.from_native(X, eager_only=True)
     series = nw.new_series("prediction", values, backend=frame.implementation).to_native()
     if (index := nw.maybe_get_index(frame)) is not None:
@@ -82,7 +101,9 @@ def series_like(X: Any, values: Floats) -> Any:
 
 
 def frame_like(X: Any, **columns: Floats) -> Any:
-    """The same, for a frame."""
+    """The same, for a frame. An array's columns are the fields of a record array."""
+    if isinstance(X, _ARRAYS):
+        return np.rec.fromarrays(list(columns.values()), names=list(columns))  # type: ignore[call-overload]
     frame = nw.from_native(X, eager_only=True)
     native = nw.from_dict(columns, backend=frame.implementation).to_native()
     if (index := nw.maybe_get_index(frame)) is not None:

@@ -151,7 +151,7 @@ def _steps_with_news(engine: Engine, batch: Batch, rows: Ints, actions: Ints) ->
         candidates.update(steps[at[is_early]].tolist())
     news, schema = {}, engine.schema
     for step in sorted(candidates):
-        news[step] = _values(batch, rows[step])
+        news[step] = values_at(batch, rows[step])
         try:
             schema, _ = schema.extended(news[step], 0)
             engine.check_schema(schema)
@@ -160,7 +160,7 @@ def _steps_with_news(engine: Engine, batch: Batch, rows: Ints, actions: Ints) ->
     return news
 
 
-def _values(batch: Batch, row: int) -> Values:
+def values_at(batch: Batch, row: int) -> Values:
     return {
         name: float(column[row])
         if not isinstance(column, Text)

@@ -229,8 +229,8 @@ class BayesianLWR(Decisions, base.Regressor):
     def learn_many(self, X: Any, y: Any, w: Any = None, t: Any = None) -> None:
         """Learn the rows of `X` in order: all of them or, if one is invalid, none.
 
-        `X` is a pandas, Polars or Arrow frame. `y`, `w` and `t` are as in `learn_one`, with a value
-        for each row or one for all.
+        `X` is a pandas, Polars or Arrow frame, or an array, whose features are named 0, 1, 2 ...
+        `y`, `w` and `t` are as in `learn_one`, with a value for each row or one for all.
 
         >>> import pyarrow as pa
         >>> model = BayesianLWR()
@@ -240,14 +240,15 @@ class BayesianLWR(Decisions, base.Regressor):
         """
         from ..inputs.frames import batch_of
 
-        batch = batch_of(X, y, w, t)
+        batch = batch_of(X, y, w, t, self.features)
         self.prequential(batch, np.arange(len(batch.targets)), Action.LEARN)
 
     def predict_many(self, X: Any, t: Any = None, with_interval: bool = False) -> Any:
-        """Predict the rows of the frame `X` on all cores, each as `predict_one` would.
+        """Predict the rows of `X` on all cores, each as `predict_one` would.
 
         `t` has a time for each row, or one for all. Returns a series of the frame's own kind; or
-        `with_interval`, a frame with the columns prediction, lower and upper.
+        `with_interval`, a frame with the columns prediction, lower and upper. For an array,
+        those are an array and a record array.
 
         >>> import pyarrow as pa
         >>> model = BayesianLWR(bandwidth=20.0)
@@ -259,9 +260,10 @@ class BayesianLWR(Decisions, base.Regressor):
         """
         from ..inputs.frames import batch_of, frame_like, series_like
 
+        batch = batch_of(X, None, None, t, self.features)
         if not with_interval:
-            return series_like(X, self._predict(batch_of(X, None, None, t)).mu)
-        answers = self._predict(batch_of(X, None, None, t), self.confidence_level)
+            return series_like(X, self._predict(batch).mu)
+        answers = self._predict(batch, self.confidence_level)
         return frame_like(X, prediction=answers.mu, lower=answers.lower, upper=answers.upper)
 
     def prequential(
