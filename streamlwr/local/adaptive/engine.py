@@ -59,7 +59,7 @@ class AdaptiveEngine(Engine):
         given = [
             math.nan if value is None else value for value in (length, *(bounds or (None,) * 2))
         ]
-        options = degree, guard, given[0], in_seconds, *given[1:], *[True] * len(PARTS)
+        options = degree, guard, given[0], in_seconds, *given[1:], True, *[True] * len(PARTS)
         self.options = np.array([options], OPTIONS)
 
     @property

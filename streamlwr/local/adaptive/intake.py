@@ -65,7 +65,9 @@ def route(model: Model, action: int) -> bool:
         plan.first, plan.second, plan.share = choose(regimes, row)
     if math.isnan(row[0]) or action == OBSERVE:
         return False
-    if not model.scratch.options[0].guard:  # Only a log scale can fail to hold a target.
+    options = model.scratch.options[0]
+    if not (options.guard and (options.splits or is_code(row[0]))):
+        # Only a log scale can fail to hold a target.
         is_held = not math.isnan(on_scale(regimes, plan.home, row[0]))
         plan.home = plan.home if is_held else assign(regimes, row[0])
         return False

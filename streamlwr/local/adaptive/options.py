@@ -15,6 +15,7 @@ OPTIONS = np.dtype(
         ("memory_in_seconds", "i8"),
         ("low", "f8"),  # The target's bounds. NaN to find one
         ("high", "f8"),
+        ("splits", "i8"),  # 0 if only an error code may start a regime, and the scale stays
         *((part, "i8") for part in PARTS),
     ]
 )

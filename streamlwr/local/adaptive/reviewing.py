@@ -36,7 +36,8 @@ def review(engine: "AdaptiveEngine") -> None:
         return
     if engine.screens_glitches:
         _judge_inputs(engine, k)
-    _judge_targets(engine, k)
+    if engine.options["splits"][0]:
+        _judge_targets(engine, k)
     regimes, k = as_records(engine.state.regimes), int(tally["previous"])
     if tally["run"] >= LASTING_ROWS and k == tally["candidate"] != tally["current"]:
         is_surplus = len(engine.trees) > MOST_REGIMES and all(
