@@ -1,7 +1,7 @@
 """Saving a replay's progress, so that it can go on exactly where it was stopped.
 
-A checkpoint is a save that also says which run it is of. The results so far are in a journal beside
-it, so that the output, the scores and the report come out whole.
+A checkpoint is a save that serves one run alone. The results so far are in a journal beside it,
+which is its bookmark, and from which the output, the scores and the report come out whole.
 """
 
 import dataclasses
@@ -17,12 +17,14 @@ import pyarrow as pa
 from streamlwr.saving import container
 
 from . import checkpoint_format1
+from .bookmark import Bookmark
 from .columns import ByColumn, columns_of
 from .fleet import Fleet
 from .job import NO_CLOCK, Job
 from .journal import Journal, journal_path, table_to_bytes
 from .models import parameters_of
 from .saved import Saved, template_of
+from .saver import TAG
 
 KIND = "checkpoint"
 VERSION = 2  # The first, which has no number, took its digest of parts that models no longer have.
@@ -34,10 +36,11 @@ class Checkpoint:
     """Opening one that exists brings `run`, its models and progress, to where it was stopped."""
 
     def __init__(
-        self, path: container.StrPath, files: list[Path], job: Job, run: Saved, overlap: str | None
+        self, path: container.StrPath, logs: list[str], job: Job, run: Saved, overlap: str | None
     ) -> None:
+        """`logs` are the digests of the files."""
         self.path, self._run = Path(path), run
-        self._identity = _identity_of(files, job, run) | {"overlap": overlap}
+        self._identity = _identity_of(job, run) | {"log": logs, "overlap": overlap}
         self.tallies = [Counter[str]() for _ in run.models]  # Of each target. Runners keep them up.
         self.job = job  # As it is to be played
         journal = journal_path(path)
@@ -51,12 +54,13 @@ class Checkpoint:
             raise ValueError(f"{journal} is in the way: delete it, or use another path")
         else:
             self._journal = Journal(journal)
-            container.write(path, self.standing().contents(), "next")
+            container.write(path, self.standing().contents(), TAG)
 
-    def earlier_results(self) -> Iterator[list[ByColumn]]:
+    def earlier_results(self, bookmark: Bookmark) -> Iterator[list[ByColumn]]:
         """For each table of rows that was played, the results of each target."""
         tables = map(checkpoint_format1.results_today, map(columns_of, self._journal.tables()))
         while results := list(itertools.islice(tables, len(self._run.models))):
+            bookmark.played = bookmark.played.after(pa.table(results[0]))
             yield results
 
     def record(self, results: Iterable[list[ByColumn]]) -> None:
@@ -114,18 +118,13 @@ def _goes_on(start: Saved, held: Saved, level: float | None = None) -> bool:
     return True
 
 
-def _identity_of(files: list[Path], job: Job, run: Saved) -> dict[str, Any]:
+def _identity_of(job: Job, run: Saved) -> dict[str, Any]:
     """All that the results depend on, by the names that a refusal would give."""
     flags = vars(job) | {"features": job.features and sorted(job.features), "labels": None}
     flags |= {name: flags[name] or "0" for name in ("delay", "horizon")}
     names = {"text": "way of reading text", "features": "list of features"}
     identity = {names.get(name, name.replace("_", " ")): value for name, value in flags.items()}
-    return identity | {"log": list(map(_digest_file, files)), START: _digest(run.contents())}
-
-
-def _digest_file(path: Path) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return identity | {START: _digest(run.contents())}
 
 
 def _digest(contents: container.Contents) -> str:

@@ -1,10 +1,12 @@
 """The rows that a run plays: a log's, less those read before, and joined as the job says."""
 
 import dataclasses
+import functools
 import itertools
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +23,7 @@ from ..logs.formats import BATCH_ROWS
 from ..logs.names import Columns, fold, listed
 from ..logs.roles import FEATURE
 from ..logs.sources import Source
+from .bookmark import Bookmark, digest_of
 from .columns import ByColumn
 from .job import Job
 from .label_file import LabelFile
@@ -46,16 +49,17 @@ class Feed:
     def __init__(
         self, source: Source, job: Job, need: Need, state: State, idle: Callable[[], None]
     ) -> None:
-        if not need.learns:  # It has the latest inputs to go on from, and owes nothing.
-            state = {
-                n: table for n, table in state.items() if not n.startswith(("labels", "long open"))
-            }
-        self.job, self._need, self._state, self._idle = job, need, state, idle
-        self._lab = None
-        if job.labels:
-            self._lab = LabelFile(job, need, state)
+        self.job, self._need, self._idle = job, need, idle
+        self._lab = LabelFile(job, need) if job.labels else None
         self.reader = JobReader(source, job, need, self._lab.targets if self._lab else (), idle)
         self.log, self.problems = self.reader.log, self.reader.log.problems
+        is_marked = need.saves_midway and self.log.files and not self.log.is_live
+        run = repr((self.digests, need.typed, need.overlap)) if is_marked else None
+        self.bookmark = Bookmark(state, run)
+        owed = () if need.learns else ("labels", "long open")  # Predicting needs only the inputs.
+        self._state = state = {
+            n: t for n, t in self.bookmark.start.items() if not n.startswith(owed)
+        }
         self._seen = Seen(state) if need.learns else None
         self._survey, self._is_sorting = Survey({}), False
         # The file that the last run was following, until it has been seen again
@@ -66,6 +70,13 @@ class Feed:
         self.time_kind: pa.DataType | None = None  # What the seconds in `t` stand for
         self.numbered: int | None = None  # If set, rows get a `number` that counts on from it.
         self.is_settled = True  # Whether every row that has been read has been given
+        self._is_midway = True
+
+    @functools.cached_property
+    def digests(self) -> list[str]:
+        """Of the finished files, and of the labels."""
+        labels = [Path(self.job.labels)] if self.job.labels else []
+        return [*map(digest_of, self.log.files + labels)]
 
     def open(self) -> None:
         """Read the first rows, so that a wrong name fails early; and all, if they may be old."""
@@ -78,7 +89,7 @@ class Feed:
         elif "time" in first.column_names:
             self.time_kind = pa.float64()
         if self._lab:
-            self._lab.follow(job, self.log.is_live, self.reader.rows.time_spelling)
+            self._lab.follow(job, self._state, self.log.is_live, self.reader.rows.time_spelling)
         self._names = [n.removeprefix(FEATURE) for n in first.column_names if n.startswith(FEATURE)]
         if job.known and not job.long:
             known = Columns(self._names, "the log").find_all(job.known)
@@ -88,7 +99,7 @@ class Feed:
         may_repeat = self._seen and (self._seen.total or len(self.log.files) > 1)
         seen = Seen(self._state) if may_repeat and not self._need.overlap else None
         if (seen or job.long) and not self.log.is_live:
-            self._survey = survey_of(self.reader.again(), seen, self._is_wanted)
+            self._survey = survey_of(self.reader, seen, self._is_wanted)
             if not self.log.is_wanted:  # No row may be played on half a survey.
                 self._tables = itertools.chain([first[:0]])
 
@@ -124,6 +135,8 @@ class Feed:
             file = piece.file
             yield from self._given(itertools.chain(rest, self._joined(piece)))
         yield from self._given(self._chain.close(self._need.may_go_on))
+        # A log in order of tag that was read only in part has been played in another order.
+        self._is_midway = not self.log.is_wanted and not self._survey.is_by_tag
         if self._labels:
             self._labels.read_on()
         self._report()
@@ -220,7 +233,7 @@ class Feed:
             state["followed"] = pa.table({"file": [os.path.abspath(self.reader.rows.file)]})
         for seen in (self._seen, self._lab and self._lab.seen):
             state |= seen.state() if seen else {}
-        return state
+        return self.bookmark.added_to(state, self._is_midway)
 
     def job_to_save(self) -> Job:
         """With the columns that were read, so that a later log's further ones are left alone."""

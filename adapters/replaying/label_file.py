@@ -31,10 +31,9 @@ logger = logging.getLogger("streamlwr")
 class LabelFile:
     """Gives a file's new labels as `Labels` takes them. Under a live log, it watches for more."""
 
-    def __init__(self, job: Job, need: Need, state: State) -> None:
+    def __init__(self, job: Job, need: Need) -> None:
         self._job, self._path, self._need = job, str(job.labels), need
         self._options = dataclasses.replace(job.text_options(), categories=(), names=())
-        self.seen, self.is_watched = Seen(state, "labels read"), False
         self.lost: Counter[str] = Counter()
         self._problems: list[str] = []
         log = Log(self._path, Roles(None, job.target, None, job.key), self._options)
@@ -59,9 +58,9 @@ class LabelFile:
             problems.append(f"{count:,} labels {cause} {fate}")
         return problems
 
-    def follow(self, job: Job, is_live: bool, time: Spelling | None) -> None:
+    def follow(self, job: Job, state: State, is_live: bool, time: Spelling | None) -> None:
         """Take the log's settled job, whose spelling of the targets is used."""
-        self._log_time = time
+        self._log_time, self.seen = time, Seen(state, "labels read")
         self._job, self.is_watched = job, is_live
         self.targets = [name for name in job.target or () if name in self._columns]
         self._stamp, self._tables = self._look(), self._read()

@@ -120,7 +120,10 @@ class Player:
                 features[name] = values._replace(categories=[*map(Code, values.categories)])
         targets = table["y"].copy()
         batch = Batch(features, targets, np.ones(len(targets)), table["t"], table.get("number"))
-        before, is_sound, known = self._counts(), np.ones(len(targets), bool), self._regimes()
+        before, is_sound = self._counts(), np.ones(len(targets), bool)
+        # Someone may be waiting. A lone label begins a regime only by bearing out distrusted ones.
+        has_several = np.count_nonzero(actions == Action.LEARN) > 1
+        known = self._regimes() if has_several or before["distrusted"] else {}
         while True:
             try:
                 self._try_out(batch, later[later >= self.progress.pending])
@@ -133,7 +136,8 @@ class Player:
                 later = later[~np.isnan(targets[later])]
         for name, count in self._counts().items():
             self.tally[name] += count - before[name]
-        self.begun += [regime for began, regime in self._regimes().items() if began not in known]
+        if has_several or self.model.n_distrusted < before["distrusted"]:
+            self.begun += [new for began, new in self._regimes().items() if began not in known]
 
         is_informed = before["learned"] + before["distrusted"] > 0
         is_informed |= isinstance(self.model, PlantMonitor)  # It needs no label.

@@ -34,6 +34,7 @@ class Need(NamedTuple):
     learns: bool
     overlap: Overlap | None
     may_go_on: bool  # In a later run
+    saves_midway: bool
     follow: bool
 
     @property

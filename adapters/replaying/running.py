@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import logging
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ from streamlwr.inputs.batch import BadRow
 from .checkpoint import Checkpoint
 from .cluster import Cluster
 from .cluster_runner import ClusterRunner
-from .columns import ByColumn, columns_of, mask_of, taken
+from .columns import ByColumn, columns_of, taken
 from .feed import Feed
 from .fleet import Fleet
 from .fleet_runner import ThreadRunner
@@ -56,16 +56,20 @@ class Running:
                 self.runners.append(ThreadRunner(model, schedule, progress, threads, 1 / count))
         for runner, tally in zip(self.runners, saved.tallies if saved else ()):
             runner.tally, runner.played = tally, dict.fromkeys(runner.progress)
-        self.resumed_from = self.bad_rows = 0
+        self.bad_rows = 0
         self.is_settled = True  # Whether every row that was read has been played and handed on
         self.on_rows: Callable[[pa.Table], None] = lambda rows: None  # Told of the log's rows
         self.on_round: Callable[[], None] = lambda: None  # Called between rounds
 
     def __iter__(self) -> Iterator[list[ByColumn]]:
-        most = 1 if self.feed.log.is_live else self.runners[0].round_rows
-        if self._checkpoint:
+        bookmark, log, tables = self.feed.bookmark, self.feed.log, iter(self.feed)
+        most = 1 if log.is_live else self.runners[0].round_rows
+        if self._checkpoint:  # Its report is of the whole log.
             most = min(most, CHECKPOINTED_ROUND_ROWS)
-        tables = yield from self._resumed(self._told(self.feed))
+            yield from self._checkpoint.earlier_results(bookmark)
+            tables = bookmark.rest_of(self._told(tables), log)
+        else:
+            tables = self._told(bookmark.rest_of(tables, log))
         for group in _rounds(tables, most):
             self.is_settled = False
             results = self._play([*map(columns_of, group)])
@@ -87,28 +91,10 @@ class Running:
         for runner in self.runners:
             runner.flush()
 
-    def _told(self, feed: Feed) -> Iterator[pa.Table]:
-        for rows in feed:
+    def _told(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+        for rows in tables:
             self.on_rows(rows)
             yield rows
-
-    def _resumed(
-        self, tables: Iterator[pa.Table]
-    ) -> Generator[list[ByColumn], None, Iterator[pa.Table]]:
-        """Yield the checkpoint's results, and return the tables of the rows after them."""
-        spare: list[pa.Table] = []
-        for results in self._checkpoint.earlier_results() if self._checkpoint else ():
-            wanted = results[0]["row"]
-            while len(wanted):
-                rows = spare.pop() if spare else next(tables, None)
-                n = min(len(rows or ()), len(wanted))
-                if rows is None or (rows["row"].to_numpy()[:n] != wanted[:n]).any():
-                    cause = "the checkpoint is from a version that played other rows of this log"
-                    raise ValueError(f"{cause}. To start afresh, delete it and its .rows file")
-                spare, wanted = [rows[n:]] * (len(rows) > n), wanted[n:]
-            self.resumed_from += int(mask_of(results[0], "shown").sum())
-            yield results
-        return itertools.chain(spare, tables)
 
     def _play(self, group: list[ByColumn]) -> list[list[ByColumn]]:
         """[table, target]. Every target is begun before any is waited for."""

@@ -3,9 +3,11 @@
 import copy
 import dataclasses
 import logging
+import os
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 
 from streamlwr.saving import container
 
@@ -14,6 +16,7 @@ from .paths import replacing
 from .saved import Saved
 
 PAUSES = 4  # A timed save waits this many times as long as the last one held the run up.
+TAG = "next"  # Of the partial file that a kill may leave, and that the next save removes
 
 
 class Saver:
@@ -21,7 +24,6 @@ class Saver:
 
     def __init__(self, path: container.StrPath, every: Length, standing: Callable[[], Saved]):
         self._path, self._every, self._standing = path, every, standing
-        self._tag = None if every == 0 else "next"  # A kill then leaves one partial file at most.
         self._pool, self._writing = ThreadPoolExecutor(1), list[Future[None]]()
         self._rows, self._due = 0, time.monotonic() + size_of(every)
 
@@ -41,8 +43,10 @@ class Saver:
 
     def save(self, failures: list[str]) -> None:
         self.wait()
+        target = Path(os.path.realpath(self._path))
+        target.with_name(f".{target.name}.{TAG}.partial").unlink(missing_ok=True)
         with replacing(self._path, failures) as spare:
-            container.write(spare, self._standing().contents(), self._tag)
+            container.write(spare, self._standing().contents(), TAG)
 
     def wait(self) -> None:
         while self._writing:
@@ -50,7 +54,7 @@ class Saver:
 
     def _write(self, saved: Saved) -> None:
         try:
-            container.write(self._path, saved.contents(), self._tag)
+            container.write(self._path, saved.contents(), TAG)
         except OSError as error:
             self._rows = -1  # So that it is tried again, even if no row comes.
             message = "Could not save to %s, and will try again: %s."

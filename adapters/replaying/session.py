@@ -9,7 +9,6 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -93,7 +92,8 @@ class Session:
         self._turns: int | None = None  # Of the events, when their file was last written
         if is_watching:
             self._events = EventLog(feed.targets, feed.time_kind, self._is_plant)
-            feed.numbered = sum(one.rows for one in run.progress[0].values())
+            rows = sum(one.rows for one in run.progress[0].values())
+            feed.numbered = rows - feed.bookmark.played.shown
 
     def run(self, progress: Callable[[int, float], None] | None) -> None:
         """Play the log. A live one cannot be played again, so a failure keeps what it gave."""
@@ -101,9 +101,8 @@ class Session:
         with contextlib.ExitStack() as stack:
             saved = None
             if options.checkpoint:
-                files = [*feed.log.files, *map(Path, filter(None, [feed.job.labels]))]
                 saved = checkpoint.Checkpoint(
-                    options.checkpoint, files, feed.job, run, options.overlap
+                    options.checkpoint, feed.digests, feed.job, run, options.overlap
                 )
                 feed.job = saved.job
             if options.out:
@@ -275,10 +274,13 @@ class Session:
         feed, running, learns = self._feed, self._running, self._options.learn
         runner, totals = running.runners[at], self._totals[at].sums()
         errors = errors_of(totals)
-        own = errors.pop("prediction")
+        own, resumed = errors.pop("prediction"), feed.bookmark.played.shown
+        again = (
+            resumed if self._options.checkpoint else 0
+        )  # Rows whose results came from its journal
         return Summary(
             rows=self._rows,
-            skipped=feed.skipped,
+            skipped=feed.skipped + resumed - again,
             bad_lines=feed.log.passed_over + running.bad_rows,
             learned=runner.tally["learned"],
             distrusted=runner.tally["distrusted"],
@@ -291,8 +293,8 @@ class Session:
             coverage=coverage_of(totals),
             confidence_level=self._schedule.level,
             baselines=errors if learns else {},
-            rows_per_second=(self._rows - running.resumed_from) / self._seconds,
-            resumed_from=running.resumed_from if self._options.checkpoint else None,
+            rows_per_second=(self._rows - again) / self._seconds,
+            resumed_from=again if self._options.checkpoint else None,
             time=None if feed.job.time == NO_CLOCK else feed.job.time,
             keys=len(runner.played) if feed.job.key else None,
             problems=feed.problems,

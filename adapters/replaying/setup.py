@@ -174,6 +174,7 @@ def need_of(start: Saved, given: Job, job: Job, options: Options, from_file: boo
         learns=options.learn,
         overlap=Overlap(options.overlap) if options.overlap else None,
         may_go_on=bool(options.save),
+        saves_midway=bool(options.save_every),
         follow=options.follow,
     )
 

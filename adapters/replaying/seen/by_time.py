@@ -18,6 +18,7 @@ from .hashes import count_in, fingerprints, hash_of, mixed, places
 from .ledger import CHANCE, ENTRY, NO_ENTRIES, NO_TIME, WHOLE, Ledger, contents, moments
 
 COUNTS = "rows", "tied", "equal"
+EXAMPLES = 128
 
 
 class Overlap(enum.StrEnum):
@@ -82,7 +83,7 @@ class TimedFile:
         self.differing = 0  # Entries at moments that were read
         self.overlaps = False  # Whether it has old entries, but for those that a cut could give
         self.skipped = 0  # Entries of rows that brought nothing new
-        self.example = NO_ENTRIES  # Of those that differ
+        self.examples = NO_ENTRIES  # The first of those that differ
         self._first_time = np.nan
         self._at_ends = NO_ENTRIES  # New entries at moments that were read: the first and the last
         self._skipped = NO_ENTRIES  # A few of the entries of skipped rows, in which they all show
@@ -157,7 +158,7 @@ class TimedFile:
             for ledger in (self._read, self._old)
         )
         self.differing += int((met < read).sum())
-        self.example = np.concatenate([self.example, rivals[met < read]])[:1]
+        self.examples = np.concatenate([self.examples, rivals[met < read]])[:EXAMPLES]
 
 
 class Repeats:

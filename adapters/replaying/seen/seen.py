@@ -31,7 +31,8 @@ _IN_PART = (
 
 class Doubt(NamedTuple):
     message: str
-    is_another_source: bool = False  # Than this run's earlier files: most of its values differ.
+    # Some times at which it differs from this run's earlier files, if it does at most of them
+    rival_times: tuple[float, ...] = ()
 
     @property
     def warning(self) -> str:
@@ -169,12 +170,11 @@ class Seen:
     def _doubt_of(self, timed: TimedFile, differing_from_sample: int) -> Doubt | None:
         if not timed.differing and not differing_from_sample:
             return Doubt(f"{self._file} {_BY_CHANCE}") if timed.may_agree_by_chance else None
-        where = "".join(f", as at {self._spelled(t)}," for t in timed.example["t"])
+        where = "".join(f", as at {self._spelled(t)}," for t in timed.examples["t"][:1])
         message = f"{self._file} has rows at times that were read before{where} with other values"
-        is_of_this_run = not differing_from_sample and not len(
-            self._of_earlier_runs.at(timed.example)
-        )
-        return Doubt(f"{message}. {_CHOICES}", is_of_this_run and timed.differing > timed.skipped)
+        is_older = differing_from_sample or len(self._of_earlier_runs.at(timed.examples))
+        is_rival = not is_older and timed.differing > timed.skipped
+        return Doubt(f"{message}. {_CHOICES}", (*timed.examples["t"],) if is_rival else ())
 
     def _spelled(self, t: float) -> str:
         is_date = self._is_dated and abs(t) < 2**35

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...inputs.batch import Batch
+from ...inputs.limits import limited_times
 from ...inputs.schema import Features
 from ...local.adaptive.engine import AdaptiveEngine
 from ...local.batches import _encode, _steps_with_news
@@ -129,7 +130,7 @@ def forecasts_for(
     is_taken = (actions == PREDICT) | (engine.observes & ~np.isnan(moments))
     with model._lock:
         steps = _encode(engine.schema, batch, rows[is_taken], actions[is_taken])
-        steps.requests["time"], steps.requests["weight"] = moments[is_taken], 0.0
+        steps.requests["time"], steps.requests["weight"] = limited_times(moments[is_taken]), 0.0
         engine.run(STEPS.pin(steps), 0, len(steps.rows))
     return steps.forecasts[actions[is_taken] == PREDICT]
 

@@ -4,6 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from helpers import DATA, command, read_arrow, scores, write_arrow
+from runs_helpers import live
+
+from streamlwr.adapters import replay
 
 
 def test_dropouts_to_zero_are_as_if_missing():
@@ -35,3 +38,10 @@ def test_a_regime_is_announced_and_inspected_and_a_burst_leaves_the_baseline(rng
     ]
     shown = command("inspect", model).stdout
     assert "(20 rows, distrusted)" in shown and "(300 rows, in force)" in shown
+
+
+def test_a_regime_is_announced_once_among_lone_rows(rng, caplog):
+    caplog.set_level("INFO", "streamlwr")
+    y = rng.normal(size=260) + 500 * (np.arange(260) >= 200)
+    replay(live(pa.table({"a": rng.random(260), "y": y})), target="y")
+    assert caplog.text.count("A regime of") == caplog.text.count("began at its label 201") == 1

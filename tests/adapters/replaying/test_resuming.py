@@ -6,15 +6,19 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 
+import numpy as np
+import pyarrow as pa
 import pytest
 from helpers import DATA, command, read_arrow, refusal, scores, sensor_log, write_arrow
+from runs_helpers import melted
 
 from streamlwr import BayesianLWR
 from streamlwr.adapters import Fleet, TextOptions, replay
 from streamlwr.adapters.logs import formats
-from streamlwr.adapters.replaying import checkpoint
+from streamlwr.adapters.replaying import checkpoint, saver
 from streamlwr.adapters.replaying import running as replaying
 
 FORMAT_1 = DATA / "format-1"
@@ -94,6 +98,61 @@ def test_models_and_waiting_labels_are_restored(tmp_path, monkeypatch, key):
     for name in ("broken", "again"):
         assert read_arrow(tmp_path / f"{name}.arrow") == read_arrow(tmp_path / "whole.arrow")
         assert (tmp_path / name).read_bytes() == (tmp_path / "whole").read_bytes()
+
+
+def awkward_logs(kind):
+    """Their new rows cannot be told from the old ones by their times and values alone."""
+    table = sensor_log(300)
+    if kind == "stations":
+        return [table, sensor_log(300, seed=1)], {}
+    if kind == "unsorted":
+        return [pa.concat_tables([table[200:], table[:200]])], {"horizon": 3}
+    if kind == "long":
+        return [melted(table), melted(sensor_log(300, seed=1))], {"long": "tag,value"}
+    return [pa.table({"a": np.zeros(300), "y": np.ones(300)})], {}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("flag", ["save_every", "checkpoint"])
+@pytest.mark.parametrize("kind", ["stations", "unsorted", "long", "idle"])
+def test_either_flag_resumes_any_log_exactly(tmp_path, monkeypatch, kind, flag):
+    monkeypatch.setattr(checkpoint, "INTERVAL", 1e-6)
+    monkeypatch.setattr(saver, "PAUSES", 0)
+    monkeypatch.setattr(formats, "BATCH_ROWS", 50)
+    tables, job = awkward_logs(kind)
+    logs = [write_arrow(tmp_path / f"log-{at}", table, 50) for at, table in enumerate(tables)]
+    resuming = {flag: 1 if flag == "save_every" else tmp_path / "checkpoint"}
+
+    def play(name, fatal=np.inf, **options):
+        def crash(_, share):
+            if share > fatal:
+                raise KeyboardInterrupt
+
+        files = {"out": tmp_path / f"{name}.csv", "save": tmp_path / name, "progress": crash}
+        return replay(logs, BayesianLWR(bandwidth=1), "y", delay=2, **job, **files, **options)
+
+    for share in (0.4, 0.8):
+        with pytest.raises(KeyboardInterrupt):
+            play("broken", share, **resuming)
+    if flag == "save_every":  # A run that is stopped before it is back at its place loses nothing.
+        (stop := threading.Event()).set()
+        assert play("broken", stop=stop, **resuming).skipped
+    resumed, whole = play("broken", **resuming), play("whole")
+    assert resumed.rows + resumed.skipped == whole.rows and (
+        resumed.resumed_from or resumed.skipped
+    )
+    assert (tmp_path / "broken.csv").read_text() == (tmp_path / "whole.csv").read_text()
+    assert scores("inspect", tmp_path / "broken") == scores("inspect", tmp_path / "whole")
+
+
+def test_a_stopped_job_goes_on_with_a_log_that_has_grown(tmp_path, monkeypatch):
+    monkeypatch.setattr(formats, "BATCH_ROWS", 50)
+    table, stop = sensor_log(300), threading.Event()
+    options = {"target": "y", "save": tmp_path / "model", "save_every": 50}
+    log = write_arrow(tmp_path / "log", table[:200], 50)
+    first = replay(log, progress=lambda *_: stop.set(), stop=stop, **options)
+    second = replay(write_arrow(log, table, 50), **options)
+    assert 0 < first.rows == second.skipped == 300 - second.rows < 200
 
 
 @pytest.mark.parametrize("flag", ["save", "checkpoint"])

@@ -214,6 +214,30 @@ def test_stations_in_one_folder_are_all_played_with_a_warning(tmp_path):
     assert summary["rows"] == 800 and "as another source" in summary["problems"][0]
 
 
+@pytest.mark.parametrize("long", [[], ["--long", "tag,value"]])
+@pytest.mark.parametrize("spelling", [".0f", ".2f", ".3g"])
+def test_a_rounded_copy_in_the_same_run_is_refused(tmp_path, learned, spelling, long):
+    copy = LOG[290:]
+    for name in "aby":
+        copy = changed(copy, name, [float(f"{v:{spelling}}") for v in copy[name].to_pylist()])
+    logs = [
+        write_csv(tmp_path / f"{at}.csv", melted(table) if long else table)
+        for at, table in enumerate([LOG[:300], copy])
+    ]
+    for files in (logs, logs[::-1]):
+        assert "--overlap time" in refusal("replay", *files, "--target", "y", *long)
+    assert not learned
+    scores("replay", *logs, "--target", "y", "--overlap", "time", *long)
+    assert sorted(learned) == sorted(pairs_in(LOG[:300]) + pairs_in(copy[10:]))
+
+
+def test_stations_with_coarse_values_are_no_copies(tmp_path, rng):
+    for at in range(2):
+        values = {name: np.round(rng.random(60), 1) for name in "ay"}
+        write_csv(tmp_path / f"{at}.csv", pa.table({"time": LOG["time"][:60]} | values))
+    assert scores("replay", tmp_path, "--target", "y", "--bandwidth", 1)["rows"] == 120
+
+
 @pytest.mark.parametrize("rows", [[120], range(400)])
 def test_values_that_were_corrected_are_refused_until_a_flag_settles_it(tmp_path, run, rows):
     run(LOG[:200])
