@@ -1,7 +1,8 @@
 """Everything that is known at one query, and the questions that can be put to it."""
 
 import math
-from collections.abc import Hashable, Mapping
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -15,6 +16,10 @@ from .distributions import Distribution, Sampled, Seed
 
 DRAWS = 4000  # A sampled probability has a standard error of at most 0.008.
 FEWEST_OPTIMA = 40  # Of those draws, to say where an optimum is
+FOLLOWS = (
+    "{!r} follows the target, as under a controller, so these rows cannot tell its gain and the "
+    "band is wide. Step the set point, or move the input by hand"
+)
 
 
 @dataclass(eq=False)
@@ -52,6 +57,7 @@ class Posterior:
     support: float
     _schema: Schema = field(repr=False)
     _origin: Floats = field(repr=False)  # [column]: where z is 0
+    _followers: Sequence[Hashable] = field(default=(), repr=False)  # Features under control
 
     @cached_property
     def gradient(self) -> dict[Hashable, Distribution]:
@@ -70,6 +76,8 @@ class Posterior:
         >>> round(model.posterior({"a": 5, "b": 5}).slope({"a": 3, "b": 4}).mu)
         5
         """
+        for name in filter(direction.get, self._followers):
+            warnings.warn(FOLLOWS.format(name), stacklevel=2)
         return self.coefficients.along(self._unit_vector(direction))
 
     def prob_gradient_within(

@@ -94,7 +94,8 @@ def consult_history(model: Model) -> None:
     if math.isnan(moment.time) and not moment.is_steady:
         return
     fit, work, bases, result = scratch.fit, scratch.terms, scratch.bases, scratch.fit.result[0]
-    leeway = STEADY_LEEWAY * math.exp(min(result.log_model_noise, result.log_noise))
+    noise = math.exp(2 * min(result.log_model_noise, result.log_noise))
+    leeway = STEADY_LEEWAY * math.sqrt(noise + result.extrapolation)
     low, high, options = model.regimes.low[k], model.regimes.high[k], scratch.options[0]
     dynamics, history = model.dynamics, model.history
     consult(

@@ -4,10 +4,14 @@ import math
 
 from ...kdtree.moments import dot
 from ...numeric.jit import Records, compiled, merged
+from ...numeric.stacking import loss_of
 from .answering import consult_history, set_experts
-from .dynamics.terms import BY_RELATION
-from .posterior.slopes import NUDGE, disagreement, put_together
-from .relation.slopes import describe_relation
+from .dynamics.linear import whitened
+from .dynamics.teaching import STEADY_PERSISTENCE
+from .dynamics.terms import BY_RELATION, BY_RESPONSE
+from .posterior.slopes import NUDGE, disagreement, limit_doubt, put_together
+from .relation.order import error_correlation
+from .relation.slopes import BENDING, describe_relation, spread_of_term
 from .state import Model
 
 
@@ -26,11 +30,51 @@ def nudged_correction(model: Model, c: int, step: float) -> float:
 
 
 @merged
+def variance_off_line(model: Model) -> float:
+    """How far a gain, per spread, may be from the linear model's: by what that leaves unexplained.
+
+    Members that only tie with it share the weight, and would add their noise to the gain.
+    """
+    stacks, linear = model.dynamics.stacks, model.dynamics.linear
+    products, last = stacks.steady_products, len(linear.mean) - 1
+    if not linear.summary[0].due:
+        return math.inf
+    missed = products[BY_RESPONSE, BY_RESPONSE] - loss_of(stacks.steady_weights, products)
+    rho = min(error_correlation(model.relation.order), STEADY_PERSISTENCE)
+    share = abs(missed) / (whitened(linear, last, last, max(rho, 0.0)) + 1e-300)
+    return float(BENDING * share * model.scratch.fit.result[0].target_variance)
+
+
+@merged
+def doubt_gains(model: Model) -> None:
+    """In the steady state, the doubt of a slope comes from the parts that explain the target.
+
+    The relation takes a lag for curvature, and so doubts its slopes far beyond their likely size.
+    That counts only by the odds that it explains the target.
+    """
+    scratch, stacks, fit = model.scratch, model.dynamics.stacks, model.scratch.fit
+    joint, variances, terms = scratch.joint, scratch.additions.variances, fit.terms[0]
+    share = 1 - stacks.steady_weights[BY_RELATION]
+    alone = stacks.steady_products[BY_RELATION, BY_RELATION]
+    loss = max(loss_of(stacks.steady_weights, stacks.steady_products), 0.0)
+    for a in range(1, terms):
+        likely = fit.result[0].target_variance / spread_of_term(fit, a) ** 2
+        if loss < alone:
+            limit_doubt(joint.cov, joint.unknown, a, terms, likely * loss / (alone - loss))
+        if a < len(variances):  # No part knows a slope beyond the data.
+            unseen = min(fit.result[0].outside, 1.0) if fit.spreads[a] else 1.0
+            variances[a] += share * unseen * likely + scratch.additions.feedback[a]
+    for k, c in enumerate(scratch.terms.inputs):
+        variances[c] += 2 * share * model.dynamics.linear.gain_variances[k]
+
+
+@merged
 def describe_query(model: Model, forecast: Records) -> None:
     scratch, joint, additions = model.scratch, model.scratch.joint, model.scratch.additions
     fit, members, is_steady = scratch.fit, scratch.terms.members, scratch.moment[0].is_steady != 0
     terms, weights = fit.terms[0], model.dynamics.stacks.steady_weights
     describe_relation(model.tree.metric, model.relation, fit, joint)
+    bend = variance_off_line(model) if is_steady else 0.0
     for member in range(len(members)):
         additions.members[member] = members[member]
     for c in range(min(terms, len(fit.query))):
@@ -39,13 +83,14 @@ def describe_query(model: Model, forecast: Records) -> None:
         if step:
             slope = (nudged_correction(model, c, step) - scratch.panel.mix[0].correction) / step
             additions.slopes[c], additions.variances[c] = slope, (slope / 2) ** 2
-            if is_steady:
+            if is_steady and c:
                 slope += joint.mean[c]
-                additions.variances[c] = disagreement(
-                    weights, additions.members, members, step, slope
-                )
-    for k, c in enumerate(scratch.terms.inputs):
-        if is_steady:
-            share = 1 - weights[BY_RELATION]
-            additions.variances[c] += 2 * share * model.dynamics.linear.gain_variances[k]
+                doubt = disagreement(weights, additions.members, members, step, slope)
+                linear = (members[BY_RESPONSE] - additions.members[BY_RESPONSE]) / step
+                room = bend / fit.spreads[c] ** 2
+                dropped = doubt / (doubt + room + 1e-300)
+                additions.slopes[c] += dropped * (linear - slope)
+                additions.variances[c] = (1 - dropped) * doubt
+    if is_steady:
+        doubt_gains(model)
     put_together(joint.mean, joint.cov, joint.unknown, terms, additions, is_steady, forecast)

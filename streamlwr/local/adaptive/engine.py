@@ -2,6 +2,7 @@
 
 import datetime as dt
 import math
+from collections.abc import Hashable
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from ...numeric.pinning import Pinned, as_records
 from ..engine import Engine
 from ..parts import Saved
 from . import state as needs
+from .loops import Look, look_for_loops
 from .options import OPTIONS, PARTS
 from .posterior.answers import Polynomial, posterior_of
 from .predictive.answers import bands_of, future_of
@@ -41,6 +43,7 @@ class AdaptiveEngine(Engine):
     state: State
     scratch: Scratch
     source = AS_GIVEN  # Of the steps' rows, as in a PLAN
+    _look: Look | None = None
 
     def __init__(
         self,
@@ -124,13 +127,23 @@ class AdaptiveEngine(Engine):
         self.run(steps, 0, 1)
         fit, joint, n = self.scratch.fit, self.scratch.joint, len(self.schema.coefficient_names)
         numbers = steps.value.forecasts.view(float).tolist()
+        followers: list[Hashable] = []
         if self._pinned and self.answering_tree.header["arrivals"][0]:
+            followers = self._allow_for_loops() if self.scratch.moment["is_steady"][0] else []
             describe(self._pinned.descriptors, steps.descriptors)
             arrays = fit.query.copy(), joint.mean[:n].copy(), joint.cov[:n, :n].copy()
             polynomial = Polynomial(*arrays, joint.support.item(), *joint.noise.tolist())
         else:
             polynomial = _from_prior(fit.beliefs, n, fit.row.copy(), *numbers[:4])
-        return posterior_of(self.schema, numbers, future_of(tuple(numbers)), polynomial)
+        return posterior_of(self.schema, numbers, future_of(tuple(numbers)), polynomial, followers)
+
+    def _allow_for_loops(self) -> list[Hashable]:
+        """Returns the features that move more by following the target than by themselves."""
+        labels = self.state.parts[int(self.scratch.plan["first"][0])].dynamics.labels
+        self._look = look_for_loops(self.state.history, labels, self._look)
+        (odds, variances), inputs = self._look.feedback, self.scratch.terms.inputs
+        self.scratch.additions.feedback[inputs] = variances
+        return [self.schema.columns[c - 1].feature for c in inputs[odds > 1]]
 
     def upkeep(self) -> None:
         if self.state.regimes.tally["review"][0]:

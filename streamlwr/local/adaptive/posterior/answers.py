@@ -1,6 +1,7 @@
 """From the numbers of a posterior to the distributions that users get."""
 
 import math
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,11 @@ class Polynomial(NamedTuple):
 
 
 def posterior_of(
-    schema: Schema, forecast: list[float], future: Distribution, fit: Polynomial
+    schema: Schema,
+    forecast: list[float],
+    future: Distribution,
+    fit: Polynomial,
+    followers: list[Hashable],
 ) -> Posterior:
     mu, _, dof, mean_scale, _, low, high = forecast[:7]
     unit, (log_scale, share) = 1.0, forecast[-5:-3]
@@ -45,4 +50,5 @@ def posterior_of(
         support=fit.support,
         _schema=schema,
         _origin=fit.origin,
+        _followers=followers,
     )

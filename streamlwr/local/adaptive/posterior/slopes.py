@@ -17,11 +17,12 @@ NUDGE = 1e-5  # In spreads
 class Additions(NamedTuple):
     slopes: Floats  # [column]: the factor on the relation, less 1, at 0
     variances: Floats  # [column]
+    feedback: Floats  # [column]: the variance of a gain that comes of a control loop
     members: Floats  # The predictions that need no label, before a nudge
 
 
 def new_additions(columns: int, members: int) -> Additions:
-    return Additions(np.zeros(columns), np.zeros(columns), np.zeros(members))
+    return Additions(np.zeros(columns), np.zeros(columns), np.zeros(columns), np.zeros(members))
 
 
 @compiled
@@ -41,6 +42,15 @@ def disagreement(
             * ((after[member] - before[member]) / step - slope) ** 2
         )
     return total
+
+
+@compiled
+def limit_doubt(cov: Floats, unknown: Floats, term: int, terms: int, most: float) -> None:
+    """Bring the variance of one of the relation's coefficients smoothly under a limit."""
+    kept = most / (most + cov[term, term] + unknown[term] + 1e-300)
+    unknown[term] *= kept
+    for other in range(terms):
+        cov[max(term, other), min(term, other)] *= kept if other == term else math.sqrt(kept)
 
 
 @compiled
