@@ -1,6 +1,7 @@
 """Streaming Bayesian locally weighted regression."""
 
 from .bayes.coefficients import Coefficients
+from .bayes.discrete import Bernoulli, NegativeBinomial
 from .bayes.distributions import Distribution, StudentT
 from .bayes.posterior import Posterior
 from .bayes.predictive import Predictive
@@ -21,6 +22,7 @@ __all__ = [
     "BasisRegression",
     "Batch",
     "BayesianLWR",
+    "Bernoulli",
     "Coefficients",
     "Distribution",
     "GaussianKernel",
@@ -29,6 +31,7 @@ __all__ = [
     "Limit",
     "LogNormalNoise",
     "Monitor",
+    "NegativeBinomial",
     "NoSafeSetting",
     "NormalGamma",
     "PlantMonitor",

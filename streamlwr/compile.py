@@ -7,6 +7,7 @@ from .bayes.priors import NormalGamma
 from .kdtree.capacity import EMPTY_TREE, fold_excess
 from .local.adaptive.format2 import compile_follow_errors
 from .local.adaptive.run import compile_describe
+from .local.families.run import compile_family
 from .models.basis import BasisRegression
 from .models.local import BayesianLWR
 from .models.monitor.charts import compile_plot
@@ -27,6 +28,7 @@ def compile_all() -> None:
 def _compile_rest() -> None:
     _use(BayesianLWR(bandwidth=1.0))
     _use(BasisRegression(lambda x: [1.0, x["x"]], NormalGamma()))
+    compile_family()
     fold_excess(EMPTY_TREE)
     compile_scan()
     compile_plot()

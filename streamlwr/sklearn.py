@@ -32,7 +32,7 @@ class BayesianLWRRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     Parameters
     ----------
     bandwidth, neighbors, kernel, degree, prior, half_life, max_points, tolerance
-    confidence_level, memory, bounds, guard
+    confidence_level, memory, bounds, guard, family
         As in `BayesianLWR`.
 
     Attributes
@@ -61,12 +61,13 @@ class BayesianLWRRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         memory: float | dt.timedelta | None = None,
         bounds: tuple[float | None, float | None] | None = None,
         guard: bool = True,
+        family: str | None = None,
     ) -> None:
         self.bandwidth, self.neighbors, self.kernel = bandwidth, neighbors, kernel
         self.degree, self.prior, self.half_life = degree, prior, half_life
         self.max_points, self.tolerance = max_points, tolerance
         self.confidence_level = confidence_level
-        self.memory, self.bounds, self.guard = memory, bounds, guard
+        self.memory, self.bounds, self.guard, self.family = memory, bounds, guard, family
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the table `X` and its targets `y` afresh. Returns the regressor.

@@ -172,6 +172,9 @@ class ModelFlags:
     bounds: Annotated[
         str | None, option("Of the target. Either may be left out.", "LOW,HIGH", MODEL)
     ] = None
+    family: Annotated[
+        str | None, option("The kind of target: count, binary or positive.", "NAME", MODEL)
+    ] = None
     no_guard: Annotated[
         bool, option("Learn every reading, however far off.", None, MODEL, "--no-guard")
     ] = False

@@ -41,6 +41,8 @@ class Predictions(NamedTuple):
         1 if that target would go to a regime that is distrusted, and otherwise 0.
     average
         The mean of the targets that are not distrusted, once there are several regimes.
+    log_loss
+        For a model with a `family`, minus the log of that target's probability or density.
 
     Examples
     --------
@@ -62,6 +64,7 @@ class Predictions(NamedTuple):
     surprise: Floats
     suspect: Floats
     average: Floats
+    log_loss: Floats
 
 
 def play(
@@ -103,6 +106,8 @@ def _check(engine: Engine, batch: Batch, learned: Ints, observed: Ints) -> None:
     suspect = np.zeros(len(batch.targets), bool)
     suspect[learned] = np.isnan(batch.targets[learned]) | ~((weights >= 0) & (weights < MAX_WEIGHT))
     suspect[learned] |= engine.by_time & np.isnan(batch.times[learned])
+    if engine.has_family:
+        suspect |= engine.refuses(batch.targets)
     for values in (numbers | labels).values():
         suspect |= np.abs(values) > LARGEST
     if not suspect.any():
@@ -115,6 +120,7 @@ def _check(engine: Engine, batch: Batch, learned: Ints, observed: Ints) -> None:
                 to_number(values[row], what)
             for what, values in numbers.items() if kept else ():
                 check_size(engine, values[row], what)
+            engine.check_target(float(batch.targets[row]))
             if learning:
                 check_label(engine, batch.targets[row], batch.weights[row])
                 if engine.by_time and math.isnan(batch.times[row]):
@@ -215,6 +221,7 @@ def _run_compiled(engine: Engine, steps: Steps, level: float | None) -> Floats:
         with np.errstate(over="ignore"):
             answers += *engine.bands(forecasts, level, steps.rows[asked, 0]), forecasts["suspect"]
         answers.append(forecasts["average"] if engine.observes else np.full(len(forecasts), np.nan))
+        answers.append(engine.log_losses(forecasts, steps.rows[asked, 0]))
     return np.array(answers)
 
 
@@ -233,7 +240,7 @@ def _run_in_python(engine: Engine, steps: Steps, level: float | None) -> Floats:
         ]
         if level is not None:
             band, below = posterior.future.interval(level), posterior.future.cdf(steps.rows[at, 0])
-            answer += [band.lower, band.upper, 2 * min(below, 1 - below), 0.0, np.nan]
+            answer += [band.lower, band.upper, 2 * min(below, 1 - below), 0.0, np.nan, np.nan]
         answers.append(answer)
     engine.run(pinned, start, len(steps.rows))
     return np.array(answers).reshape(-1, 4 if level is None else len(Predictions._fields)).T

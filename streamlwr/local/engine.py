@@ -29,6 +29,7 @@ class Engine(abc.ABC):
     _pinned: Pinned | None = None
     scratch: Any = None
     screens_glitches = False
+    has_family = False
     observes = False  # Whether a row without a label is of any use
     forecasts_are_exact = True  # If not, only `posterior` has the right distributions.
 
@@ -106,6 +107,17 @@ class Engine(abc.ABC):
     def bands(self, forecasts: Records, level: float, targets: Floats) -> tuple[Floats, ...]:
         """Each forecast's interval, and the probability of a value as far out as its target."""
 
+    def log_losses(self, forecasts: Records, targets: Floats) -> Floats:
+        """Minus the log of each target's probability or density, for a model with a family."""
+        return np.full(len(targets), np.nan)
+
+    def refuses(self, targets: Any) -> Any:
+        """Which of them `check_target` would."""
+        return False
+
+    def check_target(self, y: float) -> None:  # noqa: B027
+        """Refuse one that is outside the model's family."""
+
     @abc.abstractmethod
     def posterior(self, steps: Pinned) -> Posterior:
         """Of the one step in `steps`."""
@@ -140,6 +152,10 @@ class Engine(abc.ABC):
 
     def drop_scratch(self) -> None:
         self.scratch = self._pinned = None
+
+    def saved_state(self) -> dict[str, Any]:
+        """By its path in a file."""
+        return {"state": self.state}
 
     def restore(self, saved: Saved) -> None:  # noqa: B027
         """Take the saved state, once `schema` and `trees` are in place."""

@@ -96,6 +96,8 @@ class RowPort:
         if not (type(y) is type(w) is float and abs(y) < LARGEST and 0 < w < MAX_WEIGHT):
             y, w = to_number(y, "the target y"), to_number(w, "the weight w")
             check_label(engine, y, w)
+        elif engine.has_family:
+            engine.check_target(y)
         if engine.by_time and math.isnan(time):
             raise ValueError(NEEDS_TIME)
         if not self._pack_familiar(x, y):
@@ -117,6 +119,7 @@ NEEDS_TIME = "half_life is a duration, so each row that is learned needs its tim
 def check_label(engine: Engine, y: float, w: float) -> None:
     if math.isnan(y):
         raise ValueError("the target y is missing (None or NaN)")
+    engine.check_target(float(y))
     check_size(engine, y, "the target y")
     check_weight(w)
 

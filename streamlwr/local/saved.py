@@ -34,7 +34,7 @@ def pack(engine: Engine) -> tuple[dict[str, Any], list[tuple[str, np.ndarray]]]:
         "shape": SHAPE_VERSION,
         "stores": len(engine.trees),
     }
-    groups = {"state": engine.state}
+    groups = engine.saved_state()
     for k, tree in enumerate(engine.trees):
         shape = shape_of(tree)
         own = {

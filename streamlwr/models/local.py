@@ -19,6 +19,7 @@ from ..local.adaptive.engine import AdaptiveEngine
 from ..local.adaptive.regimes.listing import Regime, listed
 from ..local.batches import Predictions, play
 from ..local.engine import Engine
+from ..local.families.engine import FamilyEngine
 from ..local.fixed.engine import TextbookEngine
 from ..local.rows import RowPort
 from ..numeric.jit import Ints
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from ..saving.container import Contents
 
 _FIXED = {"bandwidth", "neighbors", "kernel", "degree", "prior", "half_life", "max_points"}
-_FIXED |= {"tolerance", "memory", "bounds", "guard"}
+_FIXED |= {"tolerance", "memory", "bounds", "guard", "family"}
 
 
 class BayesianLWR(Decisions, base.Regressor):
@@ -72,6 +73,9 @@ class BayesianLWR(Decisions, base.Regressor):
         targets pile up is found.
     guard
         Whether the self-tuning model keeps far readings apart, in regimes of their own.
+    family
+        "count", "binary" or "positive", for forecasts that are distributions of that kind. The
+        prediction is still the mean: for "binary", the probability of a 1.
 
     Examples
     --------
@@ -104,14 +108,17 @@ class BayesianLWR(Decisions, base.Regressor):
         memory: float | dt.timedelta | None = None,
         bounds: tuple[float | None, float | None] | None = None,
         guard: bool = True,
+        family: str | None = None,
     ) -> None:
         self.bandwidth, self.neighbors, self.kernel = bandwidth, neighbors, kernel
         self.degree, self.prior, self.half_life = degree, prior, half_life
         self.max_points, self.tolerance = max_points, tolerance
         self.confidence_level = confidence_level
-        self.memory, self.bounds, self.guard = memory, bounds, guard
+        self.memory, self.bounds, self.guard, self.family = memory, bounds, guard, family
         check_parameters(self)
-        if bandwidth is None and neighbors is None:
+        if family is not None:
+            self._attach(FamilyEngine(family, degree, half_life, max_points, memory, guard))
+        elif bandwidth is None and neighbors is None:
             limits = half_life, max_points, memory, bounds
             self._attach(AdaptiveEngine(degree, copy.deepcopy(prior), *limits, guard))
         else:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..bayes.priors import KnownNoise, LogNormalNoise, NormalGamma, Prior
 from ..local.adaptive.dynamics.history import MOST_ROWS
+from ..local.families.kinds import FAMILIES
 from ..local.fixed.kernels import KERNELS
 
 _ENDS = -math.inf, math.inf
@@ -61,6 +62,12 @@ def check_parameters(model: Any) -> None:
             raise ValueError(f"bounds must have low below high, unlike {model.bounds!r}")
     if not isinstance(model.guard, bool):
         raise TypeError(f"guard must be True or False, not {model.guard!r}")
+    if model.family is not None:
+        if model.family not in FAMILIES:
+            raise ValueError(f"family must be one of {', '.join(FAMILIES)}, not {model.family!r}")
+        for name in ("bandwidth", "neighbors", "prior", "bounds"):
+            if getattr(model, name) is not None:
+                raise ValueError(f"a model with a family takes no {name}: leave one of them out")
     if model.bandwidth is None and model.neighbors is None:
         if model.kernel != "gaussian":
             raise ValueError("the self-tuning model takes no kernel: give bandwidth or neighbors")

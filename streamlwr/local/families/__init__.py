@@ -1,0 +1,1 @@
+"""Counts, pass/fail and positive targets: the self-tuning model blended with a GLM."""
