@@ -12,6 +12,7 @@ from .local.batches import Predictions
 from .models.bases import PolynomialBasis, RadialBasis
 from .models.basis import BasisRegression
 from .models.experiments.limits import Limit, NoSafeSetting
+from .models.explanation import Explanation
 from .models.gaussian_process import GaussianKernel, GaussianProcessBasis
 from .models.local import BayesianLWR
 from .models.monitor import Monitor, PlantMonitor
@@ -25,6 +26,7 @@ __all__ = [
     "Bernoulli",
     "Coefficients",
     "Distribution",
+    "Explanation",
     "GaussianKernel",
     "GaussianProcessBasis",
     "KnownNoise",

@@ -9,6 +9,7 @@ from .bayes.distributions import Distribution
 from .extras import require
 from .inputs.schema import Features
 from .models.basis import BasisRegression
+from .models.explanation import Explanation
 from .models.local import BayesianLWR
 
 require("matplotlib", "plot")
@@ -106,6 +107,30 @@ def response(
     ax.axvline(found.dead_time, color=line.get_color(), linestyle=":")
     ax.set_xlim(0, found.settling_time)
     ax.set_xlabel(f"time after a unit step in {feature}", parse_math=False)
+    ax.legend()
+    return ax
+
+
+def explanation(why: Explanation, ax: "Axes | None" = None) -> "Axes":
+    """Draw the steps of the `Explanation` in `why` as bars, from its start to its prediction.
+
+    Returns the axes: `ax`, or else new ones.
+
+    >>> why = Explanation(10.0, {"heat": 2.5, "feed": -0.75}, 0.25, 12.0)
+    >>> explanation(why).figure.savefig("explanation.png")
+    """
+    if not isinstance(why, Explanation):
+        raise TypeError(f"why must be what model.explain returns, not a {type(why).__name__}")
+    ax, names, steps = _axes(ax), *zip(*why.steps)
+    starts, places = why.start + np.cumsum([0, *steps[:-1]]), range(len(steps))
+    bars = ax.barh(places, steps, left=starts, color=["C0" if s > 0 else "C1" for s in steps])
+    ax.bar_label(bars, [f"{step:+.3g}" for step in steps], padding=3)
+    ax.axvline(why.start, color="grey", linestyle=":", label=f"start, {why.start:.5g}")
+    ax.axvline(why.prediction, color="black", label=f"prediction, {why.prediction:.5g}")
+    ax.set_yticks(places, names, parse_math=False)
+    ax.use_sticky_edges = False
+    ax.margins(x=0.2)
+    ax.yaxis.set_inverted(True)
     ax.legend()
     return ax
 

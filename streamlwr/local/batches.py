@@ -74,13 +74,13 @@ def play(
 
     Without a level, only `mu`, `mean` and the two scales are filled in.
     """
-    if (actions == PREDICT).all():
+    if engine.is_fork or (actions == PREDICT).all():
         warn_of_strangers(engine.schema, batch.features)
     _check(engine, batch, rows[actions == LEARN], rows[(actions == OBSERVE) & engine.observes])
     is_idle = (actions == LEARN) & (batch.weights[rows] == 0)
     is_idle |= (actions == OBSERVE) & (np.isnan(batch.times[rows]) | (not engine.observes))
     rows, actions = rows[~is_idle], actions[~is_idle]
-    news = _steps_with_news(engine, batch, rows, actions)
+    news = {} if engine.is_fork else _steps_with_news(engine, batch, rows, actions)
     out = np.full((len(Predictions._fields), np.count_nonzero(actions == PREDICT)), np.nan)
     cuts = sorted({*range(0, len(rows), CHUNK), *news, len(rows)})
     done = 0
@@ -88,11 +88,15 @@ def play(
         if start in news:
             engine.take_in(news[start])
         steps = _encode(engine.schema, batch, rows[start:stop], actions[start:stop])
-        run = _run_compiled if engine.forecasts_are_exact else _run_in_python
-        answers = run(engine, steps, level)
+        answers = take_steps(engine, steps, level)
         out[: len(answers), done : done + answers.shape[1]] = answers
         done += answers.shape[1]
     return Predictions(*out)
+
+
+def take_steps(engine: Engine, steps: Steps, level: float | None) -> Floats:
+    """Returns [field of `Predictions`, prediction]."""
+    return (_run_compiled if engine.forecasts_are_exact else _run_in_python)(engine, steps, level)
 
 
 def _check(engine: Engine, batch: Batch, learned: Ints, observed: Ints) -> None:

@@ -32,6 +32,7 @@ class Engine(abc.ABC):
     has_family = False
     observes = False  # Whether a row without a label is of any use
     forecasts_are_exact = True  # If not, only `posterior` has the right distributions.
+    is_fork = False  # One that only answers questions, and gains no columns
 
     def __init__(
         self,
@@ -53,6 +54,11 @@ class Engine(abc.ABC):
     def answering_tree(self) -> Tree:
         """The one that answered the last query."""
         return self.tree
+
+    @property
+    def believed(self) -> list[int]:
+        """The trees whose rows are not distrusted."""
+        return [0]
 
     @property
     def arrivals(self) -> int:

@@ -11,7 +11,9 @@ from ..local.engine import Engine
 NEAREST = 5
 
 
-def explain(engine: Engine, posterior: Posterior, regimes: tuple[Regime, ...], level: float) -> str:
+def debug_text(
+    engine: Engine, posterior: Posterior, regimes: tuple[Regime, ...], level: float
+) -> str:
     band, tree = posterior.future.interval(level), engine.answering_tree
     metric = tree.metric
     lines = [

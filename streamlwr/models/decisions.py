@@ -11,6 +11,7 @@ from .experiments.advise import advise
 from .experiments.limits import Limit
 from .experiments.suggest import suggest
 from .experiments.trials import Trials, trials_of
+from .explanation import Explanation, explain
 from .response import Response, step_response
 
 if TYPE_CHECKING:
@@ -85,6 +86,22 @@ class Decisions:
         """
         with self._lock:
             return step_response(self._port, feature, at or {}, level or self.confidence_level)
+
+    def explain(self, x: Features, t: Any = None, since: Any = None) -> Explanation:
+        """Returns an `Explanation` of the prediction at `x` and `t`, in parts that add up.
+
+        They lead to it from the average prediction or, with `since`, from the one at that time.
+
+        >>> from streamlwr import BayesianLWR
+        >>> model = BayesianLWR()
+        >>> for i in range(210):
+        ...     model.learn_one({"heat": i % 7, "feed": i % 5}, 2 * (i % 7) - i % 5)
+        >>> why = model.explain({"heat": 6, "feed": 4})
+        >>> round(why.start), round(why.parts["heat"]), round(why.parts["feed"])
+        (4, 6, -2)
+        """
+        with self._lock:
+            return explain(self._port, x, t, since)
 
     def _trials(self) -> Trials:
         with self._lock:

@@ -21,11 +21,12 @@ from ..local.batches import Predictions, play
 from ..local.engine import Engine
 from ..local.families.engine import FamilyEngine
 from ..local.fixed.engine import TextbookEngine
+from ..local.plans import play_plan
 from ..local.rows import RowPort
 from ..numeric.jit import Ints
 from ..saving.values import decode_parameters, encode_parameters
 from .answers import answer
-from .debug import explain
+from .debug import debug_text
 from .decisions import Decisions
 from .locks import new_lock
 from .parameters import check_parameters
@@ -251,11 +252,13 @@ class BayesianLWR(Decisions, base.Regressor):
         self.prequential(batch, np.arange(len(batch.targets)), Action.LEARN)
 
     def predict_many(self, X: Any, t: Any = None, with_interval: bool = False) -> Any:
-        """Predict the rows of `X` on all cores, each as `predict_one` would.
+        """Predict the rows of `X`, each as `predict_one` would. The model is unchanged.
 
-        `t` has a time for each row, or one for all. Returns a series of the frame's own kind; or
-        `with_interval`, a frame with the columns prediction, lower and upper. For an array,
-        those are an array and a record array.
+        `t` has a time for each row, or one for all. New times make `X` a plan: a row sees those at
+        earlier times as its history. Rows that tie are alternatives, and later ones see the first.
+
+        Returns a series of the frame's own kind; or `with_interval`, a frame with the columns
+        prediction, lower and upper. For an array, those are an array and a record array.
 
         >>> import pyarrow as pa
         >>> model = BayesianLWR(bandwidth=20.0)
@@ -299,7 +302,7 @@ class BayesianLWR(Decisions, base.Regressor):
             port = self._port_for(x)
             port.ask(x, None)
             posterior = port.engine.posterior(port.steps)
-            return explain(port.engine, posterior, self.regimes, self.confidence_level)
+            return debug_text(port.engine, posterior, self.regimes, self.confidence_level)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to an Arrow file at `path`, atomically. A custom prior is left out.
@@ -363,7 +366,8 @@ class BayesianLWR(Decisions, base.Regressor):
         self._attach(copy.deepcopy(other)._engine)
 
     def _predict(self, batch: Batch, level: float | None = None) -> Predictions:
-        return self.prequential(batch, np.arange(len(batch.targets)), Action.PREDICT, level)
+        with self._lock:
+            return play_plan(self._engine, batch, level)
 
     def _port_for(self, x: Features) -> RowPort:
         """An empty model has no columns yet, so a copy of it borrows those of x."""

@@ -3,6 +3,7 @@
 import datetime as dt
 import math
 from collections.abc import Hashable
+from typing import Self
 
 import numpy as np
 
@@ -90,12 +91,22 @@ class AdaptiveEngine(Engine):
     def blanked(self) -> int:
         return int(self.state.regimes.tally["blanked"][0])
 
-    def _count_rows(self, believed: bool) -> int:
-        rows = [int(tree.header["arrivals"][0]) for tree in self.trees]
-        if len(rows) == 1:
-            return rows[0] * believed
+    @property
+    def believed(self) -> list[int]:
+        if len(self.trees) == 1:
+            return [0]
         regimes = as_records(self.state.regimes)
-        return sum(n for k, n in enumerate(rows) if is_believed(regimes, k) == believed)
+        return [k for k in range(len(self.trees)) if is_believed(regimes, k)]
+
+    @property
+    def has_history(self) -> bool:
+        """Whether a prediction may depend on the rows before it."""
+        is_timed = any(parts.dynamics.labels.tally["count"].item() for parts in self.state.parts)
+        return is_timed and self.options["memory"].item() != 0
+
+    def _count_rows(self, believed: bool) -> int:
+        rows, own = [tree.header["arrivals"].item() for tree in self.trees], self.believed
+        return sum(n for k, n in enumerate(rows) if (k in own) == believed)
 
     def latest_rows(self, k: int, most: int) -> Rows:
         """With their targets in the user's units."""
@@ -107,6 +118,20 @@ class AdaptiveEngine(Engine):
     def ignore_labels(self) -> None:
         """Predict from the inputs and their history alone, until the next label."""
         self.state.ignores_labels[0] = True
+
+    def fork(self, state: State, without: tuple[str, ...] = ()) -> Self:
+        """A twin with another state, and without some PARTS, to use until this one next changes.
+
+        It shares the trees and the scratch, so it must learn nothing.
+        """
+        self.scratch = self.new_scratch() if self.scratch is None else self.scratch
+        options, fork = self.options.copy(), object.__new__(type(self))
+        for part in without:
+            options[part] = False
+        scratch = self.scratch._replace(options=options) if without else self.scratch
+        vars(fork).update(vars(self), state=state, options=options, scratch=scratch, is_fork=True)
+        fork._pinned = fork.pin(scratch, self._pinned)
+        return fork
 
     def new_scratch(self) -> Scratch:
         scratch = new_scratch(self.schema, self.options.copy(), beliefs_of(self.prior, self.schema))
