@@ -24,7 +24,7 @@ from helpers import DATA, SEED
 import streamlwr
 from streamlwr import BayesianLWR, KnownNoise, LogNormalNoise, NormalGamma
 
-SEEDS = int(os.environ.get("FUZZ_SEEDS", 24))
+SEEDS = int(os.environ.get("FUZZ_SEEDS", 30))
 FIRST_SEED = 10_000 * SEED
 PATIENCE = 900  # Seconds for a sequence, which may have to compile
 PACKAGE = Path(streamlwr.__file__).parent
@@ -49,7 +49,15 @@ KINDS = (  # Taken in turn, so that a few seeds reach them all
     {"neighbors": 10},
     {"max_points": 40},
     {"prior": PRIORS[0]},
+    {"family": "count"},
+    {"family": "binary"},
+    {"family": "positive"},
 )
+INTO_FAMILY = {
+    "count": lambda y: float(min(round(abs(y)), 1e15)) if math.isfinite(y) else y,
+    "binary": lambda y: float(y > 1),
+    "positive": lambda y: min(max(abs(y), 1e-60), 1e60),
+}
 OPTIONS = {
     "half_life": (0.01, 3, 500, dt.timedelta(microseconds=1), dt.timedelta(days=7)),
     "degree": (0, 2),
@@ -126,7 +134,8 @@ class Category:
 class Feed:
     """Rows whose features come and go, with weights and a clock that may misbehave."""
 
-    def __init__(self, chance, is_timed, is_narrow):
+    def __init__(self, chance, is_timed, is_narrow, family):
+        self.into_family = INTO_FAMILY.get(family, lambda y: y)
         self.chance, self.is_timed, self.most = chance, is_timed, 4 if is_narrow else 14
         self.wildness, self.gaps = chance.pick(0.002, 0.02, 0.1), chance.pick(0, 0.02, 0.3)
         self.churn, self.disorder = chance.pick(0, 0.01, 0.05), chance.pick(0, 0.02, 0.2)
@@ -156,7 +165,8 @@ class Feed:
         return x
 
     def y(self):
-        return self.target(sum(np.tanh(source.state).item() for source in self.sources.values()))
+        signal = sum(np.tanh(source.state).item() for source in self.sources.values())
+        return self.into_family(self.target(signal))
 
     def w(self):
         return (
@@ -218,9 +228,11 @@ class User:
         options = OPTIONS | (TEXTBOOK_OPTIONS if is_textbook else SELF_TUNING_OPTIONS)
         share = chance.pick(0, 0.3)
         self.parameters = kind | {k: chance.pick(*v) for k, v in options.items() if chance(share)}
+        for name in ("prior", "bounds") if "family" in kind else ():
+            self.parameters.pop(name, None)
         self.model = BayesianLWR(**self.parameters)
         is_timed = isinstance(self.model.half_life, dt.timedelta) or chance(0.7)
-        self.feed = Feed(chance, is_timed, self.model.degree == 2)
+        self.feed = Feed(chance, is_timed, self.model.degree == 2, self.model.family)
         self.delay = chance.pick(0, 0, 3, 40) if is_timed else 0
 
     def learn_one(self):

@@ -21,7 +21,7 @@ from ...bayes.predictive import KNOTS
 from ...numeric.jit import Floats, Records, compiled
 from ...numeric.scalars import clip
 from .kinds import BINARY, COUNT, POSITIVE
-from .quantiles import chance_of_count, mean_above, mean_of_count, straighten
+from .quantiles import LARGEST_LOG, chance_of_count, mean_above, mean_of_count, straighten, tame
 
 # SPREAD is the log of a count's dispersion, or a factor on the GLM's noise. SHAPE is the power
 # by which the dispersion falls with the mean, or the local model's share in those quantiles.
@@ -59,8 +59,8 @@ def blended(opinions: Records, summary: Records, values: Floats) -> tuple[float,
     blend, sharpness = values[BLEND], values[SHARPNESS]
     link = opinions.glm + blend * (opinions.local - opinions.glm)
     doubt = opinions.glm_doubt + blend * (opinions.local_doubt - opinions.glm_doubt)
-    centre = summary.centre
-    return centre + values[LEVEL] + sharpness * (link - centre), sharpness**2 * doubt
+    link = summary.centre + values[LEVEL] + sharpness * (link - summary.centre)
+    return clip(link, -LARGEST_LOG, LARGEST_LOG), sharpness**2 * doubt
 
 
 @compiled
@@ -82,6 +82,7 @@ def set_quantiles(opinions: Records, summary: Records, values: Floats, out: Floa
     for k in range(len(KNOTS)):
         own = summary.knots[k] * scale
         out[k] = link + own + values[SHAPE] * (opinions.quantiles[k] - opinions.local - own)
+    tame(out)
 
 
 @compiled

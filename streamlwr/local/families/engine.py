@@ -15,7 +15,7 @@ from ...numeric.checks import require
 from ...numeric.jit import Floats, Records
 from ...numeric.pinning import Pinned, copied
 from ..adaptive.engine import MEMORY, AdaptiveEngine
-from ..adaptive.state import AS_GIVEN
+from ..adaptive.state import AS_GIVEN, State
 from ..parts import Saved, filled
 from ..steps import FORECAST, LEARN, PREDICT, STEPS, Steps
 from .answers import bands_of, future_of, log_losses_of, posterior_of
@@ -24,7 +24,7 @@ from .glm import fit_glm
 from .kinds import BINARY, COUNT, FAMILIES, LIFTED_ZERO, TARGETS, is_outside
 from .run import WORKER, Family, new_family, new_worker, run
 from .terms import design_of, terms_for
-from .waiting import padded, with_room
+from .waiting import new_waiting, padded, with_room
 
 MOST_ROWS = 16_384  # That the GLM is fitted to,
 REFITS = 5  # each time that one in so many is new
@@ -175,6 +175,11 @@ class FamilyEngine(AdaptiveEngine):
                 np.hstack([a, np.tile(new, (len(a), 1))]) for a in (old.rows, old.waiting.rows)
             )
             self._take(old._replace(rows=kept, waiting=old.waiting._replace(rows=observed)))
+
+    def fork(self, state: State, without: tuple[str, ...] = ()) -> Self:
+        fork = super().fork(state, without)
+        fork._take(self.family._replace(waiting=new_waiting(self.family.rows.shape[1])))
+        return fork
 
     def snapshot(self) -> Self:
         snapshot = super().snapshot()

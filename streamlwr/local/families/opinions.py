@@ -10,10 +10,10 @@ from ...numeric.jit import Floats, Records, compiled
 from ...numeric.scalars import clip
 from .glm import GLM, WIDEST_LINK
 from .kinds import BINARY, COUNT, LIFTED_ZERO
+from .quantiles import tame
 from .terms import factor_at, set_terms
 
 MOST_DOUBT = 25.0  # Of the link's variance
-LEAST_SCALE = 1e-9  # Of a log, so that its quantiles differ
 LEAST_COUNT_SD = 0.15  # So that the neighbours of a count that has been constant are possible
 OPINIONS = np.dtype(
     [
@@ -65,6 +65,7 @@ def read_local(kind: int, forecast: Records, labels: int, opinions: Records) -> 
         link, sd = location, sd / math.hypot(mean, 2 * sd)
     opinions.local, opinions.local_doubt = link, min(MOST_DOUBT, sd * sd)
     scale = min(scale, math.sqrt(MOST_DOUBT))
-    least = LEAST_SCALE + (kind == COUNT) * LEAST_COUNT_SD / (math.exp(location) + 1)
+    least = (kind == COUNT) * LEAST_COUNT_SD / (math.exp(location) + 1)
     for k in range(len(KNOTS)):
         opinions.quantiles[k] = location + scale * forecast.knots[k] + least * KNOTS[k]
+    tame(opinions.quantiles)

@@ -3,9 +3,25 @@
 import math
 
 from ...bayes.predictive import KNOTS
+from ...inputs.limits import LARGEST
 from ...numeric.jit import Floats, compiled
+from ...numeric.scalars import clip
 
 SUMMED_COUNTS = 6  # Above this, rounding hardly moves a mean.
+LEAST_GAP, MOST_GAP = 1e-9, 20.0  # From one quantile to the next
+LARGEST_LOG = math.log(LARGEST)
+
+
+@compiled
+def tame(quantiles: Floats) -> None:
+    """Keep them in order, and the target's variance finite."""
+    middle = len(KNOTS) // 2
+    quantiles[middle] = clip(quantiles[middle], -LARGEST_LOG, LARGEST_LOG)
+    for k in range(middle):
+        for side in (-1, 1):
+            inner, outer = quantiles[middle + side * k], middle + side * (k + 1)
+            gap = side * (quantiles[outer] - inner)
+            quantiles[outer] = inner + side * clip(gap, LEAST_GAP, MOST_GAP)
 
 
 @compiled

@@ -132,6 +132,20 @@ def test_single_calls_batches_and_copies_agree(rng, family, tmp_path):
 
 
 @each_family
+def test_plans_and_explanations_leave_the_model_as_it_was(rng, family):
+    X, t = rng.normal(size=(700, 2)), np.arange(700.0)
+    y, _ = drawn(rng, family, 2 * lagged(X[:, 0], 1, 2))
+    model = fitted(X[:600], y[:600], t=t[:600], family=family)
+    twin, before = copy.deepcopy(model), model.contents().arrays
+    planned = predicted(model, X[600:], t[600:])
+    why = model.explain(row([3, 0]))
+    assert why.prediction == model.predict_one(row([3, 0])) and next(iter(why.parts)) == "a"
+    assert all(a[1].tobytes() == b[1].tobytes() for a, b in zip(before, model.contents().arrays))
+    found = prequential(twin, X[600:], y[600:], t[600:], observe=True, labelled=False)
+    assert planned == pytest.approx(found.mu)
+
+
+@each_family
 def test_categories_gaps_and_new_features_count(rng, family):
     line, load = rng.choice(["east", "west"], 3000), rng.normal(size=3000)
     y, _ = drawn(rng, family, 0.8 * (line == "west") + 0.5 * load)
