@@ -191,10 +191,14 @@ def _show_scores(console: Console, summary: Summary) -> None:
         return
     table = Table(box=None, pad_edge=False)
     table.add_column("")
-    for heading in ("RMSE", "MAE", f"{100 * summary.confidence_level:g}% interval coverage"):
+    ours = {"RMSE": f"{summary.rmse:.5g}", "MAE": f"{summary.mae:.5g}"}
+    if summary.family != "binary":  # Nearly all its intervals are 0 to 1.
+        ours[f"{100 * summary.confidence_level:g}% interval coverage"] = f"{summary.coverage:.1%}"
+    if summary.family:
+        ours["Log loss"] = f"{summary.log_loss:.4g}"
+    for heading in ours:
         table.add_column(heading, justify="right")
-    ours = f"{summary.rmse:.5g}", f"{summary.mae:.5g}", f"{summary.coverage:.1%}"
-    table.add_row("streamlwr", *ours, style="bold")
+    table.add_row("streamlwr", *ours.values(), style="bold")
     for name, errors in summary.baselines.items():
         if errors["rmse"] is not None:
             table.add_row(name, f"{errors['rmse']:.5g}", f"{errors['mae']:.5g}")

@@ -17,7 +17,7 @@ from .prequential import BASELINES
 PREDICTORS = ("prediction", *BASELINES)
 # The rows of `row_scores`. A model that comes trained can be scored before the baselines can.
 ROWS, SCORED, COVERED, SQUARED, ABSOLUTE, COMPARED = 0, 1, 2, slice(3, 6), slice(6, 9), 9
-SCORES = 10
+LOG_LOSS, SCORES = 10, 11
 SCORED_AT_ONCE = 256
 _SCORED_BY = ("y", "scored", "lower", "upper", *PREDICTORS)
 
@@ -41,6 +41,9 @@ class Summary:
     rmse, mae, coverage, confidence_level
         The errors, and the share of targets inside the intervals at that level. A score is None if
         no row could be scored.
+    family, log_loss
+        The model's family, and the mean of minus the log of the probability or density that it gave
+        each target. Both are None for a model without one, and for a monitor.
     baselines
         The "rmse" and "mae" of the "running mean" and the "last target", under the same delay.
     rows_per_second, resumed_from
@@ -88,6 +91,8 @@ class Summary:
     keys: int | None
     problems: list[str]
     model: Model | Fleet | None = field(repr=False)
+    family: str | None = None
+    log_loss: float | None = None
     targets: dict[str, "Summary"] = field(default_factory=dict)
     events: list[dict[str, Any]] | None = None
     unfamiliar: list[dict[str, Any]] | None = None
@@ -121,7 +126,7 @@ def summary_of_all(targets: dict[str, Summary]) -> Summary:
         name: sum(getattr(one, name) for one in targets.values())
         for name in ("learned", "distrusted", "blanked", "pending", "scored", "left_out")
     }
-    counts |= dict.fromkeys(("rmse", "mae", "coverage", "model"))
+    counts |= dict.fromkeys(("rmse", "mae", "coverage", "log_loss", "model"))
     if all(one.events is not None for one in targets.values()):
         counts["watching"] = sum(one.watching or 0 for one in targets.values())
         for name in ("events", "unfamiliar", "silent"):
@@ -138,7 +143,9 @@ def row_scores(results: ByColumn) -> Floats:
     errors = np.abs(y - np.array([results[name] for name in PREDICTORS]))
     counted = scored & ~np.isnan(errors)
     errors = np.where(counted, np.minimum(errors, 1e140), 0.0)  # So that their squares add up
-    return np.array([mask_of(results, "shown"), scored, covered, *errors**2, *errors, counted[-1]])
+    losses = np.where(scored, np.minimum(results.get("log_loss", 0.0), 1e140), 0.0)
+    shown = mask_of(results, "shown")
+    return np.array([shown, scored, covered, *errors**2, *errors, counted[-1], losses])
 
 
 class Totals:
@@ -153,7 +160,8 @@ class Totals:
         shown = mask_of(results, "shown")
         self.rows += int(np.count_nonzero(shown))
         self._unscored += len(shown) or 1
-        self._waiting.append({name: results[name] for name in _SCORED_BY} | {"shown": shown})
+        own = {"shown": shown, "log_loss": results.get("log_loss", shown * 0.0)}
+        self._waiting.append({name: results[name] for name in _SCORED_BY} | own)
         if self._unscored >= SCORED_AT_ONCE:
             self.sums()
 
@@ -176,5 +184,6 @@ def errors_of(totals: Floats) -> dict[str, dict[str, float | None]]:
     }
 
 
-def coverage_of(totals: Floats) -> float | None:
-    return float(totals[COVERED] / totals[SCORED]) if totals[SCORED] else None
+def mean_of(totals: Floats, score: int) -> float | None:
+    """Over the scored rows."""
+    return float(totals[score] / totals[SCORED]) if totals[SCORED] else None

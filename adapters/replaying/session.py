@@ -32,11 +32,13 @@ from .running import Running
 from .saved import Saved, pending_in, template_of
 from .saver import Saver
 from .scores import (
+    COVERED,
+    LOG_LOSS,
     SCORED,
     Summary,
     Totals,
-    coverage_of,
     errors_of,
+    mean_of,
     summary_of_all,
 )
 
@@ -273,7 +275,10 @@ class Session:
     def _summary(self, at: int) -> Summary:
         feed, running, learns = self._feed, self._running, self._options.learn
         runner, totals = running.runners[at], self._totals[at].sums()
-        errors = errors_of(totals)
+        errors, family = (
+            errors_of(totals),
+            getattr(template_of(self._run.models[at]), "family", None),
+        )
         own, resumed = errors.pop("prediction"), feed.bookmark.played.shown
         again = (
             resumed if self._options.checkpoint else 0
@@ -290,7 +295,9 @@ class Session:
             left_out=runner.tally["left_out"],
             rmse=own["rmse"],
             mae=own["mae"],
-            coverage=coverage_of(totals),
+            coverage=mean_of(totals, COVERED),
+            family=family,
+            log_loss=mean_of(totals, LOG_LOSS) if family else None,
             confidence_level=self._schedule.level,
             baselines=errors if learns else {},
             rows_per_second=(self._rows - again) / self._seconds,

@@ -222,5 +222,5 @@ def is_trained(model: Model | Fleet) -> bool:
 
 def warm_up(template: Model) -> None:
     """Load or compile the machine code now, so that workers and the first answer are spared it."""
-    row = {"row": np.zeros(1, int), "y": np.zeros(1), "t": np.zeros(1)}
+    row = {"row": np.zeros(1, int), "y": np.ones(1), "t": np.zeros(1)}
     Player(template.clone(), Job().schedule(0.5, learns=False, is_live=False)).play(row)

@@ -19,7 +19,6 @@ from streamlwr.numeric.jit import Floats
 from ..replaying.scores import SCORED, SQUARED
 from .changes import Changes
 from .sample import Buckets
-from .statistics import LEVELS
 
 BLUE, INK, GREY, ORANGE = "#2563eb", "#1f2937", "#9ca3af", "#d97706"
 SHADES = {"normal period": "#16a34a", "unfamiliar inputs": "#6b7280", "event": "#dc2626"}
@@ -27,18 +26,19 @@ SMOOTHED_POINTS = 150
 Span = tuple[str, float, float]  # One of SHADES, from a row to a row
 
 
-def band(traces: Floats, is_dated: bool, level: float) -> str:
-    """`traces` has the rows of `statistics.TRACED`, then the error."""
+def band(traces: Floats, is_dated: bool, level: float | None) -> str:
+    """`traces` has the rows of `statistics.TRACED`, then the error. A `level` is of the band."""
     figure, ax = _figure(10.5, 2.5)
     rows, times, actual, prediction, lower, upper, _ = traces
     across = _across(ax, rows, times, is_dated)(rows)
-    label = f"{100 * level:g}% interval"
-    ax.fill_between(across, lower, upper, color=BLUE, alpha=0.2, lw=0, label=label)
+    if level:
+        label = f"{100 * level:g}% interval"
+        ax.fill_between(across, lower, upper, color=BLUE, alpha=0.2, lw=0, label=label)
     ax.plot(across, prediction, color=BLUE, lw=1, label="prediction")
     size = 7 if np.count_nonzero(~np.isnan(actual)) < 60 else 3
     ax.plot(across, actual, ".", color=INK, ms=size, label="actual")
     # A glitch, or the first rows' wide intervals, must not flatten everything else.
-    if not np.isnan(prediction).all():
+    if level and not np.isnan(prediction).all():
         low, high = np.nanquantile(np.append(actual, prediction), [0.01, 0.99])
         margin = 0.15 * (high - low) + 0.6 * np.nanmedian(upper - lower)
         if low - margin < high + margin:
@@ -125,11 +125,13 @@ def rolling_error(errors: Buckets, with_baselines: bool) -> str:
     return _png(figure, ax)
 
 
-def coverage(actual: Floats) -> str:
+def calibration(claimed: Any, actual: Any) -> str:
+    """Of intervals' levels, or of the chances of a 1."""
     figure, ax = _figure(4.1, 3.1)
     ax.plot([0, 1], [0, 1], color=GREY, lw=1, label="ideal")
-    ax.plot(LEVELS, actual, "o-", color=BLUE, ms=4, lw=1.2, label="streamlwr")
-    ax.set(xlabel="claimed", ylabel="actual", xlim=(0, 1.02), ylim=(0, 1.02))
+    ax.plot(claimed, actual, "o-", color=BLUE, ms=4, lw=1.2, label="streamlwr")
+    top = min(1.02, 1.2 * max([*claimed, *actual], default=1))
+    ax.set(xlabel="claimed", ylabel="actual", xlim=(0, top), ylim=(0, top))
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1.0))
     return _png(figure, ax)

@@ -22,8 +22,8 @@ from .effects import Effect, effects, responses, unknown_share
 from .plant import PlantReport
 from .problems import lasting, problems_of, settings_of, unit_for
 from .sample import batch_in
-from .statistics import SHOWN_EVENTS, Statistics, spans_of
-from .verdicts import Verdict
+from .statistics import LEVELS, SHOWN_EVENTS, Statistics, spans_of
+from .verdicts import Part, Verdict
 
 SHOWN_KEYS, SHOWN_FEATURES, SHOWN_RESPONSES = 2000, 40, 12
 SAMPLED_MODELS = 6
@@ -82,7 +82,9 @@ class Report(Statistics):
             "grade": verdicts.worst(judged),
             "headline": verdicts.headline(judged, is_monitor),
             "key": key,
-            "charts": self._charts(summary, key, changes.get(key), spans) if batches else {},
+            "charts": self._charts(summary, key, changes.get(key), spans, parts[1])
+            if batches
+            else {},
             "run_length": self.followed[key].trace.length if batches else 1,
             "parts": parts,
             "events": events[-SHOWN_EVENTS:],
@@ -104,7 +106,9 @@ class Report(Statistics):
             return [Verdict(verdicts.DOUBTFUL, "Skill", "No row could be scored.")]
         return [
             verdicts.on_skill(summary, self.scores.table()),
-            verdicts.on_coverage(summary, *parts),
+            verdicts.on_chances(*parts)
+            if summary.family == "binary"
+            else verdicts.on_coverage(summary, *parts),
             verdicts.on_changes(changes, summary, self.scores.table()),
             *([verdicts.on_keys(keys)] if summary.keys else []),
         ]
@@ -121,20 +125,30 @@ class Report(Statistics):
         return judged
 
     def _charts(
-        self, summary: Summary, key: Key, frozen: Changes | None, spans: list[Any]
+        self,
+        summary: Summary,
+        key: Key,
+        frozen: Changes | None,
+        spans: list[Any],
+        across: list[Part],
     ) -> dict[str, str]:
         from . import charts
 
         own, is_dated, level = self.followed[key], self.reader.is_dated, summary.confidence_level
         whole = own.trace.means()
-        pictures = {"whole": charts.band(whole, is_dated, level)}
+        drawn = None if summary.family == "binary" else level
+        pictures = {"whole": charts.band(whole, is_dated, drawn)}
         if own.trace.length > 1:
-            pictures["recent"] = charts.band(own.recent, is_dated, level)
+            pictures["recent"] = charts.band(own.recent, is_dated, drawn)
         if scored := self.errors.sums[SCORED].sum():
             pictures["signed"] = charts.signed_error(whole, is_dated, frozen, own.within(spans))
         if scored and summary.events is None:
             pictures["errors"] = charts.rolling_error(self.errors, bool(summary.baselines))
-            pictures["coverage"] = charts.coverage(self.covered / scored)
+            if summary.family == "binary":
+                points = [part.predicted for part in across], [part.actual for part in across]
+                pictures["coverage"] = charts.calibration(*points)
+            else:
+                pictures["coverage"] = charts.calibration(LEVELS, self.covered / scored)
         return pictures
 
     def _responses(

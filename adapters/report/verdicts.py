@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import scipy
 
 from streamlwr.numeric.jit import Floats
 
 from ..replaying.fleet import Key
 from ..replaying.prequential import BASELINES
-from ..replaying.scores import SCORED, Summary, coverage_of, errors_of
+from ..replaying.scores import COVERED, SCORED, Summary, errors_of, mean_of
 from ..replaying.silences import in_words
 from .changes import Changes
 
@@ -20,6 +21,7 @@ USEFUL_GAIN, LEAST_GAIN = 0.1, 0.02  # In mean error, on a baseline
 LEAST_SCORED = 20
 PARTS = 5
 SLACK = 0.02  # In coverage, beyond chance
+BIAS = 0.2  # In the chance of the rarer outcome, as a share of that
 BLIND_RATIO = 6.0  # A check for changes that errs this many times as much as the model says little.
 NOTABLE_SHARE = 0.1  # Of the rows, with inputs that the model does not know
 
@@ -37,6 +39,9 @@ class Part(NamedTuple):
     high: float
     coverage: float
     is_narrow: bool
+    predicted: float  # The means
+    actual: float
+    rows: int
 
 
 def worst(verdicts: Sequence[Verdict]) -> str:
@@ -65,25 +70,42 @@ def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
+def losses(family: str | None, y: Floats, guesses: Any) -> Any:
+    """Absolute errors, which one glitch or the very first row does not swamp; or else deviances.
+
+    A family needs those, since for rare events a guess of 0 has the least absolute error.
+    """
+    if family is None:
+        return np.nan_to_num(np.abs(y - guesses))
+    if family == "positive":
+        return np.nan_to_num(scipy.special.kl_div(1.0, y / guesses))
+    least = 0.5 / len(y)  # What has not happened yet is not impossible.
+    found = scipy.special.kl_div(y, np.maximum(guesses, least))
+    if family == "binary":
+        found += scipy.special.kl_div(1 - y, np.maximum(1 - guesses, least))
+    return np.nan_to_num(found)
+
+
 def on_skill(summary: Summary, scores: pa.Table) -> Verdict:
-    """By MAE, which one glitch or the very first row does not swamp."""
     if len(scores) < LEAST_SCORED or summary.mae is None:
         return Verdict(DOUBTFUL, "Skill", f"{counted(summary.scored, 'scored row')} cannot tell.")
     y, *rivals = (scores[name].to_numpy() for name in ("y", *BASELINES))
     y = np.clip(y, -1e140, 1e140)
-    own = np.abs(y - scores["prediction"].to_numpy())
-    guesses = dict(zip(BASELINES, rivals)) if summary.baselines else {"log's median": np.median(y)}
+    own = losses(summary.family, y, scores["prediction"].to_numpy())
+    constant = {"log's mean": y.mean()} if summary.family else {"log's median": np.median(y)}
+    guesses = dict(zip(BASELINES, rivals)) if summary.baselines else constant
 
     def gain(rows: slice) -> tuple[float, str]:
-        each = [(np.nan_to_num(np.abs(y - guess))[rows].mean(), n) for n, guess in guesses.items()]
-        mae, name = min(each)
-        return 1 - own[rows].mean() / mae if mae else 0.0, name
+        each = [(losses(summary.family, y, guess)[rows].mean(), n) for n, guess in guesses.items()]
+        least, name = min(each)
+        return 1 - own[rows].mean() / least if least else 0.0, name
 
     (whole, name), (lately, recent_name) = gain(slice(None)), gain(slice(-len(y) // PARTS, None))
     if whole < LEAST_GAIN:
         return Verdict(BAD, "Skill", f"It predicts no better than the {name}.")
     whose = "Once warmed up, its" if summary.baselines else "Its"
-    text = f"{whose} mean error is {whole:.0%} below that of the {name}"
+    error = "deviance" if summary.family else "mean error"
+    text = f"{whose} {error} is {whole:.0%} below that of the {name}"
     if whole < USEFUL_GAIN:
         return Verdict(DOUBTFUL, "Skill", f"{text}, which is little.")
     if lately < LEAST_GAIN:
@@ -111,7 +133,8 @@ def parts_of(scores: pa.Table, level: float) -> tuple[list[Part], list[Part]]:
         for rows in np.array_split(order, PARTS):
             coverage = float(is_covered[rows].mean())
             is_narrow = coverage < level - margin(level, len(rows), 3)
-            yield Part(mu[rows].min(), mu[rows].max(), coverage, is_narrow)
+            means = mu[rows].mean(), y[rows].mean()
+            yield Part(mu[rows].min(), mu[rows].max(), coverage, is_narrow, *means, len(rows))
 
     return list(parts(np.arange(len(y)))), list(parts(np.argsort(mu, kind="stable")))
 
@@ -122,18 +145,35 @@ def on_coverage(summary: Summary, along: list[Part], across: list[Part]) -> Verd
     text = f"Its {100 * level:g}% intervals cover {coverage:.1%} of the rows"
     if off < -allowed:
         return Verdict(BAD if off < -2 * allowed else DOUBTFUL, "Intervals", f"{text}: too narrow.")
-    places = [(part, f"in part {at} of {PARTS} of the log") for at, part in enumerate(along, 1)]
-    places += [(p, f"where it predicts {number(p.low)} to {number(p.high)}") for p in across]
-    if narrow := [(part.coverage, place) for part, place in places if part.is_narrow]:
+    places = _places(along, across)
+    if narrow := [(part.coverage, place) for place, part in places if part.is_narrow]:
         least, place = min(narrow)
         return Verdict(DOUBTFUL, "Intervals", f"{text}, but only {least:.0%} {place}.")
-    if off > allowed:
+    if off > allowed and summary.family != "count":  # Whole numbers cannot hold just the level.
         return Verdict(DOUBTFUL, "Intervals", f"{text}: wider than they need be.")
     if not places:
         return Verdict(DOUBTFUL, "Intervals", f"{text}, which are too few to check in parts.")
     return Verdict(
         GOOD, "Intervals", f"{text}, and hold in each fifth of the log and of the range."
     )
+
+
+def on_chances(along: list[Part], across: list[Part]) -> Verdict:
+    """For a binary target, whose intervals say little: do 1s come as often as it says?"""
+    if not along:
+        return Verdict(DOUBTFUL, "Chances", "There are too few rows to check them.")
+    for place, part in _places(along, across):
+        variance = max(share * (1 - share) for share in (part.predicted, part.actual))
+        if abs(part.actual - part.predicted) > BIAS * variance + 3 * (variance / part.rows) ** 0.5:
+            text = f"It expects {part.predicted:.1%} of 1s {place}, and {part.actual:.1%} came."
+            return Verdict(DOUBTFUL, "Chances", text)
+    text = "1s come about as often as it says, in each fifth of the log and of the range."
+    return Verdict(GOOD, "Chances", text)
+
+
+def _places(along: list[Part], across: list[Part]) -> list[tuple[str, Part]]:
+    places = [(f"in part {at} of {PARTS} of the log", part) for at, part in enumerate(along, 1)]
+    return places + [(f"where it predicts {number(p.low)} to {number(p.high)}", p) for p in across]
 
 
 def on_changes(changes: Mapping[Key, Changes], summary: Summary, scores: pa.Table) -> Verdict:
@@ -220,10 +260,11 @@ def key_rows(
 ) -> list[dict[str, Any]]:
     """Each key's scores, and what is wrong with them. The worst come first."""
     rows, level = [], summary.confidence_level
+    by, power = ("rmse", 2) if summary.family else ("mae", 1)
     for name, totals in by_key.items():
-        errors, coverage = errors_of(totals), coverage_of(totals)
-        own, best = errors["prediction"]["mae"], min(errors[b]["mae"] or 0.0 for b in BASELINES)
-        gain = 1 - own / best if own is not None and best else None
+        errors, coverage = errors_of(totals), mean_of(totals, COVERED)
+        own, best = errors["prediction"][by], min(errors[b][by] or 0.0 for b in BASELINES)
+        gain = 1 - (own / best) ** power if own is not None and best else None
         faults = []
         if summary.events is None and coverage is not None and totals[SCORED] >= LEAST_SCORED:
             faults += ["no skill"] * (gain is not None and gain < LEAST_GAIN)
