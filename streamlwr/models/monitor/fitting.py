@@ -6,7 +6,8 @@ import numpy as np
 import scipy
 
 from ...numeric.jit import Floats, Records
-from .detector import LEAST_ROWS, NEIGHBOURS, SPIKE_SCALES, TRACE, Detector, new_detector
+from .detector import LEAST_ROWS, TRACE, Detector, new_detector
+from .healthy import time_and_dof, without_spikes
 from .hypotheses import RAMP, SHAPES, STEP, STRIDES
 from .innovations import LAGS, LEAST_SCALE, MEAN_ROWS, REACH, SLOW, TERMS
 from .shifts import scan
@@ -20,7 +21,6 @@ MEAN_PRIOR_SD = 1 / 3  # Of a running mean's coefficient, which may only add to 
 SHORTFALL = 1.8
 PARTS = 8  # Of the normal errors. The peaks of the highest two show what the filter has missed,
 PEAK_SD = 1.0  # as far as they are higher than chance would have them.
-LEAST_DOF = 16.0
 
 
 def fit_detector(labels: Records, rows_per_false_event: float) -> Detector:
@@ -37,19 +37,14 @@ def fit_detector(labels: Records, rows_per_false_event: float) -> Detector:
         left = _fit_centre(own, traces["past"], targets, variances[is_used], weights[is_used])
         variances[is_used], weights[is_used] = _fit_scale(own, traces["sizes"] ** 2, left)
         own["sizes"] = traces["sizes"][:, SLOW].mean()
-        _set_responses(detector, variance := float(np.mean(left**2)))
+        _set_responses(detector, float(np.mean(left**2)))
 
     traces = trace(detector, labels)
     own["sizes"] = traces["sizes"][-LEAST_ROWS]
     peaks = np.sort([part.max(axis=0) for part in np.array_split(traces["best"], PARTS)], axis=0)
     stretch = (peaks[-2:].mean(axis=0) - PEAK_SD) / _level(n)
-    # A ramp's evidence rests on the errors' long-run variance, which persistent ones tell poorly.
-    # So the level is that of Student's t, to first order.
-    persistence = (
-        variance / state["signatures"][STEP, -1] ** 2 / max(np.var(errors), variance, 1e-12)
-    )
-    dof = np.maximum(n / (2 * np.array([1.0, max(persistence, 1.0)])), LEAST_DOF)
-    level = _level(SHAPES * rows_per_false_event)
+    # The errors' spread is only estimated, so the level is that of Student's t, to first order.
+    level, dof = _level(SHAPES * rows_per_false_event), time_and_dof(errors)[1]
     state["thresholds"] = level * np.maximum(stretch, 1 + level / dof)
     return detector
 
@@ -60,15 +55,6 @@ def trace(detector: Detector, labels: Records) -> Records:
     scan(*twin, labels, traces, np.zeros(len(labels)))
     traces["is_spike"][twin.state["done"][0] :] = True
     return traces
-
-
-def without_spikes(errors: Floats, least_sd: float = 0.0) -> tuple[Floats, float]:
-    """The errors with a local median in each spike's place, and how far from that a spike is."""
-    padded = np.pad(errors, NEIGHBOURS // 2, "reflect")
-    medians = np.median(np.lib.stride_tricks.sliding_window_view(padded, NEIGHBOURS), axis=1)
-    distances = np.abs(errors - medians)
-    spike = SPIKE_SCALES * max(np.quantile(distances, 0.95) / scipy.special.ndtri(0.975), least_sd)
-    return np.where(distances > spike, medians, errors), spike
 
 
 def _fit_centre(

@@ -1,8 +1,7 @@
 """Setting the charts' limits from healthy errors.
 
 A chart's limit is its standard deviation in the normal period, times a quantile of Student's t.
-The degrees of freedom are n / Σ ρ(k)², over all lags of the chart's autocorrelation ρ (Bartlett,
-1946). So a channel that wandered, and whose spread is therefore hardly known, is given room.
+A channel that wandered has few degrees of freedom, and so is given room.
 
 Tails may be heavier than that. So the limit is also at least the chart's healthy peak, scaled as
 the peak of n normal values grows: with √log n.
@@ -15,6 +14,7 @@ import scipy
 
 from ...numeric.jit import Floats, Ints, Records
 from .charts import CHARTS, JUMP, MEMORIES, NOISE, STATUS, STUCK, Charts, plot
+from .healthy import autocorrelations, time_and_dof
 
 LEAST_VALUES = 16  # A channel with fewer is not watched.
 LEAST_SHIFT = 1.0  # In usual errors. A smaller one may be the reference's own bias.
@@ -39,12 +39,14 @@ def fit_charts(errors: Floats, moments: Records, armed: Ints, rows_per_alarm: fl
         deviations = _traces(own, column, moments)[CHARTS]
         own["persistence"] = autocorrelations(deviations)[1]
         innovations = _traces(own, column, moments)[CHARTS + 1]
-        own["variance"] = np.nansum(innovations**2) / max(np.sum(~np.isnan(innovations)), 1)
+        is_fresh = ~np.isnan(innovations)  # There is none soon after a gap.
+        own["variance"] = np.nansum(innovations**2) / max(is_fresh.sum(), 1)
         traces = _traces(own, column, moments)
         traces[JUMP] = known - own["mean"]
         if armed[k, :STUCK].any():
             own["limits"][:NOISE] = _shift_limits(traces[:NOISE], chance)
-            own["limits"][NOISE] = _noise_limit(traces[NOISE], own["variance"], chance)
+        if armed[k, NOISE] and is_fresh.sum() >= LEAST_VALUES:
+            own["limits"][NOISE] = _noise_limit(traces[NOISE, is_fresh], own["variance"], chance)
         own["limits"][STUCK], own["is_armed"] = _stuck_limit(traces[STUCK], chance), armed[k]
     return charts
 
@@ -63,7 +65,7 @@ def _shift_limits(traces: Floats, chance: float) -> Floats:
     For n errors of variance σ² and correlation time τ, a mean with the memory m is off theirs by
     a variance of about σ² τ (1 / (τ + 2m − 2) + 1 / n).
     """
-    errors, (time, dof) = traces[JUMP], _time_and_dof(traces[JUMP])
+    errors, (time, dof) = traces[JUMP], time_and_dof(traces[JUMP])
     shares = time * (1 / (time + 2 * MEMORIES[:NOISE] - 2) + 1 / len(errors))
     by_theory = -scipy.special.stdtrit(dof, chance) * errors.std() * np.sqrt(shares)
     by_trace = [_reach(own, np.abs(own).max(), chance) for own in traces]
@@ -87,19 +89,6 @@ def _stuck_limit(repeats: Floats, chance: float) -> float:
 
 def _reach(values: Floats, peak: float, chance: float) -> float:
     """How far from their mean such values are with this chance."""
-    dof = _time_and_dof(values)[1]
+    dof = time_and_dof(values)[1]
     by_peak = peak * math.sqrt(-math.log(chance) / math.log1p(dof))
     return float(max(-scipy.special.stdtrit(dof, chance) * values.std(), by_peak))
-
-
-def _time_and_dof(values: Floats) -> tuple[float, float]:
-    """Σ ρ and n / Σ ρ². Past its first zero, an estimate of ρ is mostly noise."""
-    correlations = autocorrelations(values)
-    own = correlations[1:] * np.cumprod(correlations[1:] > 0)
-    return float(1 + 2 * own.sum()), float(len(values) / (1 + 2 * own @ own))
-
-
-def autocorrelations(values: Floats) -> Floats:
-    spectrum = np.abs(np.fft.rfft(np.nan_to_num(values - np.nanmean(values)), 2 * len(values)))
-    products = np.fft.irfft(spectrum**2)[: len(values)]
-    return np.asarray(products / (products[0] or 1.0))

@@ -7,8 +7,7 @@ import numpy as np
 
 from ...inputs.limits import LARGEST
 from ...numeric.jit import Records
-from .fitting import without_spikes
-from .limits import autocorrelations
+from .healthy import autocorrelations, without_spikes
 
 # A *doubt* is the scale of the reference's mean, over the usual scale of a label.
 STRANGE_DOUBT = 0.8  # Unfamiliar inputs have a doubt above this,

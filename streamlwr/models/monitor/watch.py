@@ -16,7 +16,8 @@ from ..local import BayesianLWR
 from .charts import CHARTS, MOMENT, NOISE, OFF_DELAY, STUCK, Charts
 from .detector import LABEL, SPIKE_SCALES, TRACE, Detector
 from .events import RELAPSE_ROWS, Journal, moment_of
-from .fitting import fit_detector, without_spikes
+from .fitting import fit_detector
+from .healthy import without_spikes
 from .lessons import IDLE_LABELS, Course
 from .limits import fit_charts
 from .novelty import RESTART_GAP, Novelty
@@ -68,6 +69,7 @@ class Watch:
         labels["gap"] = gaps
         detector = fit_detector(labels, rows_per_false_event)
         channels, moments = _charted(labels, labels["error"] - errors / usual)
+        moments["gap"][np.isinf(gaps)] = 1  # Another copy took over, and no time passed.
         charts = fit_charts(channels, moments, ARMED, rows_per_false_event)
         charts.status["on_delay"] = ON_DELAY
         return cls(Bearings(usual), novelty, Course.after(len(normal)), detector, charts, journal)

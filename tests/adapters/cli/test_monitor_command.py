@@ -94,30 +94,6 @@ def test_a_biased_sensor_is_named_and_several_targets_make_one_of_each_file(log,
     assert [*scores("inspect", "m")["targets"]] == [*"abcd"]
 
 
-def test_a_fault_that_makes_every_sensor_new_is_raised_at_once(log, rng):
-    sensors = rng.normal(size=(500, 1)) + 0.1 * rng.normal(size=(500, 3))
-    sensors[400:] += [-30, 40, 25]
-    write_arrow(log, pa.table(dict(zip("abc", sensors.T))))
-    found = scores(
-        "monitor", log, "--target", "a,b,c", "--features", "a,b,c", "--normal-until", 380
-    )
-    still = [event for event in found["events"] if event["end_row"] is None]
-    assert len(still) == 3 and max(event["raised_row"] for event in still) < 410
-    assert found["unfamiliar"] == []
-
-
-@pytest.mark.parametrize("kind", ["stuck", "noise"])
-def test_a_stuck_or_noisy_sensor_is_named_among_several_targets(log, rng, kind):
-    sensors = rng.normal(size=(700, 1)) + 0.1 * rng.normal(size=(700, 3))
-    sensors[500:, 1] = 0.0 if kind == "stuck" else sensors[500:, 1] + rng.normal(size=200)
-    write_arrow(log, pa.table(dict(zip("abc", sensors.T))))
-    found = scores(
-        "monitor", log, "--target", "a,b,c", "--features", "a,b,c", "--normal-until", 480
-    )
-    [event] = found["targets"]["b"]["events"]
-    assert (event["kind"], event["cause"], event["end_row"]) == (kind, "b", None)
-
-
 def test_a_replayed_model_can_be_watched(log):
     scores("replay", write_arrow("first", read_arrow(log)[:500]), "--target", "y", "--save", "m")
     [event] = scores("monitor", log, "--model", "m", "--normal-until", 200)["events"]

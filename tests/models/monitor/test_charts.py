@@ -55,6 +55,13 @@ def test_what_a_large_fault_leaves_behind_ends_its_alarm_but_is_raised_again(rng
     assert found[5:100].all() and not found[150:200].any() and found[1000:].all()
 
 
+def test_rows_just_after_gaps_do_not_make_a_channel_look_calm(rng):
+    gapped = moments(200)
+    gapped["gap"][::16] = 100
+    charts = fit_charts(rng.normal(size=(200, 1)), gapped, np.ones((1, CHARTS), int), 10_000)
+    assert not alarms(charts, rng.normal(size=500)).any()
+
+
 def test_a_channel_that_wandered_is_given_room(rng):
     walks = np.cumsum(rng.normal(size=(60, 1000)), axis=1) / 10
     normal, later = walks[:, :400], walks[:, 400:]

@@ -55,6 +55,11 @@ def test_healthy_data_raises_few_events(rng, correlation):
     assert monitors[0].watching_from == NORMAL
 
 
+def test_the_shortest_normal_period_is_seldom_followed_by_noise_events(rng):
+    monitors = [fed(Monitor(normal_until=60), *plant(rng, 460)) for _ in range(10)]
+    assert sum(event.kind == "noise" for monitor in monitors for event in monitor.events) <= 2
+
+
 def test_the_last_normal_label_does_not_bias_the_reference(rng):
     def bias():
         X, y = plant(rng, 521, 0.8)

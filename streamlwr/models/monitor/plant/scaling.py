@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....numeric.jit import Floats, Ints
-from ..fitting import without_spikes
+from ..healthy import without_spikes
 from ..limits import LEAST_VALUES
 from .table import Columns
 

@@ -259,7 +259,13 @@ def test_it_is_a_river_detector(rng, monitor, monkeypatch):
     monkeypatch.setattr(checks, "_yield_datasets", lambda *_, **__: [rows])
     assert isinstance(monitor, base.AnomalyDetector)
     checks.check_estimator(PlantMonitor(100))
-    watching = anomaly.ThresholdFilter(monitor, 1.0, protect_anomaly_detector=False)
-    for x in plant(rng, 10) + 9:
+
+
+@pytest.mark.parametrize(
+    ("kind", "setting"), [(anomaly.ThresholdFilter, 1.0), (anomaly.QuantileFilter, 0.95)]
+)
+def test_a_filter_that_hands_on_every_row_raises_the_event(rng, monitor, kind, setting):
+    watching = kind(monitor, setting, protect_anomaly_detector=False)
+    for x in np.vstack([plant(rng, 200), plant(rng, 10) + 9]):
         watching.learn_one(row(x))
     assert monitor.alarm and watching.classify(watching.score_one(row(x)))
