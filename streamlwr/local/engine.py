@@ -124,6 +124,10 @@ class Engine(abc.ABC):
     def check_target(self, y: float) -> None:  # noqa: B027
         """Refuse one that is outside the model's family."""
 
+    def stand_ins(self, estimate: float) -> list[tuple[float, float]]:
+        """The targets and weights to learn for a number that was worked out, and not observed."""
+        return [(estimate, 1.0)]
+
     @abc.abstractmethod
     def posterior(self, steps: Pinned) -> Posterior:
         """Of the one step in `steps`."""

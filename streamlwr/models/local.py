@@ -369,6 +369,10 @@ class BayesianLWR(Decisions, base.Regressor):
         with self._lock:
             return play_plan(self._engine, batch, level)
 
+    def _learn_estimate(self, x: Features, estimate: float, t: Any) -> None:
+        for y, w in self._engine.stand_ins(estimate):
+            self.learn_one(x, y, w, t)
+
     def _port_for(self, x: Features) -> RowPort:
         """An empty model has no columns yet, so a copy of it borrows those of x."""
         if self._engine.arrivals:

@@ -21,7 +21,7 @@ from ..steps import FORECAST, LEARN, PREDICT, STEPS, Steps
 from .answers import bands_of, future_of, log_losses_of, posterior_of
 from .blending import SPREAD
 from .glm import fit_glm
-from .kinds import BINARY, COUNT, FAMILIES, LIFTED_ZERO, TARGETS, is_outside
+from .kinds import BINARY, COUNT, FAMILIES, LIFTED_ZERO, TARGETS, is_outside, stand_ins
 from .run import WORKER, Family, new_family, new_worker, run
 from .terms import design_of, terms_for
 from .waiting import new_waiting, padded, with_room
@@ -62,6 +62,9 @@ class FamilyEngine(AdaptiveEngine):
         if is_outside(self.kind, y):
             family, fitting = FAMILIES[self.kind], TARGETS[self.kind]
             raise ValueError(f'the target y is {y!r}, but family="{family}" needs {fitting}')
+
+    def stand_ins(self, estimate: float) -> list[tuple[float, float]]:
+        return stand_ins(self.kind, estimate)
 
     def run(self, steps: Pinned, start: int, stop: int) -> None:
         # The local model runs alone to go over its stored rows, too, and for its upkeep.

@@ -17,6 +17,14 @@ TARGETS = (
 )
 
 
+def stand_ins(kind: int, estimate: float) -> list[tuple[float, float]]:
+    """Targets of the family, with weights, whose mean is as near to a number as can be."""
+    if kind == POSITIVE:
+        return [] if is_outside(kind, estimate) else [(estimate, 1.0)]
+    whole, share = divmod(min(max(estimate, 0.0), 1.0 if kind == BINARY else MOST_COUNT), 1.0)
+    return [(y, w) for y, w in ((whole, 1 - share), (whole + 1, share)) if w]
+
+
 def is_outside(kind: int, y: Any) -> Any:
     """For a target or an array of them. One that is missing is not."""
     if kind == COUNT:

@@ -86,7 +86,7 @@ class Campaign:
         x = {name: trial.get(name, value) for name, value in fixed.items()}
         needs_time = isinstance(self.model.half_life, dt.timedelta)
         t = self._trials.rows.times.max(initial=0) if needs_time else None
-        self.model.learn_one(x, self.model.predict_one(x), t=t)
+        self.model._learn_estimate(x, self.model.predict_one(x), t)
 
     def predict(self, points: Floats, time: float = math.nan) -> Predictions:
         batch = self.region.batch(points, time)

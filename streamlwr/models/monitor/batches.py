@@ -106,6 +106,7 @@ def _check(model: BayesianLWR, batch: Batch, rows: Ints, actions: Ints) -> None:
     numbers = [values for values in batch.features.values() if not isinstance(values, Text)]
     is_odd = np.fmax.reduce(np.abs([batch.targets, batch.times, *numbers]))[rows] > LARGEST
     is_odd |= np.isnan(batch.targets[rows]) & (actions == Action.LEARN)
+    is_odd |= model._engine.refuses(batch.targets[rows])
     if is_odd.any():
         model.clone().prequential(batch, rows[is_odd], actions[is_odd])
     for name, column in batch.features.items():

@@ -56,7 +56,7 @@ class Course:
         own.labels += 1
         if place < own.lesson:
             # A stray label is taught with no time, or the labels would seem to have become sparse.
-            model.learn_one(label.x, label.y, t=label.moment if in_spell else None)
+            model._learn_estimate(label.x, label.y, label.moment if in_spell else None)
             own.squares = own.doubts = 0.0
             return
         answer = answer_for(ignore_labels(model), label)

@@ -9,7 +9,7 @@ import pytest
 from helpers import fitted, frame, lagged, predicted, prequential, row, wandering
 from scipy import special, stats
 
-from streamlwr import Action, BayesianLWR, Bernoulli, NegativeBinomial
+from streamlwr import Action, BayesianLWR, Bernoulli, Monitor, NegativeBinomial
 from streamlwr.inputs.frames import batch_of
 
 FAMILIES = ["count", "binary", "positive"]
@@ -171,6 +171,21 @@ def test_a_target_outside_the_family_is_refused_by_name(family, outside):
         with pytest.raises(ValueError, match=f'row 1: the target y is .*family="{family}"'):
             model.learn_many(frame([1.0, 2.0]), [1.0, y])
     assert (model.n_learned, model.features) == (0, ())
+
+
+@each_family
+def test_a_monitor_and_a_batch_of_trials_keep_to_the_family(rng, family):
+    """Both teach their model numbers that they work out."""
+    X = rng.normal(size=(1500, 1))
+    X[1300:] += 6
+    y, _ = drawn(rng, family, 0.2 * X[:, 0] - 0.5 + 1.5 * (np.arange(1500) >= 1000))
+    monitor = Monitor(BayesianLWR(family=family), normal_until=800)
+    monitor.learn_many(frame(X), y)
+    assert monitor.events and monitor.model.n_learned > 800
+    with pytest.raises(ValueError, match=r"row 1: .*family"):
+        monitor.learn_many(frame(X[:2]), [1.0, -1.0])
+    model = fitted(X[:30], y[:30], family=family)
+    assert len({x["a"] for x in model.suggest({"a": (-2, 2)}, "min", seed=0, n=3)}) == 3
 
 
 def test_parameters_that_do_not_suit_a_family_are_refused():
