@@ -82,7 +82,7 @@ def trial(family, truth, seed):
 
 def accuracy():
     """Log loss on new rows in nats, and the coverage of 90% intervals: the mean of three seeds."""
-    print("| Family | Truth | Its own | streamlwr | GLM | LightGBM | Coverage |")
+    print("| Family | Truth | The truth's own | streamlwr | GLM | LightGBM | Coverage |")
     for family in OBJECTIVES:
         for name, truth in TRUTHS.items():
             *losses, coverage = np.mean([trial(family, truth, seed) for seed in SEEDS], axis=0)

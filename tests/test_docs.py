@@ -26,7 +26,7 @@ CLAIMS = {
     "campaign": lambda v: (made := v["reactor"](**v["best"]))[0] > 87 and made[1] < 1,
     "hand_span": lambda v: 1.15 in v["model"].coefficients["length"].interval(0.95),
     "soft_sensor": lambda v: np.std(v["prediction"] - v["purity"][v["last"]]) < 0.15,
-    "shape": lambda v: v["errors"][-1] < v["errors"][0] / 4,
+    "shape": lambda v: v["errors"][-1] < v["errors"][0] / 4 and v["gaps"][-1] < v["gaps"][0] / 2,
 }
 
 
