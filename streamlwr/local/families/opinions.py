@@ -11,7 +11,7 @@ from ...numeric.scalars import clip
 from .glm import GLM, WIDEST_LINK
 from .kinds import BINARY, COUNT, LIFTED_ZERO
 from .quantiles import tame
-from .terms import factor_at, set_terms
+from .terms import set_terms, unseen
 
 MOST_DOUBT = 25.0  # Of the link's variance
 LEAST_COUNT_SD = 0.15  # So that the neighbours of a count that has been constant are possible
@@ -30,8 +30,8 @@ def read_glm(glm: GLM, row: Floats, terms: Floats, opinions: Records) -> None:
     set_terms(factors, glm.terms.pairs, row, 0.0, terms)
     for k in range(n):
         doubt += terms[k] * dot(glm.covariance[k * n :], terms, n)
-        if 0 < k < len(factors) and not terms[k] and math.isnan(factor_at(factors[k], row)):
-            doubt += (glm.coefficients[k] * min(factors[k].gain / 2, 1.0)) ** 2
+        if 0 < k < len(factors):
+            doubt += (glm.coefficients[k] * unseen(factors[k], row)) ** 2
     link = summary.centre + clip(dot(glm.coefficients, terms, n), -WIDEST_LINK, WIDEST_LINK)
     opinions.glm, opinions.glm_doubt = min(link, summary.top), clip(doubt, 1e-12, MOST_DOUBT)
 

@@ -57,6 +57,18 @@ def factor_at(factor: Records, row: Floats) -> float:
 
 
 @compiled
+def unseen(factor: Records, row: Floats) -> float:
+    """How far off a factor may be: as it is unknown, or as a slope has run past its ramp's end."""
+    if math.isnan(factor_at(factor, row)):
+        return float(min(factor.gain / 2, 1.0))
+    if factor.gain <= 1:
+        return 0.0
+    value = row[factor.place]
+    past = max(value - factor.high, factor.low - value) / (factor.high - factor.low)
+    return float(clip(past, 0.0, 0.5) * factor.gain)
+
+
+@compiled
 def set_terms(factors: Records, pairs: Ints, row: Floats, unknown: float, out: Floats) -> None:
     """The first terms are the factors themselves. One that is not known is `unknown`."""
     out[0] = 1.0

@@ -78,10 +78,10 @@ def test_counts_with_a_long_tail_get_intervals_that_hold(rng):
 def test_slopes_are_in_the_targets_units(rng, family):
     X = rng.normal(size=(4000, 3))
     model = fitted(X, drawn(rng, family, 0.5 * X[:, 0] - 1)[0], family=family)
-    chance = special.expit(-2)
-    slope = chance * (1 - chance) if family == "binary" else 0.5 / np.e
-    found = [model.posterior(row([0, *x[1:]])).gradient["a"].mu for x in X[:50]]
-    assert np.median(found) == pytest.approx(slope, rel=0.35)
+    chances = special.expit(X[:200, 0] - 2)
+    slopes = chances * (1 - chances) if family == "binary" else 0.5 * np.exp(0.5 * X[:200, 0] - 1)
+    found = [model.posterior(row(x)).gradient["a"].mu for x in X[:200]]
+    assert np.median(found / slopes) == pytest.approx(1, abs=0.35)
 
 
 @each_family
@@ -174,17 +174,29 @@ def test_a_target_outside_the_family_is_refused_by_name(family, outside):
 
 
 @each_family
-def test_a_monitor_and_a_batch_of_trials_keep_to_the_family(rng, family):
-    """Both teach their model numbers that they work out."""
-    X = rng.normal(size=(1500, 1))
-    X[1300:] += 6
-    y, _ = drawn(rng, family, 0.2 * X[:, 0] - 0.5 + 1.5 * (np.arange(1500) >= 1000))
+def test_far_from_the_data_the_mean_is_in_doubt(rng, family):
+    X = rng.normal(size=(2000, 1))
+    model = fitted(X, drawn(rng, family, 0.5 * X[:, 0])[0], family=family)
+    near, far = (model.posterior(row([a])).mean for a in (0, -20))
+    assert far.sigma / far.mu > 5 * near.sigma / near.mu
+
+
+@pytest.mark.parametrize("family", ["count", "positive"])
+def test_a_monitor_learns_new_inputs_during_a_fault(rng, family):
+    """It takes the fault off their targets, which then lie outside the family."""
+    X, rows = rng.normal(size=(1200, 1)), np.arange(1200)
+    y, _ = drawn(rng, family, 0.7 * X[:, 0] + 1.5 * (rows >= 1000))
     monitor = Monitor(BayesianLWR(family=family), normal_until=800)
-    monitor.learn_many(frame(X), y)
-    assert monitor.events and monitor.model.n_learned > 800
+    monitor.learn_many(frame(X + 20 * (rows >= 1100)[:, None]), y)
+    assert monitor.events and monitor.n_learned > 800
     with pytest.raises(ValueError, match=r"row 1: .*family"):
         monitor.learn_many(frame(X[:2]), [1.0, -1.0])
-    model = fitted(X[:30], y[:30], family=family)
+
+
+@each_family
+def test_several_trials_can_be_pending(rng, family):
+    X = rng.normal(size=(30, 1))
+    model = fitted(X, drawn(rng, family, X[:, 0])[0], family=family)
     assert len({x["a"] for x in model.suggest({"a": (-2, 2)}, "min", seed=0, n=3)}) == 3
 
 
