@@ -85,11 +85,14 @@ def gap_variance(own: Records, gap: int) -> float:
 
 
 @compiled
-def note(own: Records, prediction: float, innovation: float) -> None:
-    """Follow the volatility. It goes by changes, so that a lasting shift does not pass for it."""
+def note(own: Records, prediction: float, innovation: float, is_faulty: bool) -> None:
+    """Follow the volatility. It goes by changes, so that a lasting shift does not pass for it.
+
+    The LONG memory skips a fault, whose noise would hide its end for hundreds of rows.
+    """
     change = min(abs(innovation - own.innovation), JUMP_CAP * own.sizes[SLOW] + LEAST_SCALE)
     for k in range(COVARIATES):
-        own.sizes[k] += ((change if k < MOTION else own.sizes[MOTION]) - own.sizes[k]) / SIZE_ROWS[
-            k
-        ]
+        if not (is_faulty and k == LONG):
+            latest = change if k < MOTION else own.sizes[MOTION]
+            own.sizes[k] += (latest - own.sizes[k]) / SIZE_ROWS[k]
     own.prediction, own.innovation = prediction, innovation

@@ -36,7 +36,7 @@ LEAST_SIZE = 0.5  # A smaller shift may be the reference's own bias. An event fa
 DOUBT_SDS = 2.0  # Where the reference is unusually unsure, its bias may be this many of its sds.
 PLAIN_SIZE = 3.0  # No event ends while the errors are so far out.
 LEVEL_ROWS = 128  # The memory of an open event's size
-SUDDEN_ROWS = 32  # A further step that is clear so soon is an event of its own.
+SUDDEN_ROWS = 32  # A further step that is clear so soon, and over half the last, is a new event.
 MARGIN = 1.5  # To end or divide an event takes this many times the evidence that raises one.
 
 
@@ -70,6 +70,7 @@ def believe(own: Records, past: Records, kept: Records, at: int) -> None:
     by_jump = own.shift + onset.size * (onset.age if is_ramp else 1)
     left = level if abs(level) < abs(by_jump) else by_jump
     is_sudden = not is_ramp and onset.age <= SUDDEN_ROWS < own.age - onset.age
+    is_sudden &= abs(level - own.shift) > abs(own.shift) / 2
     if own.age and sign * left < abs(own.shift) / 2 and abs(left) < PLAIN_SIZE:
         turn(own, ENDED, onset)
         level = 0.0
@@ -171,7 +172,7 @@ def take(own: Records, past: Records, kept: Records, latest: Records, trace: Rec
     # The errors that are missing went part of the way too.
     move(past, innovation * unseen / variance, gap + LAGS if gap else 0)
     push(past, label.error - own.shift, 0.0)
-    note(past, label.prediction, innovation * math.sqrt(1 - unseen / variance))
+    note(past, label.prediction, innovation * math.sqrt(1 - unseen / variance), own.age > 0)
     own.age, own.shift_age = own.age + (own.age > 0), own.shift_age + 1
     own.total, own.score, strongest = own.total + label.error, 0.0, 0
     if own.settling:

@@ -123,6 +123,15 @@ def test_more_noise_or_an_oscillation_is_one_event(rng, monitor, period):
     assert 2 * NOISE < event.size < 7 * NOISE and ONSET + 560 <= event.end_row < ONSET + 800
 
 
+def test_an_event_for_noise_usually_ends_within_a_few_rows_of_it(rng, monitor):
+    def overrun():
+        X, y = plant(rng, 700)
+        y[:300] += 8 * NOISE * noise(rng, 300)
+        return (fed(copy.deepcopy(monitor), X, y).events[0].end_row or np.inf) - ONSET - 300
+
+    assert np.quantile([overrun() for _ in range(12)], 0.75, method="lower") < 75
+
+
 def test_a_short_burst_of_noise_is_no_event(rng, monitor):
     X, y = plant(rng, 100)
     y[20:32] += 3 * NOISE * (-1) ** np.arange(12)
