@@ -54,7 +54,7 @@ class Report(Statistics):
         keys = verdicts.key_rows(self.by_key, summary, changed | {event["key"] for event in events})
 
         # The charts are of one key: that with the largest event, or else the weakest.
-        by_size = sorted(events, key=lambda event: -abs(event["size"]) / event["usual_error"])
+        by_size = verdicts.largest_first(events)
         candidates = [*(event["key"] for event in by_size), *(row["name"] for row in keys)]
         key = next((key for key in candidates if key in self.followed), None)
         sampled = list(dict.fromkeys([key, *batches]))[:SAMPLED_MODELS] if batches else []

@@ -41,7 +41,7 @@ class PlantReport(Statistics):
         assert summary.model is not None
         self.settle()
         held, events = summary.model, summary.events or []
-        by_size = sorted(events, key=lambda event: -abs(event["size"]) / event["usual_error"])
+        by_size = verdicts.largest_first(events)
         keys = [event["key"] for event in by_size if event["key"] in self.followed] or self.followed
         key = next(iter(keys), None)
         monitor = held.get(key, held.template) if isinstance(held, Fleet) else held

@@ -204,6 +204,16 @@ def on_changes(changes: Mapping[Key, Changes], summary: Summary, scores: pa.Tabl
     return Verdict(BAD if lasts else DOUBTFUL, "Relation", text)
 
 
+def largest_first(events: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Open ones by their sizes in usual errors, and then the others by that times their rows."""
+
+    def rank(event: dict[str, Any]) -> tuple[bool, float]:
+        is_open, size = event["end_row"] is None, abs(event["size"]) / event["usual_error"]
+        return is_open, size if is_open else size * (event["end_row"] - event["start_row"])
+
+    return sorted(events, key=rank, reverse=True)
+
+
 def on_events(summary: Summary) -> Verdict:
     """For a monitor."""
     events = summary.events or []
@@ -212,7 +222,7 @@ def on_events(summary: Summary) -> Verdict:
     if not events:
         return Verdict(GOOD, "Events", "None: all kept to what was normal.")
     still = [event for event in events if event["end_row"] is None]
-    event = max(still or events, key=lambda event: abs(event["size"]) / event["usual_error"])
+    event = largest_first(events)[0]
     text = f"{counted(len(events), 'event')}, {len(still) or 'none'} still open. One began at row "
     text += (
         f"{event['start_row'] + 1:,}, and {'the target' if event['target'] else event['cause']} "

@@ -49,6 +49,13 @@ def test_a_report_without_events(table, tmp_path, rows, headline):
     assert headline in (tmp_path / "r.html").read_text()
 
 
+def test_the_report_leads_with_a_long_fault_and_not_a_larger_blip(table, tmp_path):
+    blip = table["in"].to_numpy() + 1.5 * (np.arange(900) // 10 == 80)
+    log = write_arrow("log", table.set_column(2, "in", [blip]))
+    assert len(scores("monitor", log, *JOB, "--report", "r.html")["events"]) == 2
+    assert "One began at row 601" in (tmp_path / "r.html").read_text()
+
+
 def test_day_by_day_is_one_run(table):
     whole, outputs = scores("monitor", write_arrow("log", table), *JOB, "--out", "w.arrow"), []
     for start, stop in ((0, 350), (350, 601), (601, 650), (0, 900)):
