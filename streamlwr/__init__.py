@@ -9,6 +9,7 @@ from .bayes.priors import KnownNoise, LogNormalNoise, NormalGamma, Prior
 from .inputs.batch import Action, Batch, Text
 from .local.adaptive.regimes.listing import Regime
 from .local.batches import Predictions
+from .models.baseline import Baseline
 from .models.bases import PolynomialBasis, RadialBasis
 from .models.basis import BasisRegression
 from .models.experiments.limits import Limit, NoSafeSetting
@@ -20,6 +21,7 @@ from .models.response import Response
 
 __all__ = [
     "Action",
+    "Baseline",
     "BasisRegression",
     "Batch",
     "BayesianLWR",

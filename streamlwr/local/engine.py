@@ -76,6 +76,10 @@ class Engine(abc.ABC):
         """Those of tree k that have not been folded."""
         return rows_of(self.trees[k], places_of_rows(self.trees[k])[-most:])
 
+    def given_targets(self, stored: Floats) -> Floats:
+        """Those of `latest_rows`, as they were given."""
+        return stored
+
     def run(self, steps: Pinned, start: int, stop: int) -> None:
         """Take the steps from `start` to `stop`."""
         before = None

@@ -15,6 +15,7 @@ from .explanation import Explanation, explain
 from .response import Response, step_response
 
 if TYPE_CHECKING:
+    from .baseline import Baseline
     from .local import BayesianLWR
 
 
@@ -102,6 +103,22 @@ class Decisions:
         """
         with self._lock:
             return explain(self._port, x, t, since)
+
+    def baseline(self) -> "Baseline":
+        """Returns the long-run relation, as a frozen `Baseline` in which every row counts alike.
+
+        It takes about as long as learning the rows four times, for up to 50,000 rows.
+
+        >>> from streamlwr import BayesianLWR
+        >>> model = BayesianLWR()
+        >>> for day in range(350):
+        ...     model.learn_one({"cold": day % 7}, 100 + 5 * (day % 7), t=day)
+        >>> round(model.baseline().predict_one({"cold": 2}))
+        110
+        """
+        from .baseline import baseline_of  # Which imports this module
+
+        return baseline_of(self._model)
 
     def _trials(self) -> Trials:
         with self._lock:

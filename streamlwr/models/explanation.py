@@ -156,7 +156,8 @@ def _average(engine: Engine) -> tuple[Floats, Floats]:
     rows = centre[None].repeat(1 + len(places), axis=0)
     rows[1 + np.arange(len(places)), places] = values
     found = _predict(engine, math.nan, rows[:, None])
-    return rows[:1], 1.0 * np.bincount(places, weights * (found[1:] - found[0]), len(centre))
+    offsets = np.bincount(places, weights * (found[1:] - found[0]), len(centre))
+    return rows[:1], offsets.astype(float)
 
 
 def _quadrature(engine: Engine) -> tuple[Floats, Ints, Floats, Floats]:

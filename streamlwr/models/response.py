@@ -103,7 +103,7 @@ def step_response(port: RowPort, feature: Hashable, at: Features, level: float) 
     mean = linear + (gain.mu - linear[-1]) * progress
     variance = np.maximum(np.einsum("st,tu,su->s", seen, cov, seen), 0.0)
     variance += max(gain.sigma**2 - variance[-1], 0.0) * progress**2
-    variance *= gain.sigma**2 / max(variance[-1], gain.sigma**2)
+    variance *= gain.sigma**2 / max(variance[-1], gain.sigma**2, 1e-300)
     half_width = scipy.special.ndtri(0.5 + level / 2) * np.sqrt(variance)
     step, timing = history.clock["step"][0], _first_order(steps, mean)
     band = mean - half_width, mean + half_width

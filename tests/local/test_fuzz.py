@@ -276,8 +276,11 @@ class User:
         assert_finite(*self.model.response(self.chance.pick(*self.model.features or ["f0"])))
 
     def debug_one(self):
-        words = self.model.debug_one(self.query()[0]).replace(",", " ").split()
+        x, t = self.query()
+        words = f"{self.model.debug_one(x)} {self.model.explain(x, t)}".replace(",", " ").split()
         assert not {"nan", "inf", "-inf"} & set(words), words
+        why = self.model.explain(x, t, since=t and t - 60)
+        assert_finite(why.start, why.recent, *why.parts.values())
 
     def go_on_from(self, twin):
         assert (twin.n_learned, twin.features) == (self.model.n_learned, self.model.features)
@@ -340,6 +343,9 @@ def test_any_calls_give_finite_answers_or_a_clear_error(seed, tmp_path):
                 raise
     assert user.model.n_learned, "every row was refused"
     assert_proper(user.model.predict_dist_one({}))
+    if seed % 5 == 0 and user.model.n_learned > 100:
+        X, _, _, _ = user.feed.batch(20)
+        assert_proper(user.model.baseline().total(X))
 
 
 @pytest.mark.parametrize(

@@ -58,3 +58,15 @@ def test_a_plans_new_columns_and_categories_are_not_taken_in(rng):
     assert model.features == ("a", "b")
     with pytest.warns(UserWarning, match="none of the features"):
         model.predict_many(plan[["c"]], t)
+
+
+def test_a_family_is_left_as_it_was(rng):
+    X, y = stepped(rng, 900)
+    model, t = (
+        fitted(X[:600], rng.poisson(np.exp(y[:600] / 3)), t=np.arange(600), family="count"),
+        np.arange(600, 900),
+    )
+    before, found = to_bytes(model.contents()), predicted(model, X[600:], t)
+    assert model.explain(row(X[600]), 600, since=550).prediction == found[0]
+    assert to_bytes(model.contents()) == before
+    assert found == pytest.approx(row_by_row(model, X[600:], t)[:, 0])

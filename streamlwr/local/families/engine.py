@@ -66,6 +66,9 @@ class FamilyEngine(AdaptiveEngine):
     def stand_ins(self, estimate: float) -> list[tuple[float, float]]:
         return stand_ins(self.kind, estimate)
 
+    def given_targets(self, stored: Floats) -> Floats:
+        return stored.round() if self.kind == COUNT else stored
+
     def run(self, steps: Pinned, start: int, stop: int) -> None:
         # The local model runs alone to go over its stored rows, too, and for its upkeep.
         if self._is_local or self.source != AS_GIVEN or start == stop:

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...inputs.batch import Batch, Text
+from ...inputs.batch import Batch
 from ...inputs.limits import LARGEST
-from ...inputs.schema import Code, Schema
 from ...local.engine import Engine
+from ...local.stored import batch_of_rows
 from ...numeric.jit import Floats
 from .region import Region
 
@@ -25,21 +25,7 @@ class Trials(NamedTuple):
 def trials_of(engine: Engine) -> Trials:
     each = [engine.latest_rows(k, REMEMBERED) for k in range(len(engine.trees))]
     each.sort(key=lambda rows: -len(rows.values))
-    values, weights, times = (np.concatenate([r[k] for r in each], dtype=float) for k in range(3))
-    rows = Batch(_features_of(engine.schema, values), values[:, 0], weights, times)
-    return Trials(rows, len(values) - len(each[0].values))
-
-
-def _features_of(schema: Schema, values: Floats) -> dict[Any, Floats | Text]:
-    """From the store's columns, in which each category and each feature's gaps have their own."""
-    features: dict[Any, Floats | Text] = {}
-    for name, is_text in schema.is_text.items():
-        own = [(at, c.kind) for at, c in enumerate(schema.columns, 1) if c.feature == name]
-        cells = values[:, [at for at, kind in own if kind != "absent"]]
-        cells[values[:, [at for at, kind in own if kind == "absent"]].any(axis=1)] = np.nan
-        codes = np.where((cells == 1).any(axis=1), (cells == 1).argmax(axis=1), -1)
-        features[name] = Text(codes, [*map(Code, schema.codes[name])]) if is_text else cells[:, 0]
-    return features
+    return Trials(batch_of_rows(engine, each), sum(len(rows.values) for rows in each[1:]))
 
 
 def is_far_above(losses: Floats) -> Any:

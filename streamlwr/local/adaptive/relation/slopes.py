@@ -71,10 +71,10 @@ def add_scale(work: Workspace, scale: int, variance: float, curved: float, joint
     joint.shrunk[0] = fits.coefficients[scale, 0]
     for c in range(1, 0 if scale else terms):
         own = fits.precision[0, c] - work.beliefs.precision[c]
-        left_open = (own * work.spreads[0] / spread_of_term(work, c)) ** 2
+        left_open = own * work.spreads[0] / spread_of_term(work, c)  # Its square may overflow.
         for a in range(1, terms):
             for b in range(1, a + 1):
-                cov[a, b] += left_open * inverse[c, a] * inverse[c, b]
+                cov[a, b] += (left_open * inverse[c, a]) * (left_open * inverse[c, b])
 
 
 @compiled
@@ -88,7 +88,7 @@ def curvature(work: Workspace, metric: Floats) -> float:
     for scale in range(FIRST_LOCAL - 1, -1, -1):
         rows = fits.moments.weight[scale]
         if rows > 0:
-            radius = squared_radius(fits.moments, scale, metric)
+            radius = max(squared_radius(fits.moments, scale, metric), 1e-12)
             largest = max(largest, BENDING * (fits.noise[scale] - noise) / radius / radius)
             noise = min(noise, fits.noise[scale] * (1 + SIGNIFICANT / math.sqrt(rows)))
     return largest
