@@ -27,6 +27,7 @@ from .flags import (
     Logs,
     ModelFlags,
     NewJob,
+    PredictFlags,
     RunFlags,
     TextFlags,
     option,
@@ -101,6 +102,7 @@ def monitor_command(
 def predict_command(
     logs: Logs,
     model: Annotated[Path, option("A saved model or fleet.", "FILE")],
+    acting: PredictFlags,
     run: RunFlags,
     text: TextFlags,
     new_job: NewJob = False,
@@ -109,9 +111,9 @@ def predict_command(
     """Predict a log with a saved model, without learning."""
     with notes_and_errors(resumable=False):
         start = _load(model, new_job, run.out, run.report)
-        if not (run.target or run.out or run.report or start.job):
+        if not (run.target or run.out or run.report or start.job or acting.total or acting.explain):
             raise ValueError("give --out for the predictions, or --target to score them")
-        _run(logs, start, as_json, learn=False, text=text.options(), **vars(run))
+        _run(logs, start, as_json, learn=False, text=text.options(), **vars(run), **vars(acting))
 
 
 @app.command("suggest")

@@ -154,6 +154,21 @@ class LearningFlags:
 
 
 @dataclass
+class PredictFlags:
+    """Keywords of `replay` for the command that only predicts."""
+
+    baseline: Annotated[
+        bool, option("Use the long-run relation, and no recent labels.", None, None, "--baseline")
+    ] = False
+    total: Annotated[
+        str | None, option("Print the baseline's totals.", "hour|day|week|month|year|all")
+    ] = None
+    explain: Annotated[
+        bool, option("Add each feature's part of the prediction to --out.", None, None, "--explain")
+    ] = False
+
+
+@dataclass
 class ModelFlags:
     bandwidth: Annotated[list[str] | None, option("A fixed kernel width.", "H|A=H,B=H", MODEL)] = (
         None

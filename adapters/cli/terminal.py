@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import signal
 import sys
 import warnings
@@ -132,9 +133,11 @@ def show_summary(summary: Summary, to_stderr: bool) -> None:
     counts += [f"resumed after {summary.resumed_from:,}"] if summary.resumed_from else []
     console.print(f"{', '.join(counts)}; {summary.rows_per_second:,.0f} rows per second")
     _show_scores(console, summary)
+    _show_totals(console, summary)
     for target, own in summary.targets.items():
         console.print(f"\n{printable(target)}: {', '.join(_label_counts(own))}")
         _show_scores(console, own)
+        _show_totals(console, own)
     if summary.events is not None:
         _show_events(console, summary.events, summary.unfamiliar or [])
 
@@ -203,3 +206,24 @@ def _show_scores(console: Console, summary: Summary) -> None:
         if errors["rmse"] is not None:
             table.add_row(name, f"{errors['rmse']:.5g}", f"{errors['mae']:.5g}")
     console.print(table)
+
+
+def _show_totals(console: Console, summary: Summary) -> None:
+    if not summary.totals:
+        return
+    level, has_keys = f"{100 * summary.confidence_level:g}% interval", summary.keys is not None
+    lines = [["key", "period", "rows", "expected", "actual", "difference", level]]
+    least = min(total["margin"] + 1e-6 * abs(total["expected"]) for total in summary.totals)
+    form = f"z,.{min(max(1 - math.floor(math.log10(least)), 0), 12)}f"
+    for total in summary.totals:
+        cells = [printable(str(total["key"])), total["period"], f"{total['rows']:,}"]
+        cells.append(f"{total['expected']:{form}}")
+        if total["actual"] is None:
+            lines.append([*cells, "", "", f"± {total['margin']:{form}}"])
+        else:
+            change, low, high = (f"{total[n]:+{form}}" for n in ("difference", "lower", "upper"))
+            lines.append([*cells, f"{total['actual']:{form}}", change, f"{low} to {high}"])
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    console.print()
+    for line in lines:  # A table would cut its numbers short in a narrow terminal.
+        console.print("  ".join([*map(str.rjust, line, widths)][not has_keys :]))

@@ -36,7 +36,8 @@ def named(
             name = f"{target}_{ours}" if len(results) > 1 else ours
             while name in columns or name in results:  # The log's own column keeps its name.
                 name += "_"
-            columns[name] = own[ours] == 1 if ours in ("left_out", ALARM) else own[ours]
+            values = own[ours] if len(own["y"]) else own["y"]
+            columns[name] = values == 1 if ours in ("left_out", ALARM) else values
     return taken(columns, np.flatnonzero(first["shown"])) if "shown" in first else columns
 
 

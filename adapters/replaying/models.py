@@ -4,6 +4,7 @@ import inspect
 from typing import Any, Protocol, Self
 
 from streamlwr.inputs.batch import Action, Batch
+from streamlwr.models.baseline import Baseline
 from streamlwr.models.local import BayesianLWR
 from streamlwr.models.monitor import Monitor, PlantMonitor
 from streamlwr.numeric.jit import Ints
@@ -40,6 +41,7 @@ class Model(Protocol):
 
 KINDS: dict[str, type[Model]] = {
     BayesianLWR.KIND: BayesianLWR,
+    Baseline.KIND: Baseline,
     Monitor.KIND: Monitor,
     PlantMonitor.KIND: PlantMonitor,
 }

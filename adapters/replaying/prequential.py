@@ -1,5 +1,6 @@
 """Test-then-train for one model: each row is predicted, and learned once its label is due."""
 
+import contextlib
 import math
 from collections import Counter
 from typing import Any, Literal, NamedTuple
@@ -34,6 +35,11 @@ class Schedule(NamedTuple):
     learns: bool
     is_live: bool  # A bad row is then passed over, and stops nothing.
     categories: tuple[str, ...] = ()  # As --categories has them
+    explained: tuple[str, ...] | None = None  # The features, if predictions are to be explained
+
+
+def explanation_columns(features: tuple[str, ...] | None) -> list[str]:
+    return [] if features is None else ["start", *(f"part_{name}" for name in features), "recent"]
 
 
 class Progress(NamedTuple):
@@ -63,6 +69,9 @@ class Player:
     def play(self, rows: ByColumn) -> Results:
         """Takes row, y, t and the features; joins add shown, counts, arrives, passed."""
         n, before, waiting = len(rows["row"]), self.progress, self.progress.waiting
+        if self.schedule.explained is not None and n > 1:  # Each before the next is observed
+            each = [self.play(taken(rows, slice(at, at + 1))) for at in range(n)]
+            return {name: np.concatenate([one[name] for one in each]) for name in each[0]}
         shown, counts = mask_of(rows, "shown"), mask_of(rows, "counts")
         numbers, t = before.rows + shown.cumsum(), rows["t"]
         clock, due = self._clock(rows, numbers)
@@ -79,7 +88,8 @@ class Player:
         is_labelled = ~np.isnan(table["y"]) & self.schedule.learns
         is_labelled[before.pending :] &= counts
         steps = turns.in_order(clock, shown & ~np.isnan(t), table["due"], is_labelled)
-        results = self._run(table, *steps, counts)
+        explanation = self._explain(rows, t)
+        results = self._run(table, *steps, counts) | explanation
         if n:
             time = float(clock[-1]) if self.schedule.by_time else before.time
             self.progress = self.progress._replace(rows=int(numbers[-1]), time=time)
@@ -91,6 +101,24 @@ class Player:
         if (table := self.progress.waiting) is not None:
             steps = np.argsort(table["due"], kind="stable")
             self._run(table, steps, np.full(len(steps), Action.LEARN), steps[:0], np.zeros(0, bool))
+
+    def _explain(self, rows: ByColumn, t: Floats) -> Results:
+        """Of a lone row. If it is invalid, playing it says so."""
+        if (names := self.schedule.explained) is None:
+            return {}
+        numbers = np.full((len(names) + 2, len(t)), np.nan)
+        x = {
+            name.removeprefix(FEATURE): cells[0]
+            if isinstance(cells, np.ndarray)
+            else cells[0].as_py()
+            for name, cells in rows.items()
+            if name.startswith(FEATURE) and len(t)
+        }
+        if len(t) and self.model.n_learned:
+            with contextlib.suppress(TypeError, ValueError):
+                why = regressor_of(self.model).explain(x, t[0])
+                numbers[:, 0] = why.start, *(why.parts.get(n, 0.0) for n in names), why.recent
+        return dict(zip(explanation_columns(names), numbers))
 
     def _clock(self, rows: ByColumn, numbers: Ints) -> tuple[Floats, Floats]:
         """The clock at each row, and the reading at which its label is due."""

@@ -42,6 +42,9 @@ def replay(
     confidence_level: float | None = None,
     overlap: str | None = None,
     learn: bool = True,
+    baseline: bool = False,
+    total: str | None = None,
+    explain: bool = False,
     follow: bool = False,
     out: StrPath | None = None,
     format: str | None = None,
@@ -97,6 +100,9 @@ def replay(
         "time", those with the same "values" too, or "none".
     learn
         False to predict only, which leaves the model as it was.
+    baseline, total, explain
+        Without `learn`: predict by the model's `baseline()`; give its totals by "hour", "day",
+        "week", "month" or "year", or for "all"; and add the parts of each prediction to `out`.
     follow
         Keep reading as the log grows, until `stop` is set.
     out, format
@@ -148,7 +154,9 @@ def replay(
     )
     often = whole_length(save_every, "--save-every")
     files = out, format, save, often, report, checkpoint
-    options = Options(learn, follow, *files, workers, scheduler, events, overlap)
+    options = Options(
+        learn, follow, *files, workers, scheduler, events, overlap, baseline, total, explain
+    )
     # The command hands over a `Saved`, and took the locks before it read that.
     with locked() if isinstance(model, Saved) else locked(save, checkpoint):
         session = Session(source, model, job, options, stop or threading.Event())

@@ -57,6 +57,9 @@ class Summary:
     targets
         With several targets, the summary of each. This one then adds up their counts, and has no
         scores.
+    totals
+        With `total`: for each "key" and "period", its "rows", "expected" sum and "margin";
+        and the "actual" sum, its "difference" from that, and the "lower" and "upper" ends of this.
     events, unfamiliar, watching
         What monitors found in all runs so far, and how many of them are past their normal period.
     silent
@@ -94,6 +97,7 @@ class Summary:
     family: str | None = None
     log_loss: float | None = None
     targets: dict[str, "Summary"] = field(default_factory=dict)
+    totals: list[dict[str, Any]] | None = None
     events: list[dict[str, Any]] | None = None
     unfamiliar: list[dict[str, Any]] | None = None
     watching: int | None = None
@@ -115,6 +119,8 @@ class Summary:
         own = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "model"}
         for name in ("events", "unfamiliar", "watching", "silent") if self.events is None else ():
             del own[name]
+        if self.totals is None:
+            del own["totals"]
         return own | {"targets": {name: one.to_dict() for name, one in self.targets.items()}}
 
     def __getitem__(self, name: str) -> Any:
@@ -126,7 +132,7 @@ def summary_of_all(targets: dict[str, Summary]) -> Summary:
         name: sum(getattr(one, name) for one in targets.values())
         for name in ("learned", "distrusted", "blanked", "pending", "scored", "left_out")
     }
-    counts |= dict.fromkeys(("rmse", "mae", "coverage", "log_loss", "model"))
+    counts |= dict.fromkeys(("rmse", "mae", "coverage", "log_loss", "model", "totals"))
     if all(one.events is not None for one in targets.values()):
         counts["watching"] = sum(one.watching or 0 for one in targets.values())
         for name in ("events", "unfamiliar", "silent"):

@@ -27,6 +27,8 @@ from .formats import ANSWERS, named
 from .job import NO_CLOCK, Job
 from .journal import journal_path
 from .paths import check_paths, naming, replacing
+from .periods import Periods
+from .prequential import explanation_columns
 from .runners import Threads
 from .running import Running
 from .saved import Saved, pending_in, template_of
@@ -65,7 +67,8 @@ class Session:
         self._resumer: Saver | None = None  # Of the file that a stopped run goes on from
         self._output: output.Output | None = None
 
-        self._run = run = setup.starting_point(model, options)
+        run, problems = setup.answering(setup.starting_point(model, options), options)
+        self._run = run
         from_file = isinstance(model, Saved | str | os.PathLike)
         job = setup.job_for(run, given, options.learn)
         options.check(job)
@@ -75,6 +78,7 @@ class Session:
         self._check_paths(job)
         setup.warm_up(template_of(run.models[0]))
         feed.open()
+        feed.problems += problems
         if options.save:
             setup.check_save(options.save, run, feed.job)
         setup.fit_to(run, feed.job)
@@ -89,6 +93,9 @@ class Session:
         has_readers = options.save or options.report or is_watching
         self._needs_models = has_readers or not isinstance(model, Saved)
         self._totals = [Totals() for _ in run.models]
+        zone, total = feed.job.time_zone, options.total
+        self._periods = [Periods(total, feed.time_kind, zone) for _ in run.models] if total else []
+        self._explained = setup.features_of(run) if options.explain else None
         self._pages = self._new_pages() if options.report else []
         self._events: EventLog | None = None
         self._turns: int | None = None  # Of the events, when their file was last written
@@ -112,6 +119,7 @@ class Session:
                 stack.enter_context(output.closing(self._output, feed.log.is_live))
             level = template_of(run.models[0]).confidence_level
             self._schedule = feed.job.schedule(level, options.learn, feed.log.is_live)
+            self._schedule = self._schedule._replace(explained=self._explained)
             cluster = stack.enter_context(open_cluster(options.workers, options.scheduler))
             threads = stack.enter_context(Threads())
             running = Running(feed, run, self._schedule, threads, cluster, saved)
@@ -227,14 +235,17 @@ class Session:
             by_target = dict(zip(self._running.targets, results))
             roles = self._feed.reader.rows.roles
             answers = self._events.answers if self._events else ANSWERS
+            columns = (*answers, *explanation_columns(self._explained))
             with naming(self._options.out or "-"):
-                self._output.write(named(by_target, roles.time, roles.key, answers))
+                self._output.write(named(by_target, roles.time, roles.key, columns))
         if self._events and self._options.events and self._feed.log.is_live:
             self._publish(self._events, self._options.events, results[0])
         for totals, own in zip(self._totals, results):
             totals.add(own)
         for silences, own in zip(self._events.silences.values() if self._events else (), results):
             silences.add(own)
+        for periods, own in zip(self._periods, results):
+            periods.add(own)
         self._rows = self._totals[0].rows
         for page, own in zip(self._pages, results):
             page.add_results(pa.table(own))
@@ -275,10 +286,8 @@ class Session:
     def _summary(self, at: int) -> Summary:
         feed, running, learns = self._feed, self._running, self._options.learn
         runner, totals = running.runners[at], self._totals[at].sums()
-        errors, family = (
-            errors_of(totals),
-            getattr(template_of(self._run.models[at]), "family", None),
-        )
+        errors, model = errors_of(totals), self._run.models[at]
+        family = getattr(template_of(model), "family", None)
         own, resumed = errors.pop("prediction"), feed.bookmark.played.shown
         again = (
             resumed if self._options.checkpoint else 0
@@ -305,6 +314,7 @@ class Session:
             time=None if feed.job.time == NO_CLOCK else feed.job.time,
             keys=len(runner.played) if feed.job.key else None,
             problems=feed.problems,
-            model=self._run.models[at],
+            model=model,
+            totals=self._periods[at].totals(model, self._schedule.level) if self._periods else None,
             **(self._events.of(running.targets[at]) if self._events else {}),
         )

@@ -5,6 +5,7 @@ import dataclasses
 import datetime as dt
 import logging
 import os
+import warnings
 import weakref
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from streamlwr.models.baseline import Baseline
 from streamlwr.models.local import BayesianLWR
 from streamlwr.saving import container
 from streamlwr.saving.container import StrPath
@@ -25,6 +27,7 @@ from .lengths import Length, is_time
 from .models import KINDS, Model, parameters_of, parameters_set
 from .output import check_output
 from .paths import same_file
+from .periods import UNITS, frozen
 from .prequential import Player, Progress
 from .reading import Need
 from .saved import SEVERAL, Saved, template_of
@@ -50,6 +53,9 @@ class Options:
     scheduler: str | None
     events: StrPath | None = None
     overlap: str | None = None
+    baseline: bool = False
+    total: str | None = None
+    explain: bool = False
 
     def check(self, job: Job) -> None:
         check_output(self.out, self.format)
@@ -91,6 +97,27 @@ def starting_point(model: Start, options: Options) -> Saved:
             logger.info("Going on from %s.", options.save)
             return last
     return start
+
+
+def answering(start: Saved, options: Options) -> tuple[Saved, list[str]]:
+    """With its baselines in the models' place, if those are asked for; and what they warn of."""
+    template = template_of(start.models[0])
+    for flag in (name for name in ("baseline", "total", "explain") if getattr(options, name)):
+        if options.learn or options.save or options.checkpoint:
+            raise ValueError(f"{flag} is for predicting alone: give learn=False, and save nothing")
+        if not isinstance(template, BayesianLWR):
+            raise ValueError(f"--{flag} needs a saved model, and this is a {template.KIND}")
+    if options.explain and not options.out:
+        raise ValueError("--explain adds columns to the predictions: give --out FILE, or --out -")
+    if options.total is not None and options.total not in UNITS:
+        raise ValueError(f"--total must be one of {', '.join(UNITS)}, not {options.total!r}")
+    if options.total and not (options.baseline or isinstance(template, Baseline)):
+        raise ValueError("--total needs --baseline, since other predictions follow the last labels")
+    if not options.baseline:
+        return start, []
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        start = dataclasses.replace(start, models=[*map(frozen, start.models)], path=None)
+    return start, [str(each.message) for each in (caught or [])[:1]]
 
 
 def load(path: StrPath, *outputs: StrPath | None) -> Saved:
@@ -214,6 +241,14 @@ def keep_count(run: Saved) -> None:
     """So that a later run with the same models in memory goes on counting their rows."""
     for model, progress in zip(run.models, run.progress):
         _counted[template_of(model)] = {key: one.rows for key, one in progress.items()}
+
+
+def features_of(start: Saved) -> tuple[str, ...]:
+    """Those that any of its models has."""
+    models = (
+        m for held in start.models for m in (held.values() if isinstance(held, Fleet) else [held])
+    )
+    return tuple(dict.fromkeys(name for model in models for name in model.features))
 
 
 def is_trained(model: Model | Fleet) -> bool:

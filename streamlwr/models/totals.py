@@ -60,7 +60,9 @@ class Errors(NamedTuple):
             )
         unusual = np.maximum(mean_scale**2 - UNUSUAL_DOUBT * self.mean_scale**2, 0.0)
         variance += np.sqrt(unusual).sum() ** 2
-        return StudentT(float(mu.sum()), math.sqrt(variance), LEAST_DOF + self.rows / length)
+        return StudentT(
+            float(mu.sum()), math.sqrt(variance) + 1e-150, LEAST_DOF + self.rows / length
+        )
 
     def _variance(self, widths: Floats, places: Floats) -> float:
         total, squares, logs = 0.0, float(widths @ widths), np.log(widths)
