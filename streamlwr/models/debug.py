@@ -1,10 +1,10 @@
 """The text of `debug_one`."""
 
+import sys
+
 import numpy as np
 
 from ..bayes.posterior import Posterior
-from ..kdtree.capacity import raw_rows
-from ..kdtree.tree import Tree
 from ..local.adaptive.regimes.listing import Regime
 from ..local.engine import Engine
 
@@ -36,14 +36,18 @@ def debug_text(
             slope = posterior.coefficients.along(np.eye(len(posterior.coefficients.names))[at])
             row += [f"{slope.mu:.4g}", f"{slope.sigma:.2g}"]
         table.append([*row, "-", "-"][:5])
-    nearest = [[f"{value:.6g}" for value in row] for row in _nearest(tree, posterior._origin)]
+    nearest = [[f"{value:.6g}" for value in row] for row in _nearest(engine, posterior._origin)]
     return "\n".join(
         [*lines, *_align(table), "", "nearest rows", *_align([["y", *names], *nearest])]
     )
 
 
-def _nearest(tree: Tree, query: np.ndarray) -> np.ndarray:
-    rows = raw_rows(tree)
+def _nearest(engine: Engine, query: np.ndarray) -> np.ndarray:
+    """With their targets as they were given, and not on a log scale."""
+    tree = engine.answering_tree
+    k = [each is tree for each in engine.trees].index(True)
+    rows = engine.latest_rows(k, sys.maxsize).values
+    rows[:, 0] = engine.given_targets(rows[:, 0])
     with np.errstate(over="ignore"):
         distances = (rows[:, 1:] - query[1:]) ** 2 @ tree.metric[1:]
     return np.asarray(rows[np.argsort(distances)[:NEAREST]])

@@ -151,7 +151,9 @@ class BayesianLWR(Decisions, base.Regressor):
     def regimes(self) -> tuple[Regime, ...]:
         """Each `Regime` of the self-tuning model's targets, oldest first. Most streams have one."""
         engine = self._engine
-        return listed(engine.state.regimes) if isinstance(engine, AdaptiveEngine) else ()
+        found = listed(engine.state.regimes) if isinstance(engine, AdaptiveEngine) else ()
+        ends = engine.given_targets(np.array([(one.low, one.high) for one in found])).tolist()
+        return tuple(one._replace(low=low, high=high) for one, (low, high) in zip(found, ends))
 
     def learn_one(self, x: Features, y: Any, w: float = 1.0, t: Any = None) -> None:
         """Learn that the features `x`, a dict of numbers and text, gave the target `y`.
