@@ -47,17 +47,19 @@ def band(traces: Floats, is_dated: bool, level: float | None) -> str:
 
 
 def signed_error(
-    traces: Floats, is_dated: bool, frozen: Changes | None, spans: Sequence[Span]
+    traces: Floats, is_dated: bool, frozen: Changes | None, spans: Sequence[Span], is_skewed: bool
 ) -> str:
+    """The median of skewed errors is not 0, so those are averaged."""
     figure, ax = _figure(10.5, 2.7)
     rows, times, errors = traces[[0, 1, -1]]
     place = _across(ax, rows, times, is_dated)
     lines = [(rows, errors, BLUE, "this run")]
     if frozen:
+        middle = np.mean if is_skewed else np.median
         groups = np.array_split(
             np.arange(1, len(frozen.rows)), min(SMOOTHED_POINTS, len(frozen.rows) - 1)
         )
-        own = [np.array([np.median(a[g]) for g in groups]) for a in (frozen.rows, frozen.errors)]
+        own = [np.array([middle(a[g]) for g in groups]) for a in (frozen.rows, frozen.errors)]
         lines.append((own[0], own[1], ORANGE, "a model of the start of the log"))
     reach = 0.0
     for at, values, colour, label in lines:

@@ -141,7 +141,8 @@ class Report(Statistics):
         if own.trace.length > 1:
             pictures["recent"] = charts.band(own.recent, is_dated, drawn)
         if scored := self.errors.sums[SCORED].sum():
-            pictures["signed"] = charts.signed_error(whole, is_dated, frozen, own.within(spans))
+            shaded, is_skewed = own.within(spans), bool(summary.family)
+            pictures["signed"] = charts.signed_error(whole, is_dated, frozen, shaded, is_skewed)
         if scored and summary.events is None:
             pictures["errors"] = charts.rolling_error(self.errors, bool(summary.baselines))
             if summary.family == "binary":

@@ -36,7 +36,7 @@ LEAST_SWITCHING = 1e-7  # The chance in a row that a setting changes. At first i
 MOST_EVIDENCE = 5.0  # In nats, from one label
 # Of a count's rounded forecast over the negative binomial, in nats: the most that one label adds to
 # its lead, the share of that which fades with each label, and the lead at which it takes over
-MOST_LEAD, FADING, WINNING_LEAD = 25.0, 0.001, 3.0
+MOST_LEAD, FADING, WINNING_LEAD = 15.0, 0.001, 30.0
 CELL = np.dtype([("setting", "i8"), ("value", "f8"), ("belief", "f8"), ("score", "f8")])
 
 
@@ -60,7 +60,7 @@ def blended(opinions: Records, summary: Records, values: Floats) -> tuple[float,
     link = opinions.glm + blend * (opinions.local - opinions.glm)
     doubt = opinions.glm_doubt + blend * (opinions.local_doubt - opinions.glm_doubt)
     link = summary.centre + values[LEVEL] + sharpness * (link - summary.centre)
-    return clip(link, -LARGEST_LOG, LARGEST_LOG), sharpness**2 * doubt
+    return clip(link, -LARGEST_LOG, summary.top), sharpness**2 * doubt
 
 
 @compiled

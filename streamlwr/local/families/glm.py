@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...bayes.predictive import KNOTS, LEVELS
-from ...numeric.jit import Floats, Ints, Records
+from ...numeric.jit import Floats, Ints, Records, compiled
 from .kinds import BINARY, COUNT, POSITIVE
 from .terms import Terms, constant_term
 
@@ -22,12 +22,13 @@ MOST_VARIANCE = 25.0  # So that a feature which separates the 0s from the 1s kee
 MOST_STEPS, LONGEST_STEP, SETTLED = 12, 3.0, 1.0  # On the link's scale; and in nats
 EVIDENCE_STEPS = 3
 WIDEST_LINK = 20.0  # From the link of the mean target
+HEADROOM = 2.0
 FAR_SDS = 20.0  # A count pulls no harder than one that is so far above its mean.
 SHAPE_ROWS = 200  # The errors' quantiles count as much as a normal's after so many.
 SUMMARY = np.dtype(
     [
         ("centre", "f8"),  # The link of the mean target
-        ("top", "f8"),  # and of ten times the largest, past which the GLM does not go
+        ("top", "f8"),  # and of HEADROOM times the largest, past which links do not go
         ("noise", "f8"),  # For positive targets, the sd of their logs' errors,
         ("knots", "f8", len(KNOTS)),  # and the quantiles of those over it
     ]
@@ -47,6 +48,11 @@ GLM.VARYING = ("coefficients", "covariance")  # type: ignore[attr-defined]
 def new_glm() -> GLM:
     summary = np.array([(0.0, WIDEST_LINK, 1.0, KNOTS)], SUMMARY)
     return GLM(constant_term(), np.zeros(1), np.full(1, LEVEL_VARIANCE), summary)
+
+
+@compiled
+def top_for(kind: int, largest: float) -> float:
+    return math.inf if kind == BINARY else math.log(HEADROOM * (largest + (kind == COUNT)))
 
 
 def linearised(kind: int, y: Floats, link: Floats, dispersion: float) -> tuple[Floats, Floats]:
@@ -71,12 +77,12 @@ def fit_glm(
     dispersion: float,
 ) -> GLM:
     """`groups` is from `terms_for`, and `link` is a first guess for each row."""
+    top = top_for(kind, y.max())
     y, rows = np.log(y) if kind == POSITIVE else y, weights.sum()
     most = 10 * (np.quantile(y, 0.99, method="lower") + 1) if kind == COUNT else math.inf
     total = weights @ y.clip(max=most)  # A mistyped count must not move the centre far.
     others = rows - total if kind == BINARY else rows
     centre = total / rows if kind == POSITIVE else math.log((total + 0.5) / (others + 0.5))
-    top = math.log(10) + (math.log1p(y.max()) if kind == COUNT else y.max())
     variances, used = np.array(FIRST_VARIANCES)[groups[:, 1]], 1.0
     variances[0], link = LEVEL_VARIANCE, link.clip(centre - WIDEST_LINK, centre + WIDEST_LINK)
     for step in range(MOST_STEPS):
@@ -101,7 +107,7 @@ def fit_glm(
         noise = math.sqrt((weights @ (y - fitted) ** 2 + 1 / rows) / max(rows - used, 1.0))
         seen = np.quantile(y - fitted, LEVELS, weights=weights, method="inverted_cdf") / noise
         knots += rows / (rows + SHAPE_ROWS) * (seen - knots)
-    summary = np.array([(centre, math.inf if kind == BINARY else top, noise, knots)], SUMMARY)
+    summary = np.array([(centre, top, noise, knots)], SUMMARY)
     return GLM(terms, coefficients, covariance.ravel(), summary)
 
 

@@ -61,6 +61,7 @@ def read_local(kind: int, forecast: Records, labels: int, opinions: Records) -> 
         link = soft_log(mean - LIFTED_ZERO, min(unseen, LIFTED_ZERO))
         link += math.log1p(LIFTED_ZERO / (math.exp(link) + 1 - LIFTED_ZERO))
         sd = unseen / math.hypot(mean - LIFTED_ZERO, 2 * unseen)
+        link -= sd * sd / 2  # Doubt alone raises a mean on a log scale.
     else:
         link, sd = location, sd / math.hypot(mean, 2 * sd)
     opinions.local, opinions.local_doubt = link, min(MOST_DOUBT, sd * sd)

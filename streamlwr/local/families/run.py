@@ -10,7 +10,7 @@ from ...numeric.pinning import Layout
 from ..adaptive.regimes.codes import is_code
 from ..steps import OBSERVE, PREDICT, STEPS, new_steps, unpin_steps
 from .blending import Settings, error_of, follow, new_settings, write_forecast
-from .glm import GLM, new_glm
+from .glm import GLM, new_glm, top_for
 from .kinds import COUNT, LIFTED_ZERO
 from .opinions import OPINIONS, read_glm, read_local
 from .terms import design_of
@@ -117,8 +117,10 @@ def run(pinned: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
             waiting.times[observed.count], observed.count = request.time, observed.count + 1
         elif request.action == PREDICT:
             write_forecast(tally.kind, opinions, summary, family.settings, out)
-        elif not out.suspect:
-            learn(family, row, request, opinions)
+        else:  # A suspect label may be the first of a new regime.
+            summary.top = max(summary.top, top_for(tally.kind, row[0]))
+            if not out.suspect:
+                learn(family, row, request, opinions)
     return -1
 
 

@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pyarrow as pa
 import pytest
-from helpers import fitted, frame, lagged, predicted, prequential, row, wandering
+from helpers import fitted, frame, lagged, predicted, prequential, row, streams, wandering
 from scipy import special, stats
 
 from streamlwr import Action, BayesianLWR, Bernoulli, Monitor, NegativeBinomial
@@ -198,6 +198,21 @@ def test_several_trials_can_be_pending(rng, family):
     X = rng.normal(size=(30, 1))
     model = fitted(X, drawn(rng, family, X[:, 0])[0], family=family)
     assert len({x["a"] for x in model.suggest({"a": (-2, 2)}, "min", seed=0, n=3)}) == 3
+
+
+def test_counts_are_shown_as_they_were_given():
+    model = fitted(np.arange(40.0), np.arange(40) // 10, family="count")
+    assert (model.regimes[0].low, model.regimes[0].high) == (0, 3)
+    assert model.debug_one(row([0])).splitlines()[-1].split() == ["0", "4"]
+
+
+@pytest.mark.parametrize("family", ["count", "positive"])
+def test_the_first_means_keep_near_the_targets_so_far(family):
+    for rng in streams(6):
+        X, t = rng.normal(size=(60, 3)), np.arange(60.0)
+        y, _ = drawn(rng, family, 0.7 * X[:, 0])
+        found = prequential(BayesianLWR(family=family), X, y, t, delay=5, observe=True)
+        assert found.mu[6:].max() < 5 * (y.max() + 1)
 
 
 def test_parameters_that_do_not_suit_a_family_are_refused():
