@@ -23,6 +23,7 @@ from .sample import Buckets
 BLUE, INK, GREY, ORANGE = "#2563eb", "#1f2937", "#9ca3af", "#d97706"
 SHADES = {"normal period": "#16a34a", "unfamiliar inputs": "#6b7280", "event": "#dc2626"}
 SMOOTHED_POINTS = 150
+LEFT, RIGHT, BELOW, ABOVE = 0.85, 0.2, 0.5, 0.3  # Margins in inches: fixed, so that times line up
 Span = tuple[str, float, float]  # One of SHADES, from a row to a row
 
 
@@ -173,11 +174,13 @@ def _across(ax: Any, rows: Floats, times: Floats, is_dated: bool) -> Any:
 
 def _figure(width: float, height: float, panels: int = 1) -> tuple[Any, ...]:
     """The figure, and then its axes from the top down."""
-    figure = Figure((width, height), dpi=150, layout="constrained")
+    figure = Figure((width, height), dpi=150)
+    figure.subplots_adjust(LEFT / width, BELOW / height, 1 - RIGHT / width, 1 - ABOVE / height)
     for ax in figure.subplots(panels, sharex=True, squeeze=False)[:, 0]:
         ax.spines[["top", "right"]].set_visible(False)
         ax.grid(color="#e5e7eb", lw=0.6)
         ax.set_axisbelow(True)
+        ax.ticklabel_format(axis="y", scilimits=(-2, 5))  # Or the labels would outgrow the margin.
     return figure, *figure.axes
 
 

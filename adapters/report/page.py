@@ -1,5 +1,6 @@
 """One self-contained page that says whether to trust the model."""
 
+import functools
 from collections.abc import Sequence
 from importlib import resources
 from typing import Any
@@ -185,15 +186,20 @@ def report_for(reader: RowReader, roles: Roles, is_new: bool, is_plant: bool) ->
 
 def render(reports: Sequence[AnyReport], summaries: Sequence[Summary], job: Job) -> str:
     """The page, with a section for each target."""
-    jinja = require("jinja2", "plot")
-    environment = jinja.Environment(autoescape=True, undefined=jinja.StrictUndefined)
-    environment.filters |= {"number": verdicts.number, "percent": _percent, "count": _count}
-    template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
-    page: str = environment.from_string(template).render(
+    page: str = _template().render(
         sections=[report.section(summary, job) for report, summary in zip(reports, summaries)],
         files=[file.name for file in reports[0].reader.log.files],
     )
     return page
+
+
+@functools.cache
+def _template() -> Any:
+    jinja = require("jinja2", "plot")
+    environment = jinja.Environment(autoescape=True, undefined=jinja.StrictUndefined)
+    environment.filters |= {"number": verdicts.number, "percent": _percent, "count": _count}
+    text = resources.files(__package__).joinpath("page.html").read_text("utf-8")
+    return environment.from_string(text)
 
 
 def _model_of(held: Model | Fleet, key: Key) -> Model:
