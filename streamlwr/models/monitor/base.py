@@ -7,10 +7,12 @@ import numbers
 import os
 import threading
 from collections.abc import Hashable, Iterable
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, Self
 
 from ...bayes.priors import Prior
 from ..locks import new_lock
+from . import records
 from .events import Event, Journal, Spell
 from .period import Until
 
@@ -22,6 +24,7 @@ class Watcher:
     """Its `_stream` takes the rows, and has the parameters, `events` and, later, a `journal`."""
 
     KIND: str  # In a saved file
+    _files: ModuleType  # Has `pack` and `unpack`, for what only this kind's stream holds
     _stream: Any
 
     def __init__(self, normal_until: Until, rows_per_false_event: float) -> None:
@@ -107,8 +110,13 @@ class Watcher:
         >>> Monitor().contents().header["kind"]
         'Monitor'
         """
+        from ...saving.container import Contents
+
         with self._lock:
-            return self._pack()
+            header, parts = self._files.pack(own := self._stream)
+            shared = records.header_of(own.normal_until, own.rows_per_false_event, own.journal)
+            clock = "clock", records.clock_record(own.clock)
+            return Contents({"kind": self.KIND} | shared | header, [clock, *parts.items()])
 
     @classmethod
     def from_contents(cls, contents: "Contents", prior: Prior | None = None) -> Self:
@@ -120,7 +128,7 @@ class Watcher:
         >>> Monitor.from_contents(Monitor(normal_until=500).contents()).normal_until
         500
         """
-        stream = cls._unpack(contents, prior)
+        stream = cls._files.unpack(contents, prior)
         monitor = cls(**{name: getattr(stream, name) for name in inspect.signature(cls).parameters})
         monitor._stream = stream
         return monitor
@@ -136,13 +144,6 @@ class Watcher:
         1
         """
         vars(self).update(vars(copy.deepcopy(other)))
-
-    def _pack(self) -> "Contents":
-        raise NotImplementedError
-
-    @classmethod
-    def _unpack(cls, contents: "Contents", prior: Prior | None) -> Any:
-        raise NotImplementedError
 
     def __setattr__(self, name: str, value: Any) -> None:
         if "_stream" in vars(self) and name in inspect.signature(type(self)).parameters:

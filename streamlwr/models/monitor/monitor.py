@@ -3,7 +3,7 @@
 import copy
 import datetime as dt
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from river import base
@@ -19,9 +19,6 @@ from .batches import Answers, play
 from .period import Until
 from .stream import Stream
 from .watch import Watch
-
-if TYPE_CHECKING:
-    from ...saving.container import Contents
 
 
 class Monitor(Watcher, base.SupervisedAnomalyDetector):
@@ -61,6 +58,7 @@ class Monitor(Watcher, base.SupervisedAnomalyDetector):
     """
 
     KIND = "Monitor"
+    _files = saved
     _stream: Stream
 
     def __init__(
@@ -201,10 +199,3 @@ class Monitor(Watcher, base.SupervisedAnomalyDetector):
         self.model.take_over(twin.model)
         twin._stream.model = self.model
         vars(self).update(vars(twin) | {"model": self.model})
-
-    def _pack(self) -> "Contents":
-        return saved.pack(self.KIND, self._stream)
-
-    @classmethod
-    def _unpack(cls, contents: "Contents", prior: Prior | None) -> Stream:
-        return saved.unpack(contents, prior)

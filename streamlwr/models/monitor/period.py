@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 
 from ...inputs.schema import to_number
+from .clock import Clock
 
 Until = int | dt.date | None
 USUAL_ROWS = 1000
@@ -31,6 +32,10 @@ class Period:
         if not (self.rows or self.labels) and math.isnan(time):
             raise ValueError("normal_until is a time, so the rows need their times")
         return self._is_due(time) and self.labels >= LEAST_LABELS
+
+    def is_unsure(self, time: float, clock: Clock) -> bool:
+        """Whether a label is past it only by a date in doubt, and so is to be passed over."""
+        return not self.rows and self.is_over(time) and clock.is_in_doubt(time)
 
     def note_label(self, time: float) -> None:
         self.overrun = (self.overrun + 1) * self._is_due(time)

@@ -23,9 +23,8 @@ _LABELS = [("labels", "i8"), ("is_timed", "i8"), ("times", "f8", SPACINGS + 1)]
 CLOCK = np.dtype([*_LABELS, *TIMELINE.descr, ("step", "f8")])
 
 
-def header_of(kind: str, until: Until, rows: float, journal: Journal | None) -> dict[str, Any]:
+def header_of(until: Until, rows: float, journal: Journal | None) -> dict[str, Any]:
     header: dict[str, Any] = {
-        "kind": kind,
         "normal_until": until.isoformat() if isinstance(until, dt.date) else until and int(until),
         "rows_per_false_event": float(rows),
     }

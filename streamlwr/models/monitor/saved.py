@@ -26,13 +26,8 @@ if TYPE_CHECKING:
     from ...saving.container import Contents
 
 
-def pack(kind: str, stream: Stream) -> "Contents":
-    from ...saving.container import Contents
-
-    phase, parts = stream.phase, {"clock": records.clock_record(stream.clock)}
-    header = records.header_of(
-        kind, stream.normal_until, stream.rows_per_false_event, stream.journal
-    )
+def pack(stream: Stream) -> tuple[dict[str, Any], Parts]:
+    phase, header, parts = stream.phase, dict[str, Any](), dict[str, Any]()
     if stream.ranges:
         header["sensors"] = encode(stream.sensors)
         header["ranges"] = encode([stream.ranges.known, stream.ranges.taught])
@@ -48,7 +43,7 @@ def pack(kind: str, stream: Stream) -> "Contents":
     for name, each in models.items():
         header[name], own = each.contents()
         parts |= {f"{name}/{inner}": part for inner, part in own}
-    return Contents(header, list(parts.items()))
+    return header, parts
 
 
 def unpack(contents: "Contents", prior: Prior | None) -> Stream:

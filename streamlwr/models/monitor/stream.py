@@ -1,6 +1,5 @@
 """A monitor's course, row by row: first the normal period, and then the watch."""
 
-import datetime as dt
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
@@ -68,8 +67,8 @@ class Stream:
         """Events call the row by its `number`, or else by the count of labels before it."""
         label, earlier = self._label(x, y, time, number), self.reference()
         if isinstance(self.phase, NormalPeriod) and self.phase.is_over(label):
-            if isinstance(self.normal_until, dt.date) and self.clock.is_in_doubt(time):
-                return self.clock.note_label(time)  # It is neither surely normal nor surely later.
+            if self.phase.progress.is_unsure(time, self.clock):
+                return self.clock.note_label(time)
             journal = Journal(int(label.row), self.phase.progress.overrun)
             self.phase = Watch.of(self.phase.typical_answers(), journal, self.rows_per_false_event)
             ignore_labels(self.model)

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from river import base
 
-from ....bayes.priors import Prior
 from ....inputs.batch import Action, BadRow, Batch
 from ....inputs.schema import Features, to_number
 from ....numeric.jit import Floats, Ints
@@ -15,9 +14,6 @@ from ..base import Watcher, names_in
 from ..period import Until
 from . import saved
 from .stream import PlantStream
-
-if TYPE_CHECKING:
-    from ....saving.container import Contents
 
 
 class PlantAnswers(NamedTuple):
@@ -75,6 +71,7 @@ class PlantMonitor(Watcher, base.AnomalyDetector):
     """
 
     KIND = "PlantMonitor"
+    _files = saved
     _stream: PlantStream
     # What a replay asks of any model. This one gives no intervals, and has no guard.
     confidence_level, n_distrusted, n_blanked = 0.9, 0, 0
@@ -195,10 +192,3 @@ class PlantMonitor(Watcher, base.AnomalyDetector):
     def _get_params(self) -> dict[str, Any]:
         """River's `clone` fails on an empty tuple."""
         return super()._get_params() | {"inputs": self.inputs or []}
-
-    def _pack(self) -> "Contents":
-        return saved.pack(self.KIND, self._stream)
-
-    @classmethod
-    def _unpack(cls, contents: "Contents", prior: Prior | None) -> PlantStream:
-        return saved.unpack(contents)

@@ -140,8 +140,7 @@ def armed_charts(sensors: int) -> Ints:
     """[channel, chart]."""
     armed = np.zeros(((VIEWS + 1) * sensors + 1, CHARTS), int)
     armed[: VIEWS * sensors, :STUCK] = armed[VIEWS * sensors : -1, STUCK] = 1
-    armed[DYNAMICS * sensors : VIEWS * sensors, JUMP] = (
-        0  # A spike and its echo would pass for one.
-    )
+    # A spike and its echo would pass for a jump.
+    armed[DYNAMICS * sensors : VIEWS * sensors, JUMP] = 0
     armed[-1, [QUICK, SLOW]] = 1
     return armed

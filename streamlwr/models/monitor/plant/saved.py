@@ -23,38 +23,29 @@ if TYPE_CHECKING:
 MIXTURES, ARRAYS = ("pattern", "dynamics"), ("factors", "usual_errors", "known_inputs")
 
 
-def pack(kind: str, stream: PlantStream) -> "Contents":
-    from ....saving.container import Contents
-
+def pack(stream: PlantStream) -> tuple[dict[str, Any], records.Parts]:
     columns, sample = stream.columns, stream.sample
-    header = records.header_of(
-        kind, stream.normal_until, stream.rows_per_false_event, stream.journal
-    )
-    header |= {
+    header = {
         "inputs": encode(stream.inputs),
         "columns": encode([*columns.places]),
         "categories": encode({name: [*codes] for name, codes in columns.codes.items()}),
         "sample": [sample.offered, sample.stride],
     }
-    parts = {
-        "clock": records.clock_record(stream.clock),
-        "normal": records.record_of(stream.period),
-    }
+    parts = {"normal": records.record_of(stream.period)}
     parts["sample"] = sample.table(len(columns.places))
     if watch := stream.watch:
         reference = watch.reference
         header |= {"usual_distance": reference.usual_distance, "excess": watch.past.excess}
         parts |= {"past": watch.past.rows, "tally": watch.tally.copy()}
-        parts |= {"marks": records.record_of(watch.marks)} | records.parts_of(
-            "charts", watch.charts
-        )
+        parts["marks"] = records.record_of(watch.marks)
+        parts |= records.parts_of("charts", watch.charts)
         parts |= {name: getattr(reference, name) for name in ARRAYS}
         for name in ("scaling", *MIXTURES):
             parts |= records.parts_of(name, getattr(reference, name))
-    return Contents(header, list(parts.items()))
+    return header, parts
 
 
-def unpack(contents: "Contents") -> PlantStream:
+def unpack(contents: "Contents", _prior: object) -> PlantStream:
     """The inverse of `pack`."""
     header = contents.header
     parts: Any = {n: np.array(part) for n, part in contents.arrays if isinstance(part, np.ndarray)}

@@ -99,11 +99,10 @@ class PlantStream:
     def _take_normal(self, values: Floats, moment: Records) -> bool:
         """Returns False if the row is the first to be watched."""
         row, time, gap = moment.item()
-        if not self.period.rows and self.period.is_over(time):
-            if self.clock.is_in_doubt(time):
-                return True  # It is neither surely normal nor surely later.
-            if self._begin_watch(int(row)):
-                return False
+        if self.period.is_unsure(time, self.clock):
+            return True
+        if not self.period.rows and self.period.is_over(time) and self._begin_watch(int(row)):
+            return False
         self.sample.add(values, gap)
         self.period.note_label(time)
         if self.period.rows and self.period.is_over(time):  # So the next row can be scored.
