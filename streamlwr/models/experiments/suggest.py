@@ -146,7 +146,12 @@ def _optimistic_attempts(
 
     def bound(optimism: float, points: Floats) -> Floats:
         answers = campaign.predict(points)
-        return campaign.loss(answers.mean) - optimism * answers.mean_scale
+        hope, family = optimism * answers.mean_scale, campaign.model.family
+        if (family and campaign.sign > 0) or (family == "binary" and campaign.sign):
+            # Its doubt grows with its distance from 0 or 1, which it cannot pass.
+            room = answers.mean if campaign.sign > 0 else 1 - answers.mean
+            hope = -room * np.expm1(-hope / room)
+        return campaign.loss(answers.mean) - hope
 
     d, worst = region.dimension, campaign.losses.max(initial=-np.inf)
     idle = _trials_since_progress(campaign.losses)

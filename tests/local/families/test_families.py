@@ -200,6 +200,18 @@ def test_several_trials_can_be_pending(rng, family):
     assert len({x["a"] for x in model.suggest({"a": (-2, 2)}, "min", seed=0, n=3)}) == 3
 
 
+def test_a_search_for_the_least_count_keeps_away_from_the_most():
+    """Large counts have the widest doubt, but no room to be least."""
+    later = []
+    for rng in streams(4):
+        model = BayesianLWR(family="count")
+        for trial in range(20):
+            x = model.suggest({"a": (0, 1)}, "min", seed=rng)
+            model.learn_one(x, drawn(rng, "count", np.full(2, 12 * (x["a"] - 0.3) ** 2))[0][0])
+            later += [x["a"]] * (trial >= 8)
+    assert np.mean(np.array(later) > 0.8) < 0.25
+
+
 def test_counts_are_shown_as_they_were_given():
     model = fitted(np.arange(40.0), np.arange(40) // 10, family="count")
     assert (model.regimes[0].low, model.regimes[0].high) == (0, 3)
