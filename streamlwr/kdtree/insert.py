@@ -125,9 +125,13 @@ def file_cell(tree: Tree, cell: int) -> None:
 def settle(tree: Tree, leaf: int, point_cells: bool, block: Floats, spare: Moments) -> None:
     """Rebalance at a full leaf or a new cell (if not NONE), then fold and merge to the limits."""
     header, nodes, roots = tree.header[0], tree.nodes, tree.roots
+    rows = header.arrivals
+    is_doubled = 2 * LEAF_ROWS <= rows <= MAX_REBUILT_ROWS and not rows & (rows - 1)
+    if is_doubled and point_cells and leaf == NONE:  # Its top cuts had a metric that was a guess.
+        leaf = roots[LIVE]
     while True:
         if leaf != NONE:
-            side = FOLDED if nodes[leaf].bucket == NONE else LIVE
+            side = FOLDED if nodes[leaf].bucket == nodes[leaf].left == NONE else LIVE
             if side == FOLDED:
                 file_cell(tree, leaf)
                 refresh_above(tree, leaf, side, spare)
@@ -249,7 +253,8 @@ def insert(
     """Add a row. The caller has checked `has_room`.
 
     With `point_cells`, a new cell's box is its mean. That suits a search for the nearest cells, and
-    not a sum over all that a kernel reaches.
+    not a sum over all that a kernel reaches. Such a tree's metric is learned, so it is built anew
+    as it doubles, while it is small.
     """
     header = tree.header[0]
     if header.by_time:

@@ -12,6 +12,7 @@ from .experiments.limits import Limit
 from .experiments.suggest import suggest
 from .experiments.trials import Trials, trials_of
 from .explanation import Explanation, explain
+from .importance import lagged_effects, shares
 from .response import Response, step_response
 
 if TYPE_CHECKING:
@@ -103,6 +104,23 @@ class Decisions:
         """
         with self._lock:
             return explain(self._port, x, t, since)
+
+    def importance(self) -> dict[Any, float]:
+        """Returns each feature's share in how the predictions vary, the largest first.
+
+        A feature counts through its present value and its history alike. The shares add up to 1,
+        or are all 0 if no feature moves the prediction.
+
+        >>> from streamlwr import BayesianLWR
+        >>> model, rng = BayesianLWR(), np.random.default_rng(0)
+        >>> for heat, feed, noise in rng.normal(size=(500, 3)):
+        ...     model.learn_one({"heat": heat, "feed": feed, "noise": noise}, 2 * heat + feed)
+        >>> {name: round(share, 1) for name, share in model.importance().items()}
+        {'heat': 0.8, 'feed': 0.2, 'noise': 0.0}
+        """
+        with self._lock:
+            rows, lagged = trials_of(self._engine).rows, lagged_effects(self._engine)
+        return shares(self._model, rows, lagged)
 
     def baseline(self) -> "Baseline":
         """Returns the long-run relation, as a frozen `Baseline` in which every row counts alike.

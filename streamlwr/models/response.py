@@ -74,16 +74,19 @@ def step_response(port: RowPort, feature: Hashable, at: Features, level: float) 
     dynamics = engine.state.parts[engine.current].dynamics
     if not dynamics.linear.summary["due"][0]:
         raise ValueError("a response needs a history: teach the model with t, and a memory above 0")
-    inputs = [column.feature for column in engine.schema.columns if column.numeric]
+    numeric = [column.feature for column in engine.schema.columns if column.numeric]
+    inputs = [numeric[at] for at in engine.state.history.chosen]
     if feature not in inputs:
-        raise ValueError(f"there is no response to {feature!r}, only to {inputs}")
+        why = ", which has shown no effect" * (feature in numeric)
+        raise ValueError(f"there is no response to {feature!r}{why}, only to {inputs}")
     if strangers := [name for name in at if name not in engine.schema.is_text]:
         raise ValueError(f"at names {strangers[0]!r}, which is not among the model's features")
     history, means = engine.state.history, dynamics.linear.mean.tolist()
     categories = [column for column in engine.schema.columns if column.kind == "category"]
     by_share = sorted(zip(means[len(inputs) * len(history.edges) :], categories), key=itemgetter(0))
     commonest = {column.feature: column.category for _, column in by_share}
-    port.ask(dict(zip(inputs, means)) | commonest | dict(at), None)
+    origins = dict(zip(numeric, history.origins.tolist()))
+    port.ask(origins | dict(zip(inputs, means)) | commonest | dict(at), None)
     gain = engine.posterior(port.steps).slope({feature: 1.0})
 
     coefficients, cov = window_posterior(

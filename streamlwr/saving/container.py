@@ -213,7 +213,9 @@ def _placed(batch: pa.RecordBatch, within: str) -> pa.RecordBatch:
 
 def _write_blank(file: BinaryIO, batches: Iterable[pa.RecordBatch]) -> None:
     schema = columns.SCHEMA.with_metadata({"format": str(VERSION), "checksum": _MARK + _BLANK})
-    with pa.ipc.new_file(file, schema) as writer:
+    with pa.ipc.new_file(
+        file, schema, options=pa.ipc.IpcWriteOptions(compression="zstd")
+    ) as writer:
         for batch in batches:
             writer.write_batch(batch)
 

@@ -28,7 +28,7 @@ from .predictive.horizons import (
     position,
 )
 from .relation.beliefs import stated_share
-from .relation.fit import count_hidden, fit_at
+from .relation.fit import count_hidden, fit_at, is_trial_due
 from .relation.neighbours import OLD_SHARE
 from .relation.order import input_correlation, is_sorted
 from .relation.scales import FIRST_LOCAL
@@ -61,7 +61,7 @@ def place_in_time(model: Model, is_label: bool) -> None:
 
 
 @merged
-def fit_relation(model: Model, given_time: float) -> None:
+def fit_relation(model: Model, given_time: float, is_label: bool) -> None:
     """At the screened row, unless that is what it was last fitted for."""
     tree, scratch, moment, k = model.tree, model.scratch, model.scratch.moment[0], model.number[0]
     labels, rows, row = model.dynamics.labels, tree.header[0].arrivals, scratch.row
@@ -73,13 +73,26 @@ def fit_relation(model: Model, given_time: float) -> None:
         missed = (moment.time - last_label_time(labels)) / spacing_of(labels) - SLACK
         hidden -= int(missed) if 0 < missed < rows else rows * (missed > 0)
     is_fitted = moment.is_fitted and (moment.regime, moment.now, moment.hidden) == (k, now, hidden)
+    is_tried = is_label and is_trial_due(model.relation)
+    is_fitted &= not is_tried
     for c in range(1, len(row)):
         is_fitted &= is_same(scratch.fitted[c], row[c])
         scratch.fitted[c] = row[c]
     if not is_fitted:
         moment.is_fitted, moment.regime, moment.now, moment.hidden = True, k, now, hidden
         low, high = model.regimes.low[k], model.regimes.high[k]
-        fit_at(tree, model.relation, low, high, row, now, hidden, scratch.options[0], scratch.fit)
+        fit_at(
+            tree,
+            model.relation,
+            low,
+            high,
+            row,
+            now,
+            hidden,
+            is_tried,
+            scratch.options[0],
+            scratch.fit,
+        )
         locate_query(model.drift, scratch.fit.query, tree.metric, scratch.recent)
         near, n = scratch.fit.process, scratch.fit.process.result[0].rows
         set_near_changes(

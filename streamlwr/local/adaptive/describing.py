@@ -62,9 +62,9 @@ def doubt_gains(model: Model) -> None:
         if loss < alone:
             limit_doubt(joint.cov, joint.unknown, a, terms, likely * loss / (alone - loss))
         if a < len(variances):  # No part knows a slope beyond the data.
-            unseen = min(fit.result[0].outside, 1.0) if fit.spreads[a] else 1.0
+            unseen = min(fit.result[0].outside, 1.0) if fit.spreads[a] or fit.is_idle[a] else 1.0
             variances[a] += share * unseen * likely + scratch.additions.feedback[a]
-    for k, c in enumerate(scratch.terms.inputs):
+    for k, c in enumerate(scratch.terms.chosen):
         variances[c] += 2 * share * model.dynamics.linear.gain_variances[k]
 
 

@@ -18,6 +18,7 @@ from ...numeric.pinning import Pinned, as_records
 from ..engine import Engine
 from ..parts import Saved
 from . import state as needs
+from .choosing import with_inputs_chosen
 from .loops import Look, look_for_loops
 from .options import OPTIONS, PARTS
 from .posterior.answers import Polynomial, posterior_of
@@ -28,7 +29,7 @@ from .regimes.merging import least_valued, with_regime, without
 from .regimes.state import CONSTANT_REACH, MOST_REGIMES, excess, is_believed, target_range
 from .relation.beliefs import Beliefs, beliefs_of
 from .relation.remainder import NUGGET, PRIOR_SDS
-from .reshaping import blank, widened, with_clock, with_room
+from .reshaping import blank, widened, with_clock, with_network, with_room
 from .restoring import VERSIONS, restore
 from .reviewing import review
 from .run import MODEL, describe, run
@@ -134,7 +135,8 @@ class AdaptiveEngine(Engine):
         return fork
 
     def new_scratch(self) -> Scratch:
-        scratch = new_scratch(self.schema, self.options.copy(), beliefs_of(self.prior, self.schema))
+        beliefs = beliefs_of(self.prior, self.schema)
+        scratch = new_scratch(self.schema, self.state, self.options.copy(), beliefs)
         scratch.plan["source"] = self.source
         return scratch
 
@@ -166,7 +168,7 @@ class AdaptiveEngine(Engine):
         """Returns the features that move more by following the target than by themselves."""
         labels = self.state.parts[int(self.scratch.plan["first"][0])].dynamics.labels
         self._look = look_for_loops(self.state.history, labels, self._look)
-        (odds, variances), inputs = self._look.feedback, self.scratch.terms.inputs
+        (odds, variances), inputs = self._look.feedback, self.scratch.terms.chosen
         self.scratch.additions.feedback[inputs] = variances
         return [self.schema.columns[c - 1].feature for c in inputs[odds > 1]]
 
@@ -180,7 +182,14 @@ class AdaptiveEngine(Engine):
         if need == needs.NEW_REGIME:
             self._begin_regime(float(self.scratch.given[0]), plan["novelty"])
         elif need == needs.CLOCK:
-            self.replace(k, self.trees[k], with_clock(state.parts[k], self.schema))
+            self.replace(k, self.trees[k], with_clock(state.parts[k], self.schema, state.history))
+        elif need == needs.NETWORK:
+            self.replace(k, self.trees[k], with_network(state.parts[k]))
+        elif need == needs.SCREENING:
+            self.state = with_inputs_chosen(
+                state, self.trees, self.schema, self.options[0], self.prior is None
+            )
+            self.drop_scratch()
         elif need == needs.LONGER_RING:
             self.state = with_room(state)
         elif need == needs.MARKER:

@@ -8,23 +8,40 @@ from ...kdtree.tree import Tree
 from ...numeric.jit import Floats, entry_point
 from ..parts import Arrays, filled
 from .disturbance.kalman import Disturbance, new_disturbance, new_room, update
+from .dynamics.history import with_inputs
 from .dynamics.labels import SPARSE_STEPS
-from .dynamics.terms import BY_RELATION, BY_RESPONSE, BY_SIMULATION, Dynamics
+from .dynamics.terms import (
+    BY_RELATION,
+    BY_RESPONSE,
+    BY_SIMULATION,
+    LABEL_SIGNALS,
+    UNITS,
+    Dynamics,
+    count_given,
+)
 from .predictive.forecast import Predictive
 from .predictive.horizons import FIRST_OBSERVED, FREE_PLUS, IN_STEP, SIMULATED_PLUS
-from .state import Parts, State, new_parts, new_state
+from .relation.state import OF_NETWORK, Relation
+from .relation.tuning import MEMBERS
+from .state import Parts, State, inputs_of, new_parts, new_state
 
 # For each old expert, today's. A disturbance now does what the latest label's error did.
 EXPERTS = [0, 1, 2, 3, 4, 9, 5, 6, 6, 7, 5, 8, 10, 11]
 LIKE_EXPERTS = [0, 1, 2, 3, 4, 6, 7, 9, 11, 5, 12, 13]
+# The same for the relation's members, of which there was one more local scale
+MEMBERS_NOW, LIKE_MEMBERS = [0, 1, 2, 3, 4, 5, 6, 6, 7], [0, 1, 2, 3, 4, 5, 7, 8]
 OLD_FREE, OLD_SIMULATED = [0, 6, 7, 8, 9], [10, 11]
 
 
 def from_format_2(schema: Schema, tree: Tree, old: Arrays) -> State:
-    state, parts = new_state(schema), new_parts(schema, len(old["dynamics.scales"]) > 0)
+    state = new_state(schema)
+    state = state._replace(history=with_inputs(state.history, np.arange(len(inputs_of(schema)))))
+    parts = new_parts(schema, state.history if len(old["dynamics.scales"]) else None)
     _copy_fields(state.history.clock, old["history.clock"])
-    new = {**old, "history.clock": state.history.clock, "history.timeline": state.history.timeline}
-    history = filled(state.history, new, "history")
+    new = {
+        f"history.{name}": getattr(state.history, name) for name in ("clock", "timeline", "chosen")
+    }
+    history = filled(state.history, {**old, **new}, "history")
     rows = history.clock["rows"][0]
     history.timeline["latest"] = history.times[(rows - 1) % len(history.times)] if rows else np.nan
 
@@ -49,11 +66,12 @@ def from_format_2(schema: Schema, tree: Tree, old: Arrays) -> State:
         old["running.changes"],
     )
     relation.sizes[:] = old["horizons.sizes"][:1]
-    kept = {name: filled(getattr(relation, name), old, name) for name in ("tuning", "remainder")}
+    relation = relation._replace(remainder=filled(relation.remainder, old, "remainder"))
+    _fill_tuning(relation, old)
     spacing = float(np.exp(old["labels.tally"]["log_spacing"][0]))
     is_sparse = spacing >= SPARSE_STEPS * history.clock["step"][0]
     parts = Parts(
-        relation._replace(**kept),
+        relation,
         _dynamics(parts.dynamics, old, is_sparse),
         filled(parts.drift, old, "drift"),
         parts.disturbance,
@@ -75,6 +93,31 @@ def _copy_fields(new: np.ndarray, old: np.ndarray) -> None:
         new[name] = old[name]
 
 
+def _fill_tuning(relation: Relation, old: Arrays) -> None:
+    tuning, members = relation.tuning, np.eye(MEMBERS)[MEMBERS_NOW]
+    tuning.weights[:] = old["tuning.weights"] @ members
+    tuning.error_products[:] = old["tuning.error_products"][np.ix_(LIKE_MEMBERS, LIKE_MEMBERS)]
+    for name in ("ridge", "log_ridge", "ridge_energy"):
+        getattr(tuning, name)[:] = old[f"tuning.{name}"][LIKE_MEMBERS[:-1]]
+    for name in ("log_metric", "metric_energy"):
+        getattr(tuning, name)[:] = old[f"tuning.{name}"]
+    tuning.adopted[1:] = relation.remainder.offsets[3:]
+    relation.worths["is_asleep"][OF_NETWORK] = True
+
+
+def _fill_networks(new: Dynamics, old: Arrays) -> None:
+    """A unit's weights were a row, and the signals of the labels came after FREE's padding."""
+    given, padded = count_given(new) + 2, old["dynamics.free"].shape[-1]
+    was = np.append(np.arange(given), padded + np.arange(LABEL_SIGNALS))
+    for network, name, places in ((new.free, "free", was[:given]), (new.led, "led", was)):
+        weights = old[f"dynamics.{name}"]
+        network.first[:, : len(places)] = weights[:, :UNITS, places].transpose(0, 2, 1)
+        network.line[:, 0, : len(places)] = weights[:, UNITS, places]
+        network.first[:, -1] = weights[:, UNITS + 1, :UNITS]
+    for name in ("centres", "variances", "scales"):  # These end in the two targets.
+        getattr(new, name)[[*range(len(was)), -2, -1]] = old[f"dynamics.{name}"][[*was, -2, -1]]
+
+
 def _dynamics(new: Dynamics, old: Arrays, is_sparse: bool) -> Dynamics:
     if not len(new.scales):
         return new
@@ -90,11 +133,9 @@ def _dynamics(new: Dynamics, old: Arrays, is_sparse: bool) -> Dynamics:
     stacks.products[:BY_SIMULATION, :BY_SIMULATION] = old["horizons.free_products"]
     for name in ("steady_weights", "steady_products", "last_errors"):
         getattr(stacks, name)[:] = old[f"horizons.{name}"]
-    arrays = {**old} | {
-        f"dynamics.stacks.{name}": array for name, array in stacks._asdict().items()
-    }
-    arrays |= {f"dynamics.labels.{name}": old[f"labels.{name}"] for name in ("tally", "ring")}
-    return filled(new, arrays | {"dynamics.progress": new.progress}, "dynamics")  # type: ignore[no-any-return]
+    _fill_networks(new, old)
+    labels, linear = filled(new.labels, old, "labels"), filled(new.linear, old, "dynamics.linear")
+    return new._replace(labels=labels, linear=linear)
 
 
 def _predictive(new: Predictive, old: Arrays, is_sparse: bool) -> Predictive:

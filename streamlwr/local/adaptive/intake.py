@@ -16,6 +16,7 @@ from .regimes.codes import OVERLOAD, is_code
 from .regimes.features import note_far, screen
 from .regimes.gate import choose
 from .regimes.state import NONE, is_believed
+from .relation.network import FIRST_ROWS
 from .relation.unknowns import fill
 from .state import (
     AS_GIVEN,
@@ -24,8 +25,10 @@ from .state import (
     LONGER_RING,
     MARKER,
     MORE_NODES,
+    NETWORK,
     NEW_REGIME,
     NOTHING,
+    SCREENING,
     Model,
 )
 
@@ -106,6 +109,10 @@ def find_need(model: Model, action: int, time: float) -> int:
         return CLOCK
     if labels.tally[0].count == len(labels.ring) < MOST_LABELS:
         return LONGER_RING
+    if rows >= FIRST_ROWS and not len(model.relation.smooth.network.line):
+        return NETWORK
+    if model.screening.wait[0] <= 0:
+        return SCREENING
     screen_row(model, False)
     for c in scratch.terms.inputs:
         plan.column, value = c, scratch.row[c]
@@ -149,6 +156,6 @@ def observe(model: Model, in_force: Model, action: int) -> None:
     if len(in_force.dynamics.scales):
         low, high = model.regimes.low[current], model.regimes.high[current]
         simulated = simulate(in_force.dynamics, history, low, high, row, filled, time, work)
-    present_inputs(history, work.inputs, row, filled, time, work.design.terms)
+    present_inputs(history, work.inputs, row, filled, time, work.present)
     record(history, time, row, simulated, scratch.options[0], work)
     history.clock[0].is_observed = action == OBSERVE

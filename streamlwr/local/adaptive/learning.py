@@ -15,7 +15,7 @@ from .dynamics.history import latest_time
 from .dynamics.labels import add_label, count_since, label_at, spacing_of
 from .dynamics.linear import forget
 from .dynamics.recording import is_recorded, is_swamped
-from .dynamics.teaching import choose_effort, is_refit_due, restack, teach
+from .dynamics.teaching import USEFUL_ERROR, choose_effort, is_refit_due, restack, teach
 from .predictive.bounds import note_target
 from .predictive.calibration import QUARTILES
 from .predictive.forecast import (
@@ -32,14 +32,30 @@ from .regimes.gate import note_outcome
 from .regimes.merging import fragment_of
 from .regimes.opening import is_opening_due, is_scale_in_doubt
 from .regimes.state import NONE, OPENING_ROWS
-from .relation.learning import retune, store
+from .relation.learning import replay_rows, retune, store
 from .relation.order import error_correlation, is_idle, note_row
 from .relation.state import count_scored
+from .screening.state import count_down
 from .state import OF_FREE, OF_RESPONSE, Model
 
+CALM_FAST, CALM_SLOW = 2.0, 1.3  # The most that recent errors are, in usual ones, in a calm stream
+SCORED_ROWS, LEAST_SCORED = 4096.0, 0.125  # Past the former, its share falls to the latter.
 AT_ITS_DELAY, AT_ANOTHER, UNCLOCKED = range(3)  # The backtests of a label
 BLIND_TURNS = 3  # One backtest in so many is made without the inputs' history.
 STEADY_TURNS, STEADY_LABELS = 4, 1000  # Likewise with no clock, once so many labels have had one
+
+
+@compiled
+def is_worth_scoring(model: Model, time: float) -> bool:
+    """Errors that are calm and independent tell ever less, so only a share of them is looked at."""
+    relation, rows, row = model.relation, model.tree.header[0].arrivals, model.scratch.row
+    sizes, own = model.predictive.sizes[WITHOUT_CLOCK], relation.sizes[0]
+    is_calm = math.isnan(time) and max(sizes.fast / CALM_FAST, sizes.slow / CALM_SLOW) < sizes.usual
+    is_calm &= sizes.usual > USEFUL_ERROR * own.usual and not error_correlation(relation.order)
+    for c in range(len(row)):
+        is_calm &= not math.isnan(row[c])
+    share = max(SCORED_ROWS / (rows + 1), LEAST_SCORED) if is_calm else 1.0
+    return spread_evenly(rows) < share
 
 
 @merged
@@ -87,8 +103,8 @@ def set_spectrum(model: Model) -> None:
     for k in range(1, len(edges)):
         length = edges[k] * model.history.clock[0].step / spacing_of(model.dynamics.labels)
         power = min(power_at(spectrum, OF_FREE, length), power_at(spectrum, OF_RESPONSE, length))
-        for a in range(len(work.inputs)):
-            work.design.spectrum[k * len(work.inputs) + a] = power
+        for a in range(len(work.chosen)):
+            work.design.spectrum[k * len(work.chosen) + a] = power
 
 
 @merged
@@ -154,12 +170,12 @@ def update_regimes(model: Model) -> None:
 
 
 @merged
-def learn(model: Model, request: Records) -> None:
-    """The screened row, at which the relation and the dynamics have just been consulted."""
+def learn(model: Model, request: Records, is_scored: bool) -> None:
+    """The screened row. If it `is_scored`, the relation and the dynamics were just consulted."""
     tree, relation, scratch, k = model.tree, model.relation, model.scratch, model.number[0]
     row, fit, header, result = scratch.row, scratch.fit, tree.header[0], scratch.fit.result[0]
     target, is_copy = row[0], note_row(relation.order, row, request.time)
-    if header.arrivals and not is_copy:
+    if header.arrivals and is_scored and not is_copy:
         error = target - result.value
         weight = clip(request.weight / relation.usual[0].mean_weight, 1 / MAX_WEIGHT, MAX_WEIGHT)
         if not is_idle(relation.order):
@@ -173,8 +189,12 @@ def learn(model: Model, request: Records) -> None:
         if is_timed:
             learn_in_time(model, target, weight)
     update_regimes(model)
+    inputs, chosen = len(scratch.terms.inputs), len(scratch.terms.chosen)
+    count_down(model.screening, inputs, chosen, relation.sizes[0])
     low, high, before = model.regimes.low[k], model.regimes.high[k], header.now
     note_target(model.predictive.piles, target, low[0], high[0])
     fit.row[0], scratch.moment[0].is_fitted = target, False
     store(tree, relation, low, high, request.weight, request.time, fit)
+    if scratch.options[0].deep:
+        replay_rows(tree, relation, fit)
     forget(model.dynamics.linear, decay(before, header.now))

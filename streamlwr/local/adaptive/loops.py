@@ -23,12 +23,12 @@ def look_for_loops(history: History, labels: Labels, last: Look | None) -> Look:
     count -= count % min(max(2 ** count.bit_length() // (2 * LOOKS_PER_DOUBLING), 1), LONGEST_WAIT)
     oldest = max((rows - MOST_ROWS) // ROW_MARGIN * ROW_MARGIN + 2 * ROW_MARGIN, 0)
     newest = labels.ring[(count - 1) % len(labels.ring)]
-    key = count, oldest, newest.tobytes(), history.origins.tobytes()
+    key = count, oldest, newest.tobytes(), history.origins[history.chosen].tobytes()
     if last and last.key == key:
         return last
     numbers = np.arange(max(count - MOST_LABELS + 2 * LONGEST_WAIT, 0), count)
     used = labels.ring[numbers % len(labels.ring)]
     used = used[used["row"] >= oldest]
-    inputs = history.values[used["row"] % len(history.times)]
+    inputs = history.values[used["row"] % len(history.times)][:, history.chosen]
     with np.errstate(all="ignore"):  # What overflows counts as constant.
         return Look(key, feedback_in(inputs, used["target"]))

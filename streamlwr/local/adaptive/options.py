@@ -4,7 +4,7 @@ import numpy as np
 
 # Each can be switched off, which is how benchmarks/ablation.py shows what it is worth.
 PARTS = (
-    *("remainder", "wide_scales", "local_scales", "drift", "disturbance"),
+    *("remainder", "wide_scales", "local_scales", "deep", "drift", "disturbance"),
     *("linear", "network", "shape"),
 )
 OPTIONS = np.dtype(

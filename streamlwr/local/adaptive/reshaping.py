@@ -5,13 +5,16 @@ import numpy as np
 from ...inputs.schema import Schema
 from ...kdtree.capacity import blank_column
 from ...kdtree.tree import Tree
-from ...numeric.jit import Floats, Records
+from ...numeric.jit import Floats, Ints, Records
+from ...numeric.network import carry
 from ...numeric.pinning import copy_into
 from .disturbance import drift
 from .dynamics import carrying
-from .dynamics.history import MOST_ROWS, RINGS, History, set_edges
+from .dynamics.history import MOST_ROWS, RINGS, History, features_of, set_edges, with_inputs
 from .dynamics.labels import MOST_LABELS
+from .dynamics.terms import Dynamics, new_dynamics
 from .regimes.state import Regimes, new_regimes
+from .relation.network import new_smooth
 from .state import Parts, State, inputs_of, new_parts, new_state
 
 FIRST_RING = 128
@@ -20,46 +23,75 @@ RELEARNED_LABELS = 2000
 
 def widened(old: State, schema: Schema, fills: Floats, options: Records) -> State:
     """A copy for a schema with more columns, in which the rows so far hold `fills`."""
-    history = _with_rings(new_state(schema).history, len(old.history.times))
-    if len(history.edges) == len(old.history.edges):
-        copy_into(history, old.history)
-    else:  # More inputs get fewer windows.
-        copy_into(history, old.history._replace(edges=history.edges))
-        step = history.clock["step"][0] if options["memory_in_seconds"] else 1.0
-        set_edges(history, options["memory"] / (step or 1.0))
+    new = new_state(schema)
+    history = _with_rings(new.history, len(old.history.times))
+    copy_into(history, old.history._replace(chosen=history.chosen, edges=history.edges))
+    added = np.arange(len(old.history.origins), len(history.origins))
+    chosen = np.append(old.history.chosen, added) if len(old.history.chosen) else added[:0]
+    history = _with_chosen(history, chosen, options)
+    copy_into(new.screening, old.screening)
     count, columns = old.regimes.low.shape
     by_regime = (np.repeat(array, count, axis=0) for array in new_regimes(len(schema.sources))[1:])
     regimes = Regimes._make([old.regimes.tally.copy(), *by_regime])
     copy_into(regimes, old.regimes)
-    most = RELEARNED_LABELS * (options["memory"] != 0)
-    parts = tuple(_widened(each, old.history, schema, history, most) for each in old.parts)
+    parts = tuple(_widened(each, old.history, schema, history, options) for each in old.parts)
     for column, fill in enumerate(fills, columns):
         regimes.low[:, column] = regimes.high[:, column] = regimes.opening[:, column] = fill
         is_unknown = schema.markers[column] > 0 or schema.columns[column - 1].kind == "number"
         regimes.known[:, column] = 0 if is_unknown else regimes.summaries["rows"]
         for each in parts:
             drift.blank(each.drift, column, fill)
-    return State(regimes, history, old.ignores_labels, parts)
+    return State(regimes, history, new.screening, old.ignores_labels, parts)
 
 
 def _widened(
-    old: Parts, old_history: History, schema: Schema, history: History, most: int
+    old: Parts, old_history: History, schema: Schema, history: History, options: Records
 ) -> Parts:
-    new = new_parts(schema, len(old.dynamics.scales) > 0)
+    new = new_parts(schema, history if len(old.dynamics.scales) else None)
+    if len(old.relation.smooth.network.line):
+        new = with_network(new)
+    smooth, inputs = new.relation.smooth, np.arange(len(old.relation.order.changes))
     copy_into((new.relation, new.drift), (old.relation, old.drift))
-    dynamics = new.dynamics._replace(labels=old.dynamics.labels, stacks=old.dynamics.stacks)
-    if len(history.edges) == len(old_history.edges):
+    carry(old.relation.smooth.network, smooth.network, inputs, inputs)
+    dynamics = _relearning(old.dynamics, new.dynamics, options)
+    if len(history.edges) == len(old_history.edges):  # More inputs may get fewer windows.
         dynamics.progress[:] = old.dynamics.progress
         carrying.carry_over(old.dynamics, old_history, dynamics, history)
-    else:  # The fits start again, on the latest labels.
-        count = dynamics.labels.tally["count"][0]
-        dynamics.progress["behind"] = behind = min(count, most)
-        dynamics.progress["first"] = count - behind
     return old._replace(relation=new.relation, drift=new.drift, dynamics=dynamics)
 
 
-def with_clock(old: Parts, schema: Schema) -> Parts:
-    new = new_parts(schema, is_clocked=True)
+def _relearning(old: Dynamics, new: Dynamics, options: Records) -> Dynamics:
+    """The new dynamics, set to learn the latest labels again."""
+    count = old.labels.tally["count"][0]
+    new.progress["behind"] = behind = min(count, RELEARNED_LABELS * (options["memory"] != 0))
+    new.progress["first"] = count - behind
+    return new._replace(labels=old.labels, stacks=old.stacks)
+
+
+def _with_chosen(history: History, chosen: Ints, options: Records) -> History:
+    history = with_inputs(history, chosen)
+    step = history.clock["step"][0] if options["memory_in_seconds"] else 1.0
+    set_edges(history, options["memory"] / (step or 1.0))
+    return history
+
+
+def with_chosen(old: State, chosen: Ints, options: Records) -> State:
+    """With the dynamics laid out for other inputs."""
+    history, parts = _with_chosen(old.history, chosen, options), list(old.parts)
+    for k, each in enumerate(parts):
+        if len(each.dynamics.scales):
+            new = new_dynamics(*features_of(history))
+            parts[k] = each._replace(dynamics=_relearning(each.dynamics, new, options))
+    return old._replace(history=history, parts=tuple(parts))
+
+
+def with_network(old: Parts) -> Parts:
+    smooth = new_smooth(len(old.relation.order.changes), True)
+    return old._replace(relation=old.relation._replace(smooth=smooth))
+
+
+def with_clock(old: Parts, schema: Schema, history: History) -> Parts:
+    new = new_parts(schema, history)
     copy_into(new.predictive, old.predictive)
     return new._replace(relation=old.relation, drift=old.drift)
 

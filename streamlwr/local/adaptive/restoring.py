@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...numeric.checks import require
+from ...numeric.network import COPIES
 from ..parts import Saved, filled
-from .dynamics.history import MOST_ROWS, RINGS
+from .dynamics.history import MOST_ROWS, RINGS, count_windows
 from .dynamics.labels import MOST_LABELS
 from .format2 import from_format_2
 from .predictive.horizons import FIRST_TIMED, HORIZONS
@@ -20,7 +21,10 @@ if TYPE_CHECKING:
     from .engine import AdaptiveEngine
 
 # Raise a part's version when an array of it is added or changes its meaning, and migrate it here.
-VERSIONS = dict.fromkeys(["regimes", *Parts._fields], 1) | {"history": 2, "dynamics": 4}
+VERSIONS = dict.fromkeys(["regimes", "screening", *Parts._fields], 1) | {
+    "history": 2,
+    "dynamics": 4,
+}
 WARMING_ROWS = 4000
 
 
@@ -28,11 +32,10 @@ def restore(engine: "AdaptiveEngine", saved: Saved) -> None:
     """The engine's schema and trees are in place."""
     schema, state = engine.schema, new_state(engine.schema)
     if "regimes" in saved.versions:
-        are_clocked = (
-            len(saved.state[f"parts.{k}.dynamics.scales"]) for k in range(len(engine.trees))
-        )
-        state = state._replace(parts=tuple(new_parts(schema, n > 0) for n in are_clocked))
-        engine.state = filled(state, saved.state, "")
+        history = filled(state.history, saved.state, "history")
+        sizes = (len(saved.state[f"parts.{k}.dynamics.scales"]) for k in range(len(engine.trees)))
+        parts = tuple(new_parts(schema, history if size else None) for size in sizes)
+        engine.state = filled(state._replace(parts=parts), saved.state, "")
     elif saved.versions.get("horizons") == 3:  # Format 2
         engine.state = from_format_2(schema, engine.trees[0], saved.state)
     else:
@@ -62,6 +65,11 @@ def check(state: State, rows: list[int]) -> None:
     require((regimes.known >= 0).all() and np.isfinite([regimes.low, regimes.high]).all(), "ranges")
     require(len({len(getattr(history, name)) for name in RINGS}) == 1, "history")
     require(np.isfinite(history.times).all() and np.isfinite(history.edges).all(), "times")
+    require(np.isin(history.chosen, np.arange(len(history.origins))).all(), "inputs")
+    require(len(history.edges) == count_windows(len(history.chosen)) + 1, "windows")
+    require(
+        np.isin(state.screening.is_idle, (0, 1)).all() and not state.screening.is_idle[0], "inputs"
+    )
     _check_ring(history.clock["rows"][0], history.times, MOST_ROWS)
     for parts, count in zip(state.parts, rows):
         labels, progress = parts.dynamics.labels, parts.dynamics.progress[0]
@@ -75,7 +83,11 @@ def check(state: State, rows: list[int]) -> None:
         require(listed <= parts.relation.order.tally["scored"][0] <= count, "counts")
         require(np.isfinite(labels.ring["time"]).all(), "times")
         require(0 <= progress["behind"] <= RELEARNED_LABELS and progress["first"] >= 0, "counts")
-        require(0 <= progress["credit"] < 1, "counts")
+        copies = {len(weights) for weights in parts.relation.smooth.network}
+        steps = parts.relation.smooth.progress["steps"][0]
+        require(steps >= 0 and (copies == {COPIES} or (copies == {0} and not steps)), "network")
+        credits = progress["credit"], parts.relation.smooth.progress["credit"][0]
+        require(all(0 <= credit < 1 for credit in credits), "counts")
 
 
 def _check_ring(count: int, ring: np.ndarray, most: int) -> None:

@@ -14,7 +14,7 @@ from .describing import describe_query
 from .dynamics.history import latest_time
 from .dynamics.labels import drop_after
 from .intake import find_need, keep_time, observe, read_row, route, screen_row
-from .learning import catch_up, learn
+from .learning import catch_up, is_worth_scoring, learn
 from .options import OPTIONS
 from .predictive.forecast import note_interval
 from .predictive.transforms import exponentiate, keep_as_rival, mix_in_rival
@@ -25,8 +25,9 @@ from .state import Model, model_of, new_scratch, new_state
 
 def _example() -> Model:
     schema = Schema((), 1, True)
-    scratch = new_scratch(schema, np.zeros(1, OPTIONS), no_beliefs(1))
-    return model_of(0, EMPTY_TREE, new_state(schema), scratch)
+    state = new_state(schema)
+    scratch = new_scratch(schema, state, np.zeros(1, OPTIONS), no_beliefs(1))
+    return model_of(0, EMPTY_TREE, state, scratch)
 
 
 MODEL = Layout(_example)
@@ -39,13 +40,14 @@ def take_step(model: Model, request: Records, out: Records) -> None:
     scratch, history, is_label = model.scratch, model.history, request.action == LEARN
     screen_row(model, not is_label)
     place_in_time(model, is_label)
-    if model.tree.header[0].arrivals:
-        fit_relation(model, request.time)
+    is_scored = not is_label or is_worth_scoring(model, request.time)
+    if model.tree.header[0].arrivals and is_scored:
+        fit_relation(model, request.time, is_label)
         consult_history(model)
     else:
         fill_unknown(scratch.row, model.regimes.low[model.number[0]], scratch.fit.row)
     if is_label:
-        learn(model, request)
+        learn(model, request, is_scored)
         return
     answer(model, out)
     out.log_scale = out.share = 0.0

@@ -13,7 +13,7 @@ from ..steps import FORECAST
 from .disturbance import drift
 from .disturbance.kalman import Disturbance, new_disturbance, new_room
 from .dynamics import terms
-from .dynamics.history import History, new_history
+from .dynamics.history import History, features_of, new_history
 from .posterior.slopes import Additions, new_additions
 from .predictive import horizons
 from .predictive.forecast import Predictive, new_predictive
@@ -22,12 +22,14 @@ from .relation import state as relation
 from .relation.beliefs import Beliefs
 from .relation.joint import Joint, new_joint
 from .relation.unknowns import Filling, new_filling
+from .screening.state import Screening, new_screening
 
 # The predictions whose errors the disturbance follows
 OF_MEAN, OF_RELATION, OF_FREE, OF_RESPONSE, OF_SIMULATION = range(5)
 SERIES = 5
 # What Python must do before a row can be kept
 NOTHING, NEW_REGIME, CLOCK, LONGER_RING, MARKER, FIRST_READING, MORE_NODES = range(7)
+NETWORK, SCREENING = range(7, 9)
 AS_GIVEN, STORED = -1, -2  # In `Plan.source`, where a regime's number means stored rows of its own
 PLAN = np.dtype(
     [
@@ -69,6 +71,7 @@ class Parts(NamedTuple):
 class State(NamedTuple):
     regimes: Regimes
     history: History
+    screening: Screening
     ignores_labels: Ints  # [1]: 1 to predict from the inputs alone, until the next label
     parts: tuple[Parts, ...]  # [regime]
 
@@ -104,6 +107,7 @@ class Model(NamedTuple):
     tree: Tree
     regimes: Regimes
     history: History
+    screening: Screening
     ignores_labels: Ints
     relation: relation.Relation
     dynamics: terms.Dynamics
@@ -114,7 +118,7 @@ class Model(NamedTuple):
 
 
 def model_of(k: int, tree: Tree, state: State, scratch: Scratch) -> Model:
-    return Model._make([np.array([k]), tree, *state[:3], *state.parts[k], scratch])
+    return Model._make([np.array([k]), tree, *state[:-1], *state.parts[k], scratch])
 
 
 def inputs_of(schema: Schema) -> Ints:
@@ -126,12 +130,12 @@ def categories_of(schema: Schema) -> Ints:
     return np.flatnonzero(schema.sources[:, 1] >= 0)
 
 
-def new_parts(schema: Schema, is_clocked: bool = False) -> Parts:
-    """What only a clock needs is large, so it is left out until there is one."""
-    columns, features = len(schema.sources), (len(inputs_of(schema)), len(categories_of(schema)))
+def new_parts(schema: Schema, history: History | None = None) -> Parts:
+    """What only a clock needs is large, so it is left out until there is a `history`."""
+    columns, is_clocked = len(schema.sources), history is not None
     return Parts(
         relation.new_relation(columns),
-        terms.new_dynamics(*features) if is_clocked else terms.no_dynamics(),
+        terms.new_dynamics(*features_of(history)) if history else terms.no_dynamics(),
         drift.new_drift(columns),
         new_disturbance(SERIES * is_clocked),
         new_predictive(is_clocked),
@@ -140,11 +144,11 @@ def new_parts(schema: Schema, is_clocked: bool = False) -> Parts:
 
 def new_state(schema: Schema) -> State:
     history = new_history(len(inputs_of(schema)), len(categories_of(schema)))
-    regimes = new_regimes(len(schema.sources))
-    return State(regimes, history, np.zeros(1, np.int64), (new_parts(schema),))
+    regimes, screening = new_regimes(len(schema.sources)), new_screening(len(schema.sources))
+    return State(regimes, history, screening, np.zeros(1, np.int64), (new_parts(schema),))
 
 
-def new_scratch(schema: Schema, options: Records, beliefs: Beliefs) -> Scratch:
+def new_scratch(schema: Schema, state: State, options: Records, beliefs: Beliefs) -> Scratch:
     columns, pairs = len(schema.sources), schema.pairs
     return Scratch(
         options,
@@ -159,9 +163,11 @@ def new_scratch(schema: Schema, options: Records, beliefs: Beliefs) -> Scratch:
         errors=np.zeros(SERIES),
         room=new_room(),
         backtest=np.zeros(1, FORECAST),
-        fit=relation.new_workspace(schema.markers, pairs, schema.degree, beliefs),
-        terms=terms.new_workspace(inputs_of(schema), categories_of(schema)),
-        recent=drift.new_workspace(columns),
+        fit=relation.new_workspace(
+            schema.markers, state.screening.is_idle, pairs, schema.degree, beliefs
+        ),
+        terms=terms.new_workspace(inputs_of(schema), state.history.chosen, categories_of(schema)),
+        recent=drift.new_workspace(state.screening.is_idle),
         panel=horizons.new_workspace(),
         joint=new_joint(columns + len(pairs)),
         additions=new_additions(columns, terms.MEMBERS),

@@ -14,7 +14,7 @@ import numpy as np
 from ....kdtree.insert import SPARE_SLOTS
 from ....kdtree.moments import Moments, absorb, new_moments
 from ....kdtree.tree import row_distances
-from ....numeric.jit import Floats, Records, compiled, vectorised
+from ....numeric.jit import Floats, Ints, Records, compiled, vectorised
 from ....numeric.linalg import backward, factorise, forward
 from ....numeric.scalars import clip, running_rate
 
@@ -56,14 +56,15 @@ def new_drift(columns: int) -> Drift:
 
 
 class Workspace(NamedTuple):
+    columns: Ints  # Those that the trend has a slope for, from 0
     place: Records  # [1]
     similarity: Floats  # [ring]
     spare: Moments
 
 
-def new_workspace(columns: int) -> Workspace:
-    spare = new_moments(SPARE_SLOTS, columns + 1, np.zeros((0, 2), np.int64))
-    return Workspace(np.zeros(1, PLACE), np.zeros(RING), spare)
+def new_workspace(is_idle: Ints) -> Workspace:
+    spare = new_moments(SPARE_SLOTS, len(is_idle) + 1, np.zeros((0, 2), np.int64))
+    return Workspace(np.flatnonzero(is_idle == 0), np.zeros(1, PLACE), np.zeros(RING), spare)
 
 
 def blank(drift: Drift, column: int, value: float) -> None:
@@ -71,7 +72,7 @@ def blank(drift: Drift, column: int, value: float) -> None:
     term = column + 1
     drift.rows[column] = drift.moments.mean[0, term] = value
     drift.trends[:, term] = drift.moments.cov[0, term] = drift.moments.cov[0, :, term] = 0.0
-    drift.factor[column] = drift.factor[:, column] = 0.0
+    drift.factor[:] = 0.0
 
 
 @vectorised
@@ -79,12 +80,13 @@ def locate_query(drift: Drift, point: Floats, metric: Floats, work: Workspace) -
     """Set its kernel weight with each of the ring's rows, and its PLACE."""
     similarity, place, offset, width = work.similarity, work.place[0], work.spare.mean[0], 1e-300
     row_distances(drift.rows, RING, point, metric, similarity)
-    for c in range(1, len(metric)):
+    for a in range(1, len(work.columns)):
+        c = work.columns[a]
         width += SMOOTHER_WIDTH * metric[c] * drift.moments.cov[0, c + 1, c + 1]
-        offset[c] = point[c] - drift.moments.mean[0, c + 1]
+        offset[a] = point[c] - drift.moments.mean[0, c + 1]
     for i in range(RING):
         similarity[i] = drift.weights[i] * (width / (width + similarity[i])) ** 2
-    place.leverage = drift.moments.weight[0] * forward(drift.factor, offset, 1, len(point))
+    place.leverage = drift.moments.weight[0] * forward(drift.factor, offset, 1, len(work.columns))
     strange = place.leverage / (STRANGE * drift.usual_leverage[0] + 1)
     place.familiarity = 1 / (1 + min(strange, 1e9) ** 6)
 
@@ -168,15 +170,15 @@ def remember(
 
     total, mean, cov, fit = moments.weight[0], moments.mean[0], moments.cov[0], drift.trends[slot]
     # The relation's value goes last, so that the factor's leading block is that of the features.
-    last, solved = len(point), row.mean[0]
+    columns, last, solved = work.columns, len(work.columns), row.mean[0]
     factor[last, last] = total * cov[1, 1]
     for a in range(1, last):
-        into, own = factor[a, 1:], cov[a + 1, 2:]
-        for b in range(a):
-            into[b] = total * own[b]
-        factor[last, a] = total * cov[a + 1, 1]
+        own = cov[columns[a] + 1, 1:]
+        for b in range(1, a + 1):
+            factor[a, b] = total * own[np.uint64(columns[b])]
+        factor[last, a] = total * own[0]
     for a in range(1, last + 1):
-        column = a if a < last else 0
+        column = columns[a] if a < last else 0
         ridge = SLOPE_ROWS if column else GAIN_ROWS
         factor[a, a] += ridge * variance[column] if variance[column] > 0 else 1e200
         solved[a] = total * cov[column + 1, 0]
@@ -184,6 +186,8 @@ def remember(
     forward(factor, solved, 1, last + 1)
     backward(factor, solved, 1, last + 1)
     fit[0] = mean[0] * total / (total + PRIOR_ROWS)
-    for c in range(last):
-        fit[c + 1] = solved[c or last]
+    for c in range(len(point) if last < len(point) else 0):
+        fit[c + 1] = 0.0
+    for a, c in enumerate(columns):
+        fit[c + 1] = solved[a or last]
         fit[0] += fit[c + 1] * (point[c] - mean[c + 1])

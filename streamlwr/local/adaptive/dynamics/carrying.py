@@ -3,9 +3,9 @@
 import numpy as np
 
 from ....numeric.jit import Ints
+from ....numeric.network import carry
 from .history import History, features_of
 from .linear import Linear
-from .network import OUTPUT, UNITS
 from .terms import LABEL_SIGNALS, TARGET, Dynamics, count_given
 
 
@@ -20,14 +20,10 @@ def carry_over(old: Dynamics, old_history: History, new: Dynamics, history: Hist
     _carry_linear(old.linear, new.linear, np.append(given, own + np.arange(TARGET + 1)))
     new.linear.gain_variances[:inputs] = old.linear.gain_variances[:inputs]
 
-    of_labels = np.arange(LABEL_SIGNALS)
-    was = np.append(np.arange(len(given) + 2), old.free.shape[-1] + of_labels)
-    now = np.concatenate([[0], 1 + given, [1 + own], new.free.shape[-1] + of_labels])
-    for name, signals in (("free", slice(-LABEL_SIGNALS)), ("led", slice(None))):
-        before, network = getattr(old, name), getattr(new, name)
-        network[:] = 0.0
-        network[:, :OUTPUT, now[signals]] = before[:, :OUTPUT, was[signals]]
-        network[:, OUTPUT, :UNITS] = before[:, OUTPUT, :UNITS]
+    was = np.arange(len(given) + 2 + LABEL_SIGNALS)
+    now = np.concatenate([[0], 1 + given, 1 + own + np.arange(1 + LABEL_SIGNALS)])
+    for before, network in ((old.free, new.free), (old.led, new.led)):
+        carry(before, network, was, now)
     for name in ("centres", "variances", "scales"):  # These end in the two targets.
         getattr(new, name)[[*now, -2, -1]] = getattr(old, name)[[*was, -2, -1]]
 
@@ -43,9 +39,10 @@ def _carry_linear(old: Linear, new: Linear, places: Ints) -> None:
 
 def blank(dynamics: Dynamics, history: History, k: int, value: float) -> None:
     """Make input k read as if it had always held one value."""
-    if not len(dynamics.scales):
+    if not len(dynamics.scales) or k not in history.chosen:
         return
-    linear, terms = dynamics.linear, k + len(history.origins) * np.arange(len(history.edges))
+    k = history.chosen.tolist().index(k)
+    linear, terms = dynamics.linear, k + len(history.chosen) * np.arange(len(history.edges))
     linear.mean[terms] = linear.previous[terms] = value
     linear.coefficients[:, terms] = linear.moments[terms] = 0.0
     for term in terms:

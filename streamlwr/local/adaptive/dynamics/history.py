@@ -38,6 +38,7 @@ RINGS = "times", "values", "integrals", "categories", "simulated", "intervals"
 class History(NamedTuple):
     clock: Records  # [1]
     timeline: Records  # [1]
+    chosen: Ints  # The inputs that the dynamics have terms for
     edges: Floats  # [window + 1]: in steps back
     read_at: Floats  # [input]: when it was last known
     origins: Floats  # [input]: taken off before integrating, which saves digits
@@ -49,7 +50,7 @@ class History(NamedTuple):
     intervals: Floats  # [ring, 2]: the row's 90% interval, while labels are late
 
 
-History.VARYING = RINGS  # type: ignore[attr-defined]
+History.VARYING = ("chosen", "edges", *RINGS)  # type: ignore[attr-defined]
 
 
 def count_windows(inputs: int) -> int:
@@ -61,7 +62,8 @@ def new_history(inputs: int, categories: int) -> History:
     return History(
         clock=np.zeros(1, CLOCK),
         timeline=new_timeline(),
-        edges=np.arange(count_windows(inputs) + 1.0),
+        chosen=np.zeros(0, np.int64),
+        edges=np.arange(count_windows(0) + 1.0),
         read_at=np.full(inputs, -np.inf),
         origins=np.zeros(inputs),
         times=np.zeros(1),
@@ -73,9 +75,14 @@ def new_history(inputs: int, categories: int) -> History:
     )
 
 
+def with_inputs(history: History, chosen: Ints) -> History:
+    """Its edges are still to be set."""
+    return history._replace(chosen=chosen, edges=np.arange(count_windows(len(chosen)) + 1.0))
+
+
 def features_of(history: History) -> tuple[int, int]:
-    """How many inputs it has, and how many categories."""
-    return len(history.origins), history.categories.shape[1]
+    """How many inputs it has chosen, and how many categories it has."""
+    return len(history.chosen), history.categories.shape[1]
 
 
 @compiled
@@ -165,11 +172,11 @@ def integrate(history: History, row: int) -> None:
 
 @vectorised
 def fill_windows(history: History, time: float, row: int, out: Floats) -> None:
-    """After the present inputs in `out`, put each window's means. `row` is `locate` of the time.
+    """After the chosen inputs' present values in `out`, put each window's means.
 
-    Window k covers from edges[k] + 1 to edges[k + 1] + 1 steps before the time.
+    `row` is `locate` of the time. Window k covers from edges[k] + 1 to edges[k + 1] + 1 steps back.
     """
-    n, clock, edges = len(history.origins), history.clock[0], history.edges
+    n, clock, edges = len(history.chosen), history.clock[0], history.edges
     mask, origins = len(history.times) - 1, history.origins
     if not clock.step:
         for k in range(n, n * len(edges)):
@@ -180,10 +187,12 @@ def fill_windows(history: History, time: float, row: int, out: Floats) -> None:
         at = locate(history, moment, row - 1 - int(edges[k]))
         slot, window, further = min(at, clock.rows - 1) & mask, out[k * n :], out[(k + 1) * n :]
         lead, integrals = moment - history.times[slot], history.integrals[slot]
-        values = history.values[slot] if at < clock.rows and lead else out
+        values, is_past = history.values[slot], at < clock.rows
         length = edges[k] - edges[max(k - 1, 0)]
         scale = 1 / (length * clock.step) if length > 0 else 0.0
         for i in range(n):
-            integral = further[i] = integrals[i] + lead * (values[i] - origins[i])
+            c = np.uint64(history.chosen[i])
+            value = (values[c] if is_past else out[i]) if lead else 0.0
+            integral = further[i] = integrals[c] + lead * (value - origins[c])
             if k:
-                window[i] = origins[i] + (window[i] - integral) * scale
+                window[i] = origins[c] + (window[i] - integral) * scale

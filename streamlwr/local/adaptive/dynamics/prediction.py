@@ -48,16 +48,18 @@ def simulate(
 
     With no time, the inputs are taken to have always been as they are.
     """
-    terms, n, at = work.design.terms, len(work.inputs), history.clock[0].rows
+    terms, n, at = work.design.terms, len(work.chosen), history.clock[0].rows
     if math.isnan(time):
         for k in range(len(history.edges)):
             for i in range(n):
-                terms[k * n + i] = filled[work.inputs[i]]
+                terms[k * n + i] = filled[work.chosen[i]]
     else:
         at = work.result[0].row = locate(history, time, at - 1)
-        present_inputs(history, work.inputs, row, filled, time, terms)
+        present_inputs(history, work.inputs, row, filled, time, work.present)
+        for i, c in enumerate(history.chosen):
+            terms[i] = work.present[c]
         fill_windows(history, time, at, terms)
-    for i, c in enumerate(work.inputs):
+    for i, c in enumerate(work.chosen):
         for k in range(len(history.edges)):
             terms[k * n + i] = within(terms[k * n + i], low[c], high[c], REACH)
     for k, c in enumerate(work.categories):
@@ -107,7 +109,7 @@ def consult(
         result.one_step_linear = within(evaluate(linear, ONE_STEP, terms), low[0], high[0], REACH)
     if options.network and dynamics.progress[0].steps:
         fill_signals(dynamics, work)
-        standardise(dynamics, work, work.asked)
+        standardise(dynamics, work, work.room.asked[0])
         members[BY_NETWORK] = value + ask_network(dynamics, FREE, work)
         led = label_at(dynamics.labels, count - 1).target + ask_network(dynamics, LED, work)
         result.one_step_network = within(led, low[0], high[0], REACH)

@@ -69,11 +69,11 @@ def hold_input(history: History, k: int, value: float) -> None:
 def record(
     history: History, time: float, row: Floats, simulated: float, options: Records, work: Workspace
 ) -> None:
-    """Add a row, whose inputs are the first of the terms, with any gaps filled.
+    """Add a row, whose inputs are `work.present`, with any gaps filled.
 
     The time is past the latest, and the ring has room or is at its full length.
     """
-    clock, values = history.clock[0], work.design.terms
+    clock, values = history.clock[0], work.present
     slot = clock.rows & (len(history.times) - 1)
     for k, c in enumerate(work.inputs):
         if not math.isnan(row[c]):

@@ -3,12 +3,12 @@
 import math
 
 from ....numeric.jit import Records, compiled, merged
+from ....numeric.network import BATCH, descend, set_gradient
 from ....numeric.scalars import clip, spread_evenly
 from ....numeric.stacking import loss_of, update_weights
 from .history import History, fill_windows, oldest_row
 from .labels import MOST_LABELS, label_at
 from .linear import add_terms, forget, refit, remembered, share_remembered
-from .network import BATCH, CURRENT, descend, set_gradient
 from .terms import (
     BY_RELATION,
     FIRST_LABELS,
@@ -35,7 +35,7 @@ FIRST_FIT = 4  # Labels
 REPLAYS, EARLY_LABELS = 5.0, 12000.0  # For each label, and the count at which that is still doubled
 FIRST_REPLAYS = 50.0  # The factor on that at the start
 AVERAGING = (0.01, 0.05)  # Of their weights. FREE's is slow, or it would lean on the latest labels.
-PACES = (2.0, 1.0)  # So it can take longer steps.
+PACES, PACE_STEPS = (0.016, 0.008), 2000  # So it can take longer steps.
 PAIR_GAP = 16  # Labels. The inputs have moved by then, and a slow disturbance has not.
 MOST_SHARED = 0.5  # The correlation within a pair, at most, so that the level still counts
 STEADY_PERSISTENCE = 0.93  # Likewise, of successive errors in the steady stack
@@ -47,8 +47,8 @@ def recall_terms(dynamics: Dynamics, history: History, number: int, work: Worksp
     label, terms, mean = label_at(dynamics.labels, number), work.design.terms, dynamics.linear.mean
     slot, first = label.row & (len(history.times) - 1), count_given(dynamics) - len(work.categories)
     values = history.values[slot]
-    for a in range(len(values)):
-        terms[a] = values[a]
+    for a, c in enumerate(history.chosen):
+        terms[a] = values[c]
     fill_windows(history, label.time, label.row, terms)
     for k in range(len(work.categories)):
         held = history.categories[slot, k]
@@ -83,7 +83,7 @@ def train_networks(
                 back //= 2
             recall_terms(dynamics, history, count - 1 - back, work)
             fill_signals(dynamics, work)
-            standardise(dynamics, work, work.batch[i])
+            standardise(dynamics, work, work.room.batch[i])
             for which in range(2):
                 gap = work.signals[n + which] - dynamics.centres[n + which]
                 work.targets[which, i] = clip(gap * dynamics.scales[n + which], -1e6, 1e6)
@@ -91,9 +91,16 @@ def train_networks(
             network = dynamics.led if which else dynamics.free
             # The latest label takes what persists out of LED's errors.
             rho = 0.0 if which else min(dynamics.linear.summary[0].persistence, MOST_SHARED)
-            targets, gradient = work.targets[which], work.gradient
-            set_gradient(network[CURRENT], work.batch, targets, rho, work.pulls, gradient)
-            descend(network, gradient, progress.steps, kept, PACES[which], AVERAGING[which])
+            set_gradient(network, work.targets[which], rho, work.room)
+            gradient, pace = (
+                work.room.gradient,
+                PACES[which] / math.sqrt(1 + progress.steps / PACE_STEPS),
+            )
+            for a in range(n if which else count_given(dynamics) + 2, n):  # FREE sees no labels.
+                gradient.line[0, 0, a] = 0.0
+                for j in range(gradient.first.shape[2]):
+                    gradient.first[0, a, j] = 0.0
+            descend(network, gradient, progress.steps, kept, pace, AVERAGING[which])
 
 
 @compiled

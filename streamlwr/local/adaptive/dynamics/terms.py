@@ -9,6 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ....numeric.jit import Floats, Ints, Records, Singles, compiled, inlined, vectorised
+from ....numeric.network import (
+    BATCH,
+    LARGEST_INPUT,
+    Network,
+    Room,
+    ask,
+    new_network,
+    new_room,
+    padded,
+)
 from ....numeric.scalars import clip, running_rate
 from .history import STEP_SAMPLES, History, count_windows, oldest_row
 from .labels import Labels, label_at, new_labels
@@ -22,14 +32,6 @@ from .linear import (
     new_design,
     new_linear,
 )
-from .network import (
-    AVERAGE,
-    BATCH,
-    UNITS,
-    new_network,
-    output,
-    padded,
-)
 
 LAGS = 6
 RELATION = 0  # Places after the windows. The relation's value at this row,
@@ -42,8 +44,8 @@ TARGET = NEAR_CHANGES + 2
 LABEL_SIGNALS = LAGS + 5  # The inputs that only the LED network has
 FADE_STEPS = 8.0  # A window this far back has half of the present's prior spread.
 SPANS = 8.0  # So has one that fits into the history only this many times.
-LARGEST_INPUT = 12.0  # To a network, in standard deviations
-LARGEST_POWER = 8.0  # Of a label that is squared or cubed, likewise
+UNITS = 16  # Of a network
+LARGEST_POWER = 8.0  # Of a label that is squared or cubed, in standard deviations
 FREE, LED = range(2)  # The network that needs no labels, and the one that has the latest
 FIRST_LABELS = 16  # The networks wait for these.
 SCALING_RATE = 1 / 4096
@@ -92,8 +94,8 @@ class Dynamics(NamedTuple):
     labels: Labels
     stacks: Stacks
     linear: Linear
-    free: Singles  # The networks
-    led: Singles
+    free: Network
+    led: Network
     centres: Floats  # [network input], then the two networks' targets
     variances: Floats
     scales: Floats  # What standardises each
@@ -101,7 +103,9 @@ class Dynamics(NamedTuple):
 
 class Workspace(NamedTuple):
     inputs: Ints  # The columns that have a history
+    chosen: Ints  # Those of them that have terms
     categories: Ints  # The columns of which only the present value counts
+    present: Floats  # [input]
     result: Records  # [1]
     members: Floats
     errors: Floats  # [member]
@@ -109,12 +113,8 @@ class Workspace(NamedTuple):
     intervals: Floats  # The latest, between rows
     design: Design
     signals: Floats  # [network input], then the two networks' targets
-    asked: Floats  # [network input]: a query's signals, standardised
-    sums: Floats  # [unit]
-    batch: Singles  # [example, network input]
     targets: Floats  # [FREE or LED, example]
-    pulls: Singles  # [example, unit + 1]
-    gradient: Singles
+    room: Room
 
 
 def _given(inputs: int, categories: int) -> int:
@@ -124,22 +124,22 @@ def _given(inputs: int, categories: int) -> int:
 
 def no_dynamics() -> Dynamics:
     """For a model that has had no time yet, since the real thing is large."""
-    free, led = np.zeros((2, 0, 0, 0), np.float32)
+    free = led = Network(*np.zeros((3, 0, 0, 0), np.float32))
     small = np.zeros(1, PROGRESS), new_labels(), new_stacks()
     return Dynamics(*small, new_linear(0), free, led, *np.zeros((3, 0)))
 
 
 def new_dynamics(inputs: int, categories: int) -> Dynamics:
-    free = new_network(_given(inputs, categories) + 2)
-    led = new_network(free.shape[-1] + LABEL_SIGNALS)
-    linear, signals = new_linear(_given(inputs, categories) + TARGET + 1), led.shape[-1] + 2
-    by_signal = (np.zeros(signals) for _ in range(3))
+    given = _given(inputs, categories)
+    free, led = (new_network(given + 2 + LABEL_SIGNALS, UNITS, False) for _ in range(2))
+    free.first[:, given + 2 :] = 0.0
+    linear, by_signal = new_linear(given + TARGET + 1), np.zeros((3, led.line.shape[-1] + 2))
     return Dynamics._make([*no_dynamics()[:3], linear, free, led, *by_signal])
 
 
-def new_workspace(inputs: Ints, categories: Ints) -> Workspace:
-    n, given = len(inputs), _given(len(inputs), len(categories))
-    led = padded(padded(given + 2) + LABEL_SIGNALS)
+def new_workspace(inputs: Ints, chosen: Ints, categories: Ints) -> Workspace:
+    n, given = len(chosen), _given(len(chosen), len(categories))
+    led = padded(given + 2 + LABEL_SIGNALS)
     used = np.ones((MODELS, given + TARGET + 1), np.int64)
     used[LEVEL, given + LAST_LABELS :] = used[RESPONSE, given:] = 0
     used[SIMULATION, given + RELATION] = used[SIMULATION, given + LAST_RELATIONS :] = 0
@@ -149,7 +149,9 @@ def new_workspace(inputs: Ints, categories: Ints) -> Workspace:
     groups[given - len(categories) : given] = others[-1] + 1
     return Workspace(
         inputs,
+        inputs[chosen],
         categories,
+        present=np.zeros(len(inputs)),
         result=np.zeros(1, RESULT),
         members=np.zeros(MEMBERS),
         errors=np.zeros(MEMBERS),
@@ -157,12 +159,8 @@ def new_workspace(inputs: Ints, categories: Ints) -> Workspace:
         intervals=np.zeros(STEP_SAMPLES),
         design=new_design(used, groups, n),
         signals=np.zeros(led + 2),
-        asked=np.zeros(led),
-        sums=np.zeros(UNITS),
-        batch=np.zeros((BATCH, led), np.float32),
         targets=np.zeros((2, BATCH)),
-        pulls=np.zeros((BATCH, UNITS + 1), np.float32),
-        gradient=np.zeros((UNITS + 2) * led, np.float32),
+        room=new_room(led, UNITS, False),
     )
 
 
@@ -215,7 +213,7 @@ def fill_simulated_terms(
 @vectorised
 def fill_signals(dynamics: Dynamics, work: Workspace) -> None:
     """The networks' inputs and targets. Differences stand in for terms that are nearly the same."""
-    terms, out, inputs = work.design.terms, work.signals, len(work.inputs)
+    terms, out, inputs = work.design.terms, work.signals, len(work.chosen)
     given = count_given(dynamics)
     for a in range(inputs):
         out[1 + a] = terms[a]
@@ -225,7 +223,7 @@ def fill_signals(dynamics: Dynamics, work: Workspace) -> None:
         into, window = out[1 + start :], terms[start:]
         for a in range(inputs):
             into[a] = window[a] - terms[a]
-    own, rest = terms[given:], out[dynamics.free.shape[-1] :]
+    own, rest = terms[given:], out[given + 2 :]
     relation, last = own[RELATION], own[LAST_LABELS]
     out[1 + given], rest[0] = relation, last
     for lag in range(1, LAGS):
@@ -244,7 +242,7 @@ def fade_of(steps_back: float, rows: int) -> float:
 
 @compiled
 def set_scales(dynamics: Dynamics, history: History, work: Workspace) -> None:
-    n, given, fades = len(work.inputs), count_given(dynamics), work.design.fades
+    n, given, fades = len(work.chosen), count_given(dynamics), work.design.fades
     scales, centres, variances = dynamics.scales, dynamics.centres, dynamics.variances
     for a in range(len(scales)):
         scales[a] = centres[1 + given]  # For now, the size of what each is a difference of
@@ -271,9 +269,9 @@ def standardise(dynamics: Dynamics, work: Workspace, out: Floats | Singles) -> N
 
 @compiled
 def ask_network(dynamics: Dynamics, which: int, work: Workspace) -> float:
-    """What a network adds to the relation (FREE) or to the latest label (LED), at `work.asked`."""
-    network, at = dynamics.led if which else dynamics.free, len(work.asked) + which
-    value = output(network[AVERAGE], work.asked, work.sums)
+    """What a network adds to the relation (FREE) or to the latest label (LED), as it was asked."""
+    at = len(work.signals) - 2 + which
+    value = ask(dynamics.led if which else dynamics.free, work.room)
     return float(dynamics.centres[at] + math.sqrt(dynamics.variances[at]) * value)
 
 

@@ -39,7 +39,7 @@ def pull_in(low: Floats, high: Floats, work: Workspace) -> float:
         if work.spreads[c]:
             squared = min(moved / work.spreads[c], 1e9) ** 2
             outside += math.log1p(squared**2 / (SOFTNESS + squared)) if squared else 0.0
-        elif work.markers[c] >= 0:
+        elif work.markers[c] >= 0 and not work.is_idle[c]:
             outside += min(moved / spread_of_constant(low[c]), CONSTANT_REACH) ** 2
     return outside
 
@@ -65,20 +65,27 @@ def variance_off_pattern(work: Workspace) -> float:
 
 
 @compiled
-def variance_in_gap(metric: Floats, nearest: float, log_usual: float, work: Workspace) -> float:
-    """What a scale's line misses is unknown once the rows are as far off as it is wide.
+def measure_gap(metric: Floats, nearest: float, log_usual: float, work: Workspace) -> float:
+    """How much further than usual the nearest row is, squared.
 
-    `nearest` is the squared distance to the nearest row, and `log_usual` as in `log_distance`.
+    `nearest` is the squared distance to it, and `log_usual` as in `log_distance`.
     """
-    result, fits = work.result[0], work.fits
+    result = work.result[0]
     whole = metric[0] * work.spreads[0] ** 2  # The squared radius of all the rows
     result.log_distance = 0.5 * math.log(nearest / whole + 1e-12) if whole else 0.0
-    gap = math.exp(result.log_distance) - USUAL_DISTANCE * math.exp(log_usual)
-    result.closeness, result.bend, result.nearness = 1 / (1 + result.outside) ** 2, 0.0, 1.0
-    if gap <= 0.0:
+    distance = math.exp(result.log_distance)
+    gap = max(distance - USUAL_DISTANCE * math.exp(log_usual), 0.0)
+    result.nearness = 1 - (gap / distance) ** 2
+    return float(gap * gap * whole)
+
+
+@compiled
+def variance_in_gap(metric: Floats, gap: float, work: Workspace) -> float:
+    """What a scale's line misses is unknown once the rows are as far off as it is wide."""
+    result, fits, total = work.result[0], work.fits, 0.0
+    result.closeness, result.bend = 1 / (1 + result.outside) ** 2, 0.0
+    if not gap > 0.0:
         return 0.0
-    result.nearness = 1 - (gap / math.exp(result.log_distance)) ** 2
-    gap, total = gap * gap * whole, 0.0
     finer = min(result.noise, fits.noise[FIRST_LOCAL])
     for scale in range(FIRST_LOCAL, -1, -1):
         if fits.moments.weight[scale] > 0.0:

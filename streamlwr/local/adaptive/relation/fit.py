@@ -6,9 +6,11 @@ from ....kdtree.moments import copy_moments
 from ....kdtree.tree import LIVE, NONE, Tree
 from ....numeric.jit import Floats, Records, compiled, merged
 from .beliefs import Beliefs, stated_share
-from .extrapolation import pull_in, variance_in_gap, variance_off_pattern
+from .extrapolation import measure_gap, pull_in, variance_in_gap, variance_off_pattern
+from .hyperparameters import is_due
 from .metric import measure, rank_features
-from .neighbours import UNBOUNDED, narrow, penalise_age, search, width_for
+from .neighbours import UNBOUNDED, narrow, penalise_age, search, share_of_cells, width_for
+from .network import consult
 from .order import error_correlation, is_sorted, succession
 from .remainder import (
     choose,
@@ -20,10 +22,11 @@ from .remainder import (
     set_trend,
 )
 from .scales import FIRST_LOCAL, LOCAL_ROWS, SCALES, fit_scale, fit_whole, gather_local, gather_wide
-from .state import Relation, Workspace, count_scored
+from .state import OF_NETWORK, OF_REMAINDER, Relation, Workspace, count_scored
 from .tuning import add_metric_gradient, recency, share_of_gradient
 from .unknowns import FILLING_ROWS, add_prior, fill, is_worth_refilling
-from .weighing import stack, weigh_members
+from .weighing import set_noise, stack, weigh_members
+from .worth import is_trial
 
 MOST_HIDDEN, HIDDEN_SHARE = 64, 20  # Rows, and one in so many of those learned
 LEAST_PASSING = 0.1  # Of the noise
@@ -39,6 +42,15 @@ def count_hidden(tree: Tree, relation: Relation, beliefs: Beliefs) -> int:
     variance = tree.moments.cov[root, 0, 0] if root != NONE else 0.0
     persists = passing_share(relation.remainder, beliefs, variance) > LEAST_PASSING
     return int(min(MOST_HIDDEN, tree.header[0].arrivals // HIDDEN_SHARE) * persists)
+
+
+@compiled
+def is_trial_due(relation: Relation) -> bool:
+    """Whether the next label is to be fitted by the members that sleep too."""
+    turn, is_any_asleep = int(relation.sizes[0].seen) + 1, False
+    for sleeper in range(len(relation.worths)):
+        is_any_asleep |= relation.worths[sleeper].is_asleep != 0
+    return is_any_asleep and (is_trial(turn) or is_due(turn))
 
 
 @merged
@@ -59,15 +71,13 @@ def refill_locally(tree: Tree, row: Floats, now: float, unit: float, work: Works
 
 
 @merged
-def fit_remainder(tree: Tree, relation: Relation, n: int, work: Workspace) -> None:
+def fit_remainder(tree: Tree, relation: Relation, work: Workspace) -> None:
     process, spreads, rows = work.process, work.spreads, tree.header[0].arrivals
     set_hyperparameters(relation.remainder, spreads, work.beliefs, process)
     set_trend(work.fits, spreads, work.terms[0], rows, work.beliefs, process)
-    choose(work.fits.found, n, rows, not is_sorted(relation.order), process)
     gather(tree, work.fits.found, work.query, work.fits, spreads[0], process)
     fill_covariance(process, True)
     predict(relation.remainder, spreads[0], stated_share(work.beliefs, rows), process)
-    work.result[0].noise = process.result[0].noise
 
 
 @merged
@@ -79,6 +89,7 @@ def fit_at(
     row: Floats,
     now: float,
     hidden: int,
+    is_trial: bool,
     options: Records,
     work: Workspace,
 ) -> None:
@@ -106,25 +117,39 @@ def fit_at(
     gather_wide(tree, query, now, unit, found.nearest, fits.moments, work.spare)
     penalty = 0.0 if is_sorted(relation.order) else recency(tuning, rows)
     nearest = penalise_age(found, n, rows, hidden, penalty)
+    log_usual = relation.usual[0].log_distance if count_scored(relation) else math.inf
+    gap = measure_gap(metric, nearest, log_usual, work)
+    result.strangeness = max(1 - result.nearness, share_of_cells(found, n))
+    result.is_fair = is_trial or not relation.worths[OF_REMAINDER].is_asleep
+    result.has_remainder = result.is_fair or result.strangeness > 0
+    # The dynamics use its rows too.
+    if result.has_remainder or not math.isnan(relation.order.tally[0].last_time):
+        choose(found, n, rows, not is_sorted(relation.order), work.process)
     for c in range(len(query)):
         fits.metric_gradient[c] = 0.0
     for scale in range(1, SCALES):
-        if scale == FIRST_LOCAL:
-            fit_remainder(tree, relation, n, work)
-        elif not (options.wide_scales if scale < FIRST_LOCAL else options.local_scales):
-            fits.moments.weight[scale] = 0.0
-        if scale == FIRST_LOCAL or (scale > FIRST_LOCAL and options.local_scales):
+        is_used = options.wide_scales if scale < FIRST_LOCAL else options.local_scales
+        if scale == FIRST_LOCAL and result.has_remainder:
+            fit_remainder(tree, relation, work)
+        if scale == FIRST_LOCAL or (scale > FIRST_LOCAL and is_used):
             mass = LOCAL_ROWS[scale - FIRST_LOCAL]
             width = width_for(found.distance, found.copies, n, mass, width)
             n = narrow(found, n, width)
             gather_local(tree, fits, scale, query, n, width, work.spare)
+        elif not is_used:
+            fits.moments.weight[scale] = 0.0
         fit_scale(fits, scale, query, metric, tuning.ridge[scale], terms)
-        if scale > FIRST_LOCAL and width < UNBOUNDED and fits.moments.weight[scale] > 0:
+        if scale >= FIRST_LOCAL and width < UNBOUNDED and fits.moments.weight[scale] > 0:
             share = share_of_gradient(tuning, scale)
             add_metric_gradient(fits, scale, n, terms, width, metric, share)
 
-    log_usual = relation.usual[0].log_distance if count_scored(relation) else math.inf
-    result.extrapolation += variance_in_gap(metric, nearest, log_usual, work)
+    result.network = math.nan
+    if relation.smooth.progress[0].steps and (
+        is_trial or not relation.worths[OF_NETWORK].is_asleep
+    ):
+        result.network = consult(relation.smooth, fits.moments.mean[0], work.spreads, work.smooth)
+    set_noise(relation, rows, work)
+    result.extrapolation += variance_in_gap(metric, gap, work)
     result.succession = succession(relation.order, query)
     weigh_members(relation, options, work)
     stack(relation, low[0], high[0], rows, work)

@@ -25,32 +25,33 @@ class Leading(NamedTuple):
     ranked: Floats  # [column]
 
 
-def new_leading(columns: int, pairs: Ints) -> Leading:
-    """A quadratic has few features, and fits them all."""
-    n = columns + len(pairs) if len(pairs) else min(columns, 1 + MOST_LEADING)
-    return Leading(np.arange(n), np.arange(n, columns), np.zeros(columns))
+def new_leading(every: Ints, is_quadratic: bool) -> Leading:
+    """Among `every` term. A quadratic has few features, and fits them all."""
+    n = len(every) if is_quadratic else 1 + MOST_LEADING
+    return Leading(every[:n].copy(), every[n:].copy(), np.zeros(len(every)))
 
 
 @compiled
-def choose_leading(relevance: Floats, leading: Leading) -> None:
+def choose_leading(relevance: Floats, every: Ints, leading: Leading) -> None:
     """By each column's relevance. Ties go to the earlier."""
     terms, held, ranked = leading.terms, leading.held, leading.ranked
     if not len(held):
         return
-    for c in range(1, len(relevance)):
-        ranked[c - 1] = relevance[c]
-    least = select(ranked, len(relevance) - 1, len(held))
+    for i, c in enumerate(every[1:]):
+        ranked[i] = relevance[c]
+    least = select(ranked, len(every) - 1, len(held))
     n, ties = 1, len(terms) - 1
-    for c in range(1, len(relevance)):
+    for c in every[1:]:
         ties -= relevance[c] > least
-    for c in range(1, len(relevance)):
+    for i in range(1, len(every)):
+        c = every[i]
         ties -= relevance[c] == least
         leads = relevance[c] > least or (relevance[c] == least and ties >= 0)
-        if c - n == len(held) or (leads and n < len(terms)):  # Whatever the numbers, both fill up.
+        if i - n == len(held) or (leads and n < len(terms)):  # Whatever the numbers, both fill up.
             terms[n] = c
             n += 1
         else:
-            held[c - n] = c
+            held[i - n] = c
 
 
 @compiled

@@ -22,13 +22,13 @@ def measure(tree: Tree, now: float, low: Floats, high: Floats, work: Workspace) 
         work.spreads[c] = math.sqrt(variance) if variance > 1e-150 and span > 0 else 0.0
         if work.markers[c] < 0 and span > 0:
             work.spreads[c] = MARKER_SPREAD
+        work.spreads[c] *= not work.is_idle[c]
     work.spreads[0] = work.spreads[0] or (abs(low[0]) if abs(low[0]) > 1e-75 else 1.0)
 
 
 @inlined
 def log_relevance(relation: Relation, c: int) -> float:
-    """Both fits have their say."""
-    return float(relation.tuning.log_metric[c] + relation.remainder.offsets[2 + c])
+    return float(relation.tuning.log_metric[c] + relation.tuning.adopted[c])
 
 
 @compiled
@@ -36,7 +36,7 @@ def rank_features(relation: Relation, work: Workspace) -> None:
     leading, relevance = work.fits.leading, work.relevance
     for c in range(1, len(relevance) if len(leading.held) else 0):
         relevance[c] = stepped(log_relevance(relation, c)) if work.spreads[c] else -math.inf
-    choose_leading(relevance, leading)
+    choose_leading(relevance, work.fits.every, leading)
 
 
 @compiled

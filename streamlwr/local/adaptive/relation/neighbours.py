@@ -6,6 +6,7 @@ import numpy as np
 
 from ....kdtree.heap import pop, push
 from ....kdtree.tree import (
+    FOLDED,
     LEAF_ROWS,
     NONE,
     Tree,
@@ -17,7 +18,7 @@ from ....kdtree.tree import (
 )
 from ....numeric.jit import Floats, Ints, compiled, vectorised
 
-SEARCHED_ROWS = 192
+SEARCHED_ROWS = 160
 MAX_OPENED = 40  # For each tree
 CAPACITY = SEARCHED_ROWS + LEAF_ROWS
 OLD_SHARE = 0.1  # A row this share of the stream back has half of the full recency penalty.
@@ -138,6 +139,16 @@ def penalise_age(found: Neighbours, n: int, arrivals: int, hidden: int, recency:
     for i in range(n):
         distance[i] = distance[i] - nearest if distance[i] - nearest > rounding else 0.0
     return closest
+
+
+@compiled
+def share_of_cells(found: Neighbours, n: int) -> float:
+    """Among the nearest neighbours, which are at distance 0."""
+    cells = nearest = 0
+    for i in range(n if found.nearest[FOLDED] != NONE else 0):
+        nearest += found.distance[i] == 0.0
+        cells += found.distance[i] == 0.0 and found.address[i] < 0
+    return cells / max(nearest, 1)
 
 
 @compiled

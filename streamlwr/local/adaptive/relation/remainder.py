@@ -177,7 +177,7 @@ def set_trend(
             size = spreads[pairs[a - len(spreads), 0]] * spreads[pairs[a - len(spreads), 1]]
         else:
             size = spreads[a] if a else 1.0
-        precision = size**2 * (terms - 1 if a else 1)
+        precision = size**2 * (min(terms, len(fits.every)) - 1 if a else 1)
         precision += beliefs.precision[a] * spreads[0] ** 2 / beliefs.noise[0]
         scales[a] = doubt / math.sqrt(precision) if size > 0 else 0.0
     process.result[0].bases = terms if doubt else 0

@@ -20,7 +20,7 @@ from .leading import Leading, hold_in_moments, hold_in_rows, new_leading
 from .neighbours import CAPACITY, Neighbours, new_neighbours
 
 WIDE_ROWS = (24000.0, 6000.0, 1500.0, 400.0)
-LOCAL_ROWS = (64.3, 16.3, 5.1)  # Not whole, so that no set of rows has exactly this mass.
+LOCAL_ROWS = (48.3, 5.1)  # Not whole, so that no set of rows has exactly this mass.
 FIRST_LOCAL = 1 + len(WIDE_ROWS)
 SCALES = FIRST_LOCAL + len(LOCAL_ROWS)
 CELLS = SCALES  # The slot of the moments in which a local scale's cells are added up
@@ -43,7 +43,7 @@ class Fits(NamedTuple):
     metric_gradient: Floats  # [column]: of the prediction, by log metric; by log recency at 0
     ridge_gradient: Floats  # [scale]: of the scale's value, by log ridge
     centre: Floats  # [term]: the prior mean of scale 0
-    every: Ints  # [term]: its number
+    every: Ints  # The terms that are not idle
     leading: Leading
     factor: Floats  # [scale, fitted term, fitted term]: of S + P, for the slopes
     solved: Floats  # [2, fitted term]
@@ -54,8 +54,9 @@ class Fits(NamedTuple):
     found: Neighbours
 
 
-def new_fits(columns: int, pairs: Ints) -> Fits:
-    terms = columns + len(pairs)
+def new_fits(is_idle: Ints, pairs: Ints) -> Fits:
+    columns, terms = len(is_idle), len(is_idle) + len(pairs)
+    every = np.append(np.flatnonzero(is_idle == 0), np.arange(columns, terms))
     return Fits(
         moments=new_moments(CELLS + 1, columns, pairs),
         coefficients=np.zeros((SCALES, terms)),
@@ -66,9 +67,9 @@ def new_fits(columns: int, pairs: Ints) -> Fits:
         metric_gradient=np.zeros(columns),
         ridge_gradient=np.zeros(SCALES),
         centre=np.zeros(terms),
-        every=np.arange(terms),
-        leading=new_leading(columns, pairs),
-        factor=np.zeros((SCALES, terms, terms)),
+        every=every,
+        leading=new_leading(every, len(pairs) > 0),
+        factor=np.zeros((SCALES, len(every), len(every))),
         solved=np.zeros((2, terms)),
         pull=np.zeros(terms),
         block=np.zeros((terms, CAPACITY)),

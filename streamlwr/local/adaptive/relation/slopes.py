@@ -7,13 +7,16 @@ from ....numeric.jit import Floats, compiled, merged
 from ....numeric.linalg import backward, forward
 from .extrapolation import UNSEEN_BEND, spread_of_constant
 from .joint import Joint, describe_remainder
+from .network import consult
 from .order import error_correlation, input_correlation
-from .remainder import evenness_weight
+from .remainder import FEWEST_ROWS, evenness_weight
 from .scales import FIRST_LOCAL, SCALES, fitted_terms
 from .state import Relation, Workspace
 from .tuning import MEMBERS, REMAINDER
 from .weighing import SPREAD_SHARE
 
+NETWORK_STEP = 1e-5  # In spreads
+IDLE_T2, IDLE_ROWS = 4.0, 2048.0  # How large an idle input's slope may be, and over how many rows
 MISFIT = 1.3  # A wide fit misfits once its residual variance is this multiple of the noise's.
 SIGNIFICANT = 3.0  # A change is noise up to this multiple of its variance.
 BENDING = 6.0  # It is 5 for a parabola over evenly spread rows, and more for other shapes.
@@ -24,7 +27,8 @@ def spread_of_term(work: Workspace, term: int) -> float:
     columns, pairs, spread = len(work.spreads), work.fits.moments.pairs, 1.0
     for side in range(1 + (term >= columns)):
         c = pairs[term - columns, side] if term >= columns else term
-        spread *= work.spreads[c] or spread_of_constant(work.query[c])
+        own = math.sqrt(work.variance[c]) if work.is_idle[c] else work.spreads[c]
+        spread *= own or spread_of_constant(work.query[c])
     return spread
 
 
@@ -69,7 +73,7 @@ def add_scale(work: Workspace, scale: int, variance: float, curved: float, joint
                 (variance + curved * (b >= columns)) * inverse[a, b] * matters[a] * matters[b]
             )
     joint.shrunk[0] = fits.coefficients[scale, 0]
-    for c in range(1, 0 if scale else terms):
+    for c in fitted[1 : 0 if scale else terms]:
         own = fits.precision[0, c] - work.beliefs.precision[c]
         left_open = own * work.spreads[0] / spread_of_term(work, c)  # Its square may overflow.
         for a in range(1, terms):
@@ -84,7 +88,7 @@ def curvature(work: Workspace, metric: Floats) -> float:
     A line through rows of squared radius R misses a variance of that times R² / BENDING.
     """
     fits, largest = work.fits, 0.0
-    noise = MISFIT * work.process.result[0].noise
+    noise = MISFIT * work.result[0].noise
     for scale in range(FIRST_LOCAL - 1, -1, -1):
         rows = fits.moments.weight[scale]
         if rows > 0:
@@ -94,21 +98,36 @@ def curvature(work: Workspace, metric: Floats) -> float:
     return largest
 
 
+@compiled
+def add_network(relation: Relation, work: Workspace, joint: Joint) -> None:
+    """Mix in its slopes. It has no posterior, so its gap from the others' stands for its doubt."""
+    result, offsets = work.result[0], work.fits.moments.mean[0]
+    for c in range(1, len(work.spreads)):
+        if work.spreads[c]:
+            before, step = offsets[c], NETWORK_STEP * work.spreads[c]
+            offsets[c] -= step
+            rise = consult(relation.smooth, offsets, work.spreads, work.smooth) - result.network
+            offsets[c], lead = before, rise / step - joint.mean[c]
+            joint.mean[c] += result.network_weight * lead
+            joint.cov[c, c] += SPREAD_SHARE * result.network_weight * lead**2
+
+
 @merged
 def describe_relation(metric: Floats, relation: Relation, work: Workspace, joint: Joint) -> None:
     """Stack the members' coefficients and covariances."""
     terms, fits, weights, base = work.terms[0], work.fits, work.weights, work.result[0]
-    describe_remainder(work.process, fits, work.spreads[0], terms, joint)
+    if base.has_remainder:
+        describe_remainder(work.process, fits, work.spreads[0], terms, joint)
     mean, cov, result = joint.mean, joint.cov, work.process.result[0]
     columns, own = len(work.spreads), weights[REMAINDER]
     support, fitted, bending = own * result.rows, 0, curvature(work, metric)
     errors = error_correlation(relation.order)
     bending *= 1 - errors  # Errors that persist pass for misfit too.
     for a in range(terms):
-        mean[a] = own * joint.remainder[a] if a < columns else 0.0
+        mean[a] = own * joint.remainder[a] if a < columns and own else 0.0
         joint.shrunk[a] = joint.bias[a] = 0.0
         for b in range(a + 1):
-            cov[a, b] *= own * base.inflation
+            cov[a, b] = own * base.inflation * cov[a, b] if own else 0.0
     for scale in range(SCALES):
         fitted = scale if fits.moments.weight[scale] > 0 else fitted
         support += weights[scale] * fits.moments.weight[fitted]
@@ -119,7 +138,7 @@ def describe_relation(metric: Floats, relation: Relation, work: Workspace, joint
             share += weights[finer] * (finer != REMAINDER or not result.bases)
         curved = own * (scale >= FIRST_LOCAL - 1 and scale <= FIRST_LOCAL and terms > columns)
         if share + curved > 0 or scale in (0, FIRST_LOCAL) or (terms > columns and fitted == scale):
-            noise = fits.noise[fitted] if scale < FIRST_LOCAL else result.noise
+            noise = fits.noise[fitted] if scale < FIRST_LOCAL else base.noise
             add_scale(work, fitted, share * noise, curved * fits.noise[fitted], joint)
         for c in range(1, min(terms, columns) if scale < FIRST_LOCAL else 0):
             joint.bias[c] = bending * fits.radius[fitted] * metric[c]
@@ -135,8 +154,12 @@ def describe_relation(metric: Floats, relation: Relation, work: Workspace, joint
     joint.support[0] = support * base.closeness * base.nearness
 
     doubt = relation.remainder.summary[0].noise_doubt
-    doubt += evenness_weight(relation.remainder, result.rows) * 2 / max(result.rows, 1)
-    joint.noise[0], joint.noise[1] = result.noise, doubt
+    doubt += (
+        evenness_weight(relation.remainder, result.rows)
+        * 2
+        / max(result.rows, FEWEST_ROWS * (not own), 1)
+    )
+    joint.noise[0], joint.noise[1] = base.noise, doubt
 
     for a in range(terms):
         # Errors that persist average out more slowly, along an input that persists too. Half of
@@ -152,11 +175,16 @@ def describe_relation(metric: Floats, relation: Relation, work: Workspace, joint
                 cov[a, b] += (
                     SPREAD_SHARE * weights[member] * (other[a] - mean[a]) * (other[b] - mean[b])
                 )
+    if base.network_weight and terms > 1:
+        add_network(relation, work, joint)
     for c in range(1, min(terms, len(work.row))):
         if work.query[c] != work.row[c]:  # The fit has levelled off.
             cov[c, c] += mean[c] ** 2
             mean[c] = 0.0
+    rows = fits.moments.weight[0] + 1
     unseen = UNSEEN_BEND * (1 - base.closeness) ** 2 + min(base.outside, 1.0)
     for a in range(1, terms):
         share = unseen + (a < columns and not work.spreads[a])
+        if a < columns and work.is_idle[a] and work.variance[a]:  # Its slope did not stand out.
+            share = unseen + IDLE_T2 * base.noise / base.target_variance / min(rows, IDLE_ROWS)
         joint.unknown[a] = (share * base.target_variance + base.bend) / spread_of_term(work, a) ** 2

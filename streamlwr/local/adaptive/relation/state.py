@@ -8,6 +8,7 @@ from ....kdtree.insert import SPARE_SLOTS
 from ....kdtree.moments import Moments, new_moments
 from ....numeric.jit import Floats, Ints, Records, compiled
 from ....numeric.sizes import SIZES
+from . import network
 from .beliefs import Beliefs
 from .hyperparameters import Scoring, new_scoring
 from .order import Order, new_order
@@ -15,13 +16,23 @@ from .remainder import Process, Remainder, new_process, new_remainder
 from .scales import Fits, new_fits
 from .tuning import MEMBERS, Tuning, new_tuning
 from .unknowns import Filling, new_filling
+from .worth import WORTH
 
+OF_REMAINDER, OF_NETWORK = range(2)  # The members that may sleep
+SLEEPERS = 2
 LOGS = [("log_noise", "f8"), ("log_model_noise", "f8"), ("log_distance", "f8"), ("log_doubt", "f8")]
 USUAL = np.dtype([("mean_weight", "f8"), *LOGS])  # What a query's LOGS are compared with
 RESULT = np.dtype(
     [
         ("value", "f8"),
+        ("local", "f8"),  # That, without the network
+        ("network", "f8"),  # NaN if it was not asked
+        ("network_weight", "f8"),
+        ("has_remainder", "i8"),  # Whether that was asked,
+        ("is_fair", "i8"),  # and for no reason of the query's: it is awake, or on trial
+        ("strangeness", "f8"),  # 0 among the raw rows, and up to 1 away from them
         ("noise", "f8"),  # Its variance
+        ("doubt", "f8"),  # The remainder's variance, or its usual while it sleeps
         ("variance", "f8"),  # The value's, as the fits see it,
         ("usual_variance", "f8"),  # and the most of that which is usual
         ("extrapolation", "f8"),  # What being away from the rows adds,
@@ -51,11 +62,14 @@ class Relation(NamedTuple):
     order: Order
     tuning: Tuning
     remainder: Remainder
+    smooth: network.Smooth
+    worths: Records  # [sleeper]
 
 
 class Workspace(NamedTuple):
     beliefs: Beliefs
     markers: Ints  # [column]: the column that marks its gaps; 0 for none, and -1 for a marker
+    is_idle: Ints  # [column]
     terms: Ints  # [1]: how many the local polynomial has
     result: Records  # [1]
     row: Floats  # [column]: the query, with unknown values filled in
@@ -70,28 +84,34 @@ class Workspace(NamedTuple):
     fits: Fits
     process: Process
     scoring: Scoring
+    smooth: network.Workspace
     filling: Filling
     spare: Moments
 
 
 def new_relation(columns: int) -> Relation:
     parts = new_order(columns), new_tuning(columns), new_remainder(columns)
-    return Relation(np.zeros(1, USUAL), np.zeros(1, SIZES), *parts)
+    smooth, worths = network.new_smooth(columns), np.zeros(SLEEPERS, WORTH)
+    return Relation(np.zeros(1, USUAL), np.zeros(1, SIZES), *parts, smooth, worths)
 
 
-def new_workspace(markers: Ints, pairs: Ints, degree: int, beliefs: Beliefs) -> Workspace:
+def new_workspace(
+    markers: Ints, is_idle: Ints, pairs: Ints, degree: int, beliefs: Beliefs
+) -> Workspace:
     columns, terms = len(markers), len(markers) + len(pairs)
     by_column = "row", "query", "variance", "spreads", "relevance", "metric"
     return Workspace(
         beliefs,
         markers,
+        is_idle,
         terms=np.array([terms if degree else 1]),
         result=np.zeros(1, RESULT),
         **{name: np.zeros(columns) for name in by_column},
         **{name: np.zeros(MEMBERS) for name in ("weights", "values", "errors")},
-        fits=new_fits(columns, pairs),
+        fits=new_fits(is_idle, pairs),
         process=new_process(columns, terms),
         scoring=new_scoring(columns),
+        smooth=network.new_workspace(columns),
         filling=new_filling(columns),
         spare=new_moments(SPARE_SLOTS, columns, pairs),
     )

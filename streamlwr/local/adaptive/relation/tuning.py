@@ -32,6 +32,7 @@ class Tuning(NamedTuple):
     error_products: Floats  # [member, member]
     ridge: Floats  # [scale]: the strength of the prior, in rows
     log_metric: Floats  # [column]: added to the remainder's; that of the recency at 0
+    adopted: Floats  # [column]: what the metric has taken over from the remainder's
     metric_energy: Floats  # [column]: mean squared gradient
     log_ridge: Floats  # [scale]
     ridge_energy: Floats  # [scale]
@@ -45,6 +46,7 @@ def new_tuning(columns: int) -> Tuning:
         error_products=np.zeros((MEMBERS, MEMBERS)),
         ridge=ridge,
         log_metric=np.zeros(columns),
+        adopted=np.zeros(columns),
         metric_energy=np.zeros(columns),
         log_ridge=np.zeros(SCALES),
         ridge_energy=np.zeros(SCALES),
@@ -124,7 +126,7 @@ def add_metric_gradient(
         influence[i] -= by_width + (by_nearest if excess[i] == 0.0 else 0.0)
         gradient += influence[i] * found.penalty[i]
     fits.metric_gradient[0] -= share * gradient / width
-    for c in range(1, len(metric)):
+    for c in fits.every[1 : len(fits.every) - len(fits.moments.pairs)]:
         offset, gradient = fits.moments.mean[scale, c], 0.0
         for i in range(n):
             gradient += influence[i] * (block[c, i] + offset) ** 2

@@ -8,12 +8,14 @@ from ....numeric.sizes import MAE_TO_SD
 from ....numeric.stacking import loss_of
 from .extrapolation import REACH, variance_beyond
 from .order import error_correlation, is_sorted
-from .remainder import TREND_ROWS
+from .remainder import FEWEST_ROWS, TREND_ROWS, evenness_weight
 from .scales import FIRST_LOCAL, SCALES
-from .state import Relation, Workspace, count_scored
+from .state import OF_NETWORK, OF_REMAINDER, Relation, Workspace, count_scored
 from .tuning import MEMBERS, REMAINDER
 from .unknowns import variance_of_filling
+from .worth import weight_by
 
+STAND_IN = FIRST_LOCAL  # The scale that answers for the remainder while that sleeps
 AHEAD = 0.3  # How far away a query counts that is among the rows, but far from the latest
 PERSISTENT = 0.2  # The correlation of successive errors from which that counts in full
 CHANCE_GAIN = 30.0  # In rows' worth of error: a stack's gain that is far beyond chance
@@ -24,6 +26,21 @@ KERNEL_SHARE = 0.6  # Kernel weights are below 1, so leverage overstates a fit's
 SPREAD_SHARE = 0.3  # The members' errors partly cancel, so their disagreement overstates the bias.
 USUAL_VARIANCE = 2.0  # The value's variance is usual up to this multiple of its running mean.
 MODEL_ROWS = 8.0  # The remainder's own noise counts as this many errors.
+
+
+@compiled
+def set_noise(relation: Relation, rows: int, work: Workspace) -> None:
+    """And the doubt. While the remainder sleeps they are its usual ones, as uneven as it found."""
+    result, usual, own = work.result[0], relation.usual[0], work.process.result[0]
+    result.floor = work.spreads[0] * max(8 / (1 + rows) ** 2, 1e-6)
+    result.log_noise = 0.5 * math.log(work.fits.noise[FIRST_LOCAL] + result.floor**2)
+    result.noise, result.doubt = own.noise, own.variance
+    if not result.has_remainder:
+        own.freedom, own.bases = 0.0, 0
+        evenness = evenness_weight(relation.remainder, FEWEST_ROWS)
+        log_noise = usual.log_model_noise + evenness * (result.log_noise - usual.log_noise)
+        result.noise = math.exp(2 * log_noise - usual.log_doubt)
+        result.doubt = result.noise * math.expm1(usual.log_doubt)
 
 
 @compiled
@@ -57,7 +74,7 @@ def weight_of_whole(relation: Relation, result: Records) -> float:
 
 
 @compiled
-def share_of_scales(relation: Relation, remainder: Records) -> float:
+def share_of_scales(relation: Relation, result: Records) -> float:
     """Of their tuned weights. The remainder takes the rest.
 
     Where it is unusually unsure, only it knows so. And weights from few errors are mostly noise,
@@ -65,24 +82,30 @@ def share_of_scales(relation: Relation, remainder: Records) -> float:
     """
     tuning, scored = relation.tuning, count_scored(relation)
     sure = USUAL_DOUBT * math.exp(relation.usual[0].log_doubt)
-    sure /= 1 + remainder.variance / remainder.noise
+    sure /= 1 + result.doubt / result.noise
     own = tuning.error_products[REMAINDER, REMAINDER]
     gain = max(own - loss_of(tuning.weights, tuning.error_products), 0.0) / (own + 1e-300)
     evidence = (scored / TREND_ROWS) ** 2 + (scored * gain / CHANCE_GAIN) ** 2
-    return float(min(sure, 1.0) * evidence / (1 + evidence))
+    merit = (1 - gain) ** 4  # One that the scales beat with ease is no better away from the rows.
+    return float((1 - merit * max(1 - sure, 0.0)) * evidence / (1 + evidence))
 
 
 @compiled
 def weigh_members(relation: Relation, options: Records, work: Workspace) -> None:
     """The tuned weights, which suit the places where rows have lately been, adapted to this one."""
-    weights, remainder = work.weights, work.process.result[0]
-    kept = share_of_scales(relation, remainder) if options.remainder else 1.0
+    weights, result = work.weights, work.result[0]
+    kept = share_of_scales(relation, result) if options.remainder else 1.0
     kept, weights[REMAINDER] = 0.0 if is_sorted(relation.order) else kept, 1.0
     for scale in range(SCALES):
         weights[scale] = kept * relation.tuning.weights[scale]
         weights[REMAINDER] -= weights[scale]
         work.values[scale] = work.fits.coefficients[scale, 0]
-    work.values[REMAINDER] = remainder.value if options.remainder else work.values[FIRST_LOCAL]
+    own = work.process.result[0].value
+    work.values[REMAINDER] = own if result.has_remainder else work.values[STAND_IN]
+    if relation.worths[OF_REMAINDER].is_asleep or not options.remainder:
+        woken = options.remainder * result.strangeness * weights[REMAINDER]
+        weights[STAND_IN] += weights[REMAINDER] - woken
+        weights[REMAINDER] = woken
     whole = max(weight_of_beliefs(work), weight_of_whole(relation, work.result[0]))
     for member in range(MEMBERS):
         weights[member] += whole * ((member == 0) - weights[member])
@@ -98,6 +121,11 @@ def stack(relation: Relation, low: float, high: float, rows: int, work: Workspac
         value += weights[member] * (values[member] - values[0])
     for member in range(MEMBERS):
         spread += weights[member] * (values[member] - value) ** 2
+    result.local, result.network_weight = value, 0.0
+    if not (math.isnan(result.network) or relation.worths[OF_NETWORK].is_asleep):
+        result.network_weight = weight = weight_by(relation.worths[OF_NETWORK]) * result.nearness
+        spread = (1 - weight) * (spread + weight * (result.network - value) ** 2)
+        value += weight * (result.network - value)
     reach = REACH * (high - low) if work.beliefs.precision[0] == 0.0 else math.inf
     work.query[0] = result.value = clip(value, low - reach, high + reach)
     result.extrapolation += (value - result.value) ** 2
@@ -109,9 +137,11 @@ def stack(relation: Relation, low: float, high: float, rows: int, work: Workspac
     # Each hyperparameter was fitted to the same few rows, which flatters the remainder.
     result.inflation = 1 + ROWS_PER_HYPERPARAMETER * min(len(work.row) + 1, rows) / rows
     trend = 0.0 if remainder.bases else min(remainder.freedom, 1.0) * fits.leverage[FIRST_LOCAL - 1]
-    own = result.inflation * remainder.variance + trend * fits.noise[FIRST_LOCAL - 1]
+    own = result.inflation * result.doubt + trend * fits.noise[FIRST_LOCAL - 1]
     of_scales = KERNEL_SHARE * result.noise * max(leverage, 0.0)
-    result.variance = weights[REMAINDER] * own + of_scales + SPREAD_SHARE * spread
+    unusual = max(result.doubt - USUAL_DOUBT * result.noise * math.expm1(usual.log_doubt), 0.0)
+    result.variance = unusual + weights[REMAINDER] * (own - unusual) + of_scales
+    result.variance += SPREAD_SHARE * spread
     result.usual_variance = USUAL_VARIANCE * result.noise * math.expm1(usual.log_doubt)
     result.spread, result.target_variance = spread, work.spreads[0] ** 2
     result.beyond = variance_beyond(result.outside, result.variance, result.target_variance)
@@ -119,13 +149,11 @@ def stack(relation: Relation, low: float, high: float, rows: int, work: Workspac
     for scale in (0, FIRST_LOCAL):
         result.filling += variance_of_filling(work.filling, fits.coefficients[scale]) / 2
 
-    result.floor = work.spreads[0] * max(8 / (1 + rows) ** 2, 1e-6)
     modelled = math.sqrt(result.noise + result.variance) / MAE_TO_SD
     result.error = (sizes.seen * sizes.usual + MODEL_ROWS * modelled) / (sizes.seen + MODEL_ROWS)
     least, is_scored, ratios = result.floor**2, count_scored(relation) > 0, result.noise_ratios
-    result.log_doubt = math.log1p(remainder.variance / result.noise)
-    result.log_noise = 0.5 * math.log(fits.noise[FIRST_LOCAL] + least)
-    result.log_model_noise = 0.5 * math.log(result.noise + remainder.variance + least)
+    result.log_doubt = math.log1p(result.doubt / result.noise)
+    result.log_model_noise = 0.5 * math.log(result.noise + result.doubt + least)
     ratios[0] = clip(result.log_noise - usual.log_noise, -3.0, 3.0) * is_scored
     ratios[1] = 0.5 * math.log(fits.noise[FIRST_LOCAL + 1] + least) - result.log_noise
     ratios[2] = clip(result.log_model_noise - usual.log_model_noise, -3.0, 3.0) * is_scored

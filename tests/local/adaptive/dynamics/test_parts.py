@@ -5,9 +5,8 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from helpers import fitted, lagged, plain, wandering
-from scipy import optimize, special
 
-from streamlwr.local.adaptive.dynamics import history, linear, network
+from streamlwr.local.adaptive.dynamics import history, linear
 
 
 def test_windows_are_means_over_time_however_irregular(rng):
@@ -37,35 +36,6 @@ def test_the_linear_model_is_generalised_ridge_regression(rng, monkeypatch, pers
         W[:, :2].T @ W[:, :2] + np.diag(Z[:, :2].var(axis=0)), W[:, :2].T @ W[:, 2]
     )
     assert model.coefficients[linear.RESPONSE, :2] == pytest.approx(expected, abs=2e-3)
-
-
-@pytest.mark.parametrize("rho", [0.0, 0.5])
-def test_a_network_has_the_gradient_of_its_loss(rng, rho):
-    weights = network.new_network(network.UNITS)[network.CURRENT].astype(float)
-    weights[network.SKIP :] = rng.normal(0, 0.05, (2, network.UNITS))
-    batch, gradient = rng.normal(size=(network.BATCH, network.UNITS)), np.zeros(weights.size)
-    targets = rng.normal(0, 1.5, len(batch))
-
-    def loss(flat):
-        *units, skip, outputs = flat.reshape(weights.shape)
-        sums = batch @ np.transpose(units)
-        hidden = (sums + np.sqrt(sums**2 + 0.25)) / 2
-        pairs = (hidden @ outputs + batch @ skip - targets).reshape(-1, 2)
-        variances, axes = np.array([1 - rho, 1 + rho]), np.array([[1, 1], [-1, 1]]) / np.sqrt(2)
-        return special.huber(network.HUBER, pairs @ axes * np.sqrt((1 - rho) / variances)).sum()
-
-    pulls = np.zeros((len(batch), network.UNITS + 1))
-    network.set_gradient(weights, batch, targets, rho, pulls, gradient)
-    assert gradient == pytest.approx(optimize.approx_fprime(weights.ravel(), loss), abs=1e-4)
-
-
-def test_pruning_shortens_each_inputs_weights_as_a_group(rng):
-    before = rng.normal(size=(network.OUTPUT + 1, 24)) * np.geomspace(0.01, 1, 24)
-    weights, units = before.copy(), slice(network.UNITS)
-    network.prune(weights, 0.1, np.zeros(24))
-    lengths = np.sqrt(np.mean(before[units, 1:] ** 2, axis=0))
-    before[units, 1:] *= np.maximum(1 - 0.1 / lengths, 0)
-    assert weights == pytest.approx(before, abs=1e-6) and 0 < np.mean(lengths < 0.1) < 1
 
 
 def test_the_simulation_follows_a_long_ring_without_labels(rng):

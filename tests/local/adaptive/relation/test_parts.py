@@ -13,6 +13,7 @@ def examined(rng, n, **options):
     X = rng.random((n, 2))
     y = ripple(X) + rng.normal(0, 0.1, n)
     model, query = fitted(X, y, **options), np.array([0.4, 0.6])
+    model._engine.state.parts[0].relation.worths["is_asleep"] = False
     model.posterior(row(query))
     return model, X, y, query
 
@@ -139,8 +140,11 @@ def test_slopes_are_held_alike_in_rows_and_in_their_statistics(rng):
 
 
 def test_the_most_relevant_features_lead(rng):
-    relevance, chosen = rng.integers(0, 4, 60).astype(float), leading.new_leading(60, [])
-    leading.choose_leading(relevance, chosen)
+    relevance, chosen = (
+        rng.integers(0, 4, 60).astype(float),
+        leading.new_leading(np.arange(60), False),
+    )
+    leading.choose_leading(relevance, np.arange(60), chosen)
     order = 1 + np.argsort(-relevance[1:], kind="stable")
     assert list(chosen.terms[1:]) == sorted(order[: leading.MOST_LEADING])
     assert list(chosen.held) == sorted(order[leading.MOST_LEADING :])
@@ -157,7 +161,10 @@ def test_the_metrics_gradient_is_that_of_a_local_fit(rng):
         return excess, width, np.maximum(1 - excess / width, 0)
 
     def fit(metric):
-        fits, (excess, width, weights) = scales.new_fits(3, np.zeros((0, 2), int)), kernel(metric)
+        fits, (excess, width, weights) = (
+            scales.new_fits(np.zeros(3, int), np.zeros((0, 2), int)),
+            kernel(metric),
+        )
         n = np.count_nonzero(inside := weights > 0)
         fits.block[:, :n] = np.column_stack([y, X])[inside].T
         fits.found.distance[:n], fits.found.weight[:n] = excess[inside], 1.0

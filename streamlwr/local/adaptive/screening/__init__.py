@@ -1,0 +1,1 @@
+"""Which of many inputs earn a place in the model."""
