@@ -24,7 +24,7 @@ def with_inputs_chosen(
     state: State, trees: list[Tree], schema: Schema, options: Records, has_no_prior: bool
 ) -> State:
     """An input that any regime needs is in use."""
-    inputs, (wait, is_idle) = inputs_of(schema), state.screening
+    inputs, (wait, is_idle, was_spare) = inputs_of(schema), state.screening
     # Among fewer, the relation's own metric finds interactions that no screening would.
     may_idle = len(inputs) > MOST_LEADING and schema.degree == 1 and has_no_prior
     before = np.flatnonzero(is_idle[inputs] == 0)
@@ -40,6 +40,9 @@ def with_inputs_chosen(
             usual = parts.predictive.sizes["usual"][WITH_CLOCK if is_timed else WITHOUT_CLOCK]
             if found.error > MAE_TO_SD * usual:  # It may be missing what the model sees.
                 is_needed[before] = True
+    is_spare = ~is_needed & is_needed.any()
+    is_needed[before] |= was_spare[inputs[before]] == 0  # It takes two screenings to drop one.
+    was_spare[inputs] = is_spare
     if not 0 < is_needed.sum() <= FEWER * len(before):  # Too little would be gained.
         is_needed[before] = True
     is_needed |= is_needed.sum() > FEWER * len(inputs)

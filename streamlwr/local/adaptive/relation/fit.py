@@ -29,6 +29,7 @@ from .weighing import set_noise, stack, weigh_members
 from .worth import is_trial
 
 MOST_HIDDEN, HIDDEN_SHARE = 64, 20  # Rows, and one in so many of those learned
+CHANGING = 2.0  # While recent errors are this many usual ones, every row is a trial.
 LEAST_PASSING = 0.1  # Of the noise
 
 
@@ -50,7 +51,19 @@ def is_trial_due(relation: Relation) -> bool:
     turn, is_any_asleep = int(relation.sizes[0].seen) + 1, False
     for sleeper in range(len(relation.worths)):
         is_any_asleep |= relation.worths[sleeper].is_asleep != 0
-    return is_any_asleep and (is_trial(turn) or is_due(turn))
+    is_changing = relation.sizes[0].slow > CHANGING * relation.sizes[0].usual
+    return bool(is_any_asleep and (is_trial(turn) or is_due(turn) or is_changing))
+
+
+@merged
+def is_filling_in_doubt(metric: Floats, work: Workspace) -> bool:
+    """Also sets the metric for filling, in which every feature counts."""
+    if work.filling.counts[0] == work.filling.counts[1]:
+        return False
+    even = metric[0] * work.spreads[0] ** 2 / (len(metric) - 1)
+    for c in range(1, len(metric)):
+        work.metric[c] = metric[c] + even / work.spreads[c] ** 2 if work.spreads[c] else 0.0
+    return is_worth_refilling(work.filling, work.fits.moments, work.markers, work.metric)
 
 
 @merged
@@ -58,7 +71,7 @@ def refill_locally(tree: Tree, row: Floats, now: float, unit: float, work: Works
     """Fill the unknown features again, from the rows that had them and are alike in the others."""
     fits, found = work.fits, work.fits.found
     for c in range(1, len(row)):
-        work.metric[c] = 0.0 if math.isnan(row[c]) else tree.metric[c]
+        work.metric[c] *= not math.isnan(row[c])
         work.query[c] *= work.markers[c] >= 0
     n = search(tree, work.query, work.metric, now, unit, found)
     penalise_age(found, n, 1, 0, 0.0)
@@ -105,9 +118,7 @@ def fit_at(
     rank_features(relation, work)
     fill(row, fits.moments, work.markers, rows, work.filling, work.row)
     result.outside = pull_in(low, high, work)
-    if not len(fits.leading.held) and is_worth_refilling(
-        work.filling, fits.moments, work.markers, metric
-    ):
+    if not len(fits.leading.held) and is_filling_in_doubt(metric, work):
         refill_locally(tree, row, now, unit, work)
         result.outside = pull_in(low, high, work)
     fit_whole(fits, query, metric, tuning.ridge[0], terms, rows, work.beliefs)

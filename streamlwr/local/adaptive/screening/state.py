@@ -20,10 +20,11 @@ GROWN_ERROR, HASTE = 1.5, 8  # Errors that have grown so much make the wait so m
 class Screening(NamedTuple):
     wait: Ints  # [1]
     is_idle: Ints  # [column]
+    was_spare: Ints  # [column]: whether the last screening did without it
 
 
 def new_screening(columns: int) -> Screening:
-    return Screening(np.array([FIRST_WAIT]), np.zeros(columns, np.int64))
+    return Screening(np.array([FIRST_WAIT]), *np.zeros((2, columns), np.int64))
 
 
 @compiled

@@ -130,15 +130,15 @@ def test_a_forecast_says_when_the_regime_is_in_doubt(rng):
 
 
 def test_endless_garbage_takes_bounded_memory_and_leaves_the_real_regime(rng):
-    X = rng.random((12_000, 2))
-    garbage = rng.choice([-1, 1], 12_000) * 10 ** rng.uniform(2, 55, 12_000)
-    is_bad = (np.arange(12_000) > 500) & (np.arange(12_000) % 3 == 0)
+    X = rng.random((24_000, 2))
+    garbage = rng.choice([-1, 1], 24_000) * 10 ** rng.uniform(2, 55, 24_000)
+    is_bad = (np.arange(24_000) > 500) & (np.arange(24_000) % 3 == 0)
     y, model, sizes = np.where(is_bad, garbage, ripple(X)), BayesianLWR(max_points=500), []
-    for part in np.split(np.arange(12_000), 2):
+    for part in np.split(np.arange(24_000), 2):
         model.learn_many(frame(X[part]), y[part])
         sizes.append(len(pickle.dumps(model)))
     assert sizes[1] < 1.5 * sizes[0] and len(model.regimes) <= MOST_REGIMES + 1
-    assert model.n_learned + model.n_distrusted == 12_000
+    assert model.n_learned + model.n_distrusted == 24_000
     assert rmse(predicted(model, X[:200]), ripple(X[:200])) < 0.05
 
 
