@@ -61,6 +61,8 @@ def feature_of(column: Any, name: Hashable) -> Floats | Text:
 def batch_of(X: Any, y: Any, w: Any, t: Any, learned: Collection[Hashable] = ()) -> Batch:
     """`X` is a frame; or an array, whose columns 0, 1, 2 ... must have the features `learned`."""
     columns: Iterable[tuple[Hashable, Any]]
+    if isinstance(X, Mapping) or (isinstance(X, list) and X and isinstance(X[0], Mapping)):
+        raise TypeError("X must be a frame or an array, not dicts: try pandas.DataFrame(X)")
     if isinstance(X, _ARRAYS):
         X = np.array(X, object) if isinstance(X, list | tuple) else X
         if X.ndim != 2:

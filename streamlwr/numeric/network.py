@@ -26,6 +26,7 @@ from .scalars import clip
 BATCH = 16
 DECAY, PRIOR_ROWS = 0.002, 3.0  # The prior's pull on the weights: lasting, and over the rows
 LASSO, LASSO_ROWS = 0.3, 200  # Its pull is LASSO / √(rows + LASSO_ROWS), as noise's would be.
+LASSO_STEPS = 4  # It is applied for so many steps at once, since it costs half of one.
 MOMENTUM_RATE, ENERGY_RATE = 0.2, 0.005
 LEAST_ENERGY = 1e-4
 TINY = 1e-15  # Keeps what decays from becoming subnormal, which is slow
@@ -199,4 +200,5 @@ def descend(
             pull = momentum[a] / math.sqrt(energy[a] + float32(LEAST_ENERGY))
             own[a] -= rate * (pull + decay * own[a])
             average[a] += mixing * (own[a] - average[a])
-    prune(network.first[CURRENT], pace * LASSO / math.sqrt(rows + LASSO_ROWS))
+    if step % LASSO_STEPS == 0:
+        prune(network.first[CURRENT], LASSO_STEPS * pace * LASSO / math.sqrt(rows + LASSO_ROWS))

@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from . import columns, format1
 
-VERSION = 2
+VERSION = 3
 _MAGIC, _MARK, _BLANK = b"ARROW1", b"streamlwr-sha256:", b"0" * 64
 _BATCH_BYTES = 2**22
 _NESTED = "nested"  # The type of a row whose text is how many batches follow for that part

@@ -47,7 +47,8 @@ def with_inputs_chosen(
         is_needed[before] = True
     is_needed |= is_needed.sum() > FEWER * len(inputs)
     rows = sum(tree.header["arrivals"][0] for tree in trees)
-    wait[0] = np.clip(rows // (1 if is_needed.all() else 2), FIRST_WAIT, LONGEST_WAIT)
+    haste = 4 if is_spare[is_needed].mean() > FEWER else 1 if is_needed.all() else 2
+    wait[0] = np.clip(rows // haste, FIRST_WAIT, LONGEST_WAIT)
     if may_idle:
         markers = schema.markers[inputs]
         is_marked = (markers > 0) & (markers < len(is_idle))

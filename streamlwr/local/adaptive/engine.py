@@ -29,6 +29,7 @@ from .regimes.merging import least_valued, with_regime, without
 from .regimes.state import CONSTANT_REACH, MOST_REGIMES, excess, is_believed, target_range
 from .relation.beliefs import Beliefs, beliefs_of
 from .relation.remainder import NUGGET, PRIOR_SDS
+from .relation.state import YOUNG_ROWS
 from .reshaping import blank, widened, with_clock, with_network, with_room
 from .restoring import VERSIONS, restore
 from .reviewing import review
@@ -136,7 +137,11 @@ class AdaptiveEngine(Engine):
 
     def new_scratch(self) -> Scratch:
         beliefs = beliefs_of(self.prior, self.schema)
-        scratch = new_scratch(self.schema, self.state, self.options.copy(), beliefs)
+        rows = max(tree.header["arrivals"].item() for tree in self.trees)
+        is_young = rows < YOUNG_ROWS and not any(
+            len(parts.relation.smooth.network.line) for parts in self.state.parts
+        )
+        scratch = new_scratch(self.schema, self.state, self.options.copy(), beliefs, is_young)
         scratch.plan["source"] = self.source
         return scratch
 
@@ -189,6 +194,8 @@ class AdaptiveEngine(Engine):
             self.state = with_inputs_chosen(
                 state, self.trees, self.schema, self.options[0], self.prior is None
             )
+            self.drop_scratch()
+        elif need == needs.MORE_SCRATCH:
             self.drop_scratch()
         elif need == needs.LONGER_RING:
             self.state = with_room(state)

@@ -17,6 +17,7 @@ from .regimes.features import note_far, screen
 from .regimes.gate import choose
 from .regimes.state import NONE, is_believed
 from .relation.network import FIRST_ROWS
+from .relation.state import is_outgrown
 from .relation.unknowns import fill
 from .state import (
     AS_GIVEN,
@@ -25,6 +26,7 @@ from .state import (
     LONGER_RING,
     MARKER,
     MORE_NODES,
+    MORE_SCRATCH,
     NETWORK,
     NEW_REGIME,
     NOTHING,
@@ -109,6 +111,8 @@ def find_need(model: Model, action: int, time: float) -> int:
         return CLOCK
     if labels.tally[0].count == len(labels.ring) < MOST_LABELS:
         return LONGER_RING
+    if is_outgrown(scratch.fit, rows):
+        return MORE_SCRATCH
     if rows >= FIRST_ROWS and not len(model.relation.smooth.network.line):
         return NETWORK
     if model.screening.wait[0] <= 0:

@@ -26,7 +26,7 @@ from .state import Model, model_of, new_scratch, new_state
 def _example() -> Model:
     schema = Schema((), 1, True)
     state = new_state(schema)
-    scratch = new_scratch(schema, state, np.zeros(1, OPTIONS), no_beliefs(1))
+    scratch = new_scratch(schema, state, np.zeros(1, OPTIONS), no_beliefs(1), True)
     return model_of(0, EMPTY_TREE, state, scratch)
 
 

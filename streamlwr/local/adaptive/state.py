@@ -29,7 +29,7 @@ OF_MEAN, OF_RELATION, OF_FREE, OF_RESPONSE, OF_SIMULATION = range(5)
 SERIES = 5
 # What Python must do before a row can be kept
 NOTHING, NEW_REGIME, CLOCK, LONGER_RING, MARKER, FIRST_READING, MORE_NODES = range(7)
-NETWORK, SCREENING = range(7, 9)
+NETWORK, SCREENING, MORE_SCRATCH = range(7, 10)
 AS_GIVEN, STORED = -1, -2  # In `Plan.source`, where a regime's number means stored rows of its own
 PLAN = np.dtype(
     [
@@ -148,7 +148,9 @@ def new_state(schema: Schema) -> State:
     return State(regimes, history, screening, np.zeros(1, np.int64), (new_parts(schema),))
 
 
-def new_scratch(schema: Schema, state: State, options: Records, beliefs: Beliefs) -> Scratch:
+def new_scratch(
+    schema: Schema, state: State, options: Records, beliefs: Beliefs, is_young: bool
+) -> Scratch:
     columns, pairs = len(schema.sources), schema.pairs
     return Scratch(
         options,
@@ -164,7 +166,7 @@ def new_scratch(schema: Schema, state: State, options: Records, beliefs: Beliefs
         room=new_room(),
         backtest=np.zeros(1, FORECAST),
         fit=relation.new_workspace(
-            schema.markers, state.screening.is_idle, pairs, schema.degree, beliefs
+            schema.markers, state.screening.is_idle, pairs, schema.degree, beliefs, is_young
         ),
         terms=terms.new_workspace(inputs_of(schema), state.history.chosen, categories_of(schema)),
         recent=drift.new_workspace(state.screening.is_idle),

@@ -19,7 +19,7 @@ from ....numeric.jit import Floats, compiled, vectorised
 from ....numeric.linalg import add_rows, backward, factorise, forward, invert
 from ....numeric.scalars import clip, exp_minus, running_rate, square
 from .beliefs import Beliefs
-from .remainder import MOST_ROWS, NUGGET, PASSING, PRIOR_SDS, SIGNAL, Process, Remainder
+from .remainder import NUGGET, PASSING, PRIOR_SDS, SIGNAL, Process, Remainder
 
 METRIC_SD = 1.5  # Of each feature's log metric, and again of a part that they share
 ANCHORED = 0.8  # Were all of the local factor taken out, nothing would fix the overall size.
@@ -42,8 +42,8 @@ class Scoring(NamedTuple):
     slopes: Floats  # [row]
 
 
-def new_scoring(columns: int) -> Scoring:
-    n, k = columns + 2, MOST_ROWS
+def new_scoring(columns: int, rows: int) -> Scoring:
+    n, k = columns + 2, rows
     shapes = (k, k), (k,), (n, k), (n,), (n, n), (k,), (k,)
     return Scoring(*(np.zeros(shape) for shape in shapes))
 
@@ -86,8 +86,8 @@ def score_neighbourhood(process: Process, work: Scoring) -> None:
         # A row of K⁻¹ up to the diagonal, before which each entry counts for both halves
         add_rows(roots, slopes, i, k, i + 1, inverse)
         inverse[i] /= 2
-        for c in range(1, len(points)):
-            for j in range(k):
+        for c in range(1, len(process.stretch)):
+            for j in range(k if process.stretch[c] else 0):
                 squared[j] += square(points[c, i] - points[c, j])
         by_signal = by_passing = signal_trace = passing_trace = 0.0
         for j in range(k):
@@ -106,15 +106,16 @@ def score_neighbourhood(process: Process, work: Scoring) -> None:
         gradient[NUGGET] -= noise * inverse[i]
         for c in range(1, len(process.stretch)):
             total = trace = 0.0
-            for j in range(k):
+            for j in range(k if process.stretch[c] else 0):
                 change = slopes[j] * square(points[c, i] - points[c, j])
                 total += change * alpha[j]
                 trace += change * inverse[j]
             v[2 + c, i] = total
             gradient[2 + c] -= trace
     for a in range(len(gradient)):
-        gradient[a] = (gradient[a] + dot(v[a], alpha, k)) / 2
-        forward(factor, v[a], 0, k)
+        if a <= PASSING or process.stretch[a - 2]:
+            gradient[a] = (gradient[a] + dot(v[a], alpha, k)) / 2
+            forward(factor, v[a], 0, k)
 
 
 @compiled

@@ -50,8 +50,8 @@ def new_smooth(inputs: int, is_begun: bool = False) -> Smooth:
     return Smooth(np.zeros(1, PROGRESS), new_network(inputs, UNITS, True, COPIES * is_begun))
 
 
-def new_workspace(inputs: int) -> Workspace:
-    return Workspace(new_room(inputs, UNITS, True), np.zeros(BATCH))
+def new_workspace(inputs: int, is_needed: bool) -> Workspace:
+    return Workspace(new_room(inputs, UNITS * is_needed, True), np.zeros(BATCH))
 
 
 @compiled

@@ -95,8 +95,9 @@ def new_remainder(columns: int) -> Remainder:
     return Remainder(np.zeros(columns + 2), np.zeros((columns + 2, columns + 2)), summary)
 
 
-def new_process(columns: int, terms: int) -> Process:
-    points = MOST_ROWS + 1
+def new_process(columns: int, terms: int, rows: int) -> Process:
+    """For a neighbourhood of at most so many rows."""
+    points = rows + 1
     return Process(
         result=np.zeros(1, RESULT),
         values=np.zeros(columns + 2),
@@ -190,6 +191,7 @@ def choose(found: Neighbours, n: int, rows: int, in_order: bool, process: Proces
     Unless the rows came `in_order` of time, their errors are taken to be independent.
     """
     most = int(clip(MOST_ROWS * math.sqrt(PRECIOUS_ROWS / rows), FEWEST_ROWS, MOST_ROWS))
+    most = min(most, len(process.residuals) - 1)
     width, chosen, k = UNBOUNDED, process.chosen, 0
     if n > most:
         for i in range(n):
@@ -251,6 +253,12 @@ def gather(
         residuals[j] /= unit
 
 
+@compiled
+def is_any_of_three(scales: Floats, first: int) -> bool:
+    last = len(scales) - 1
+    return bool(scales[first] or scales[min(first + 1, last)] or scales[min(first + 2, last)])
+
+
 @vectorised
 def fill_covariance(process: Process, faded: bool) -> None:
     """Fill the lower triangle for the rows and the query, and factorise it.
@@ -274,7 +282,7 @@ def fill_covariance(process: Process, faded: bool) -> None:
         pairs[i] = 0.0
     for c in range(1, len(points), 3):  # Three columns at a time; spare ones are 0.
         u0, u1, u2 = points[c], points[c + 1], points[c + 2]
-        for shift in range(shifts):
+        for shift in range(shifts if is_any_of_three(process.stretch, c) else 0):
             squares, v0, v1, v2 = pairs[shift * padded :], u0[shift:], u1[shift:], u2[shift:]
             for i in range(padded):
                 squares[i] += square(u0[i] - v0[i]) + square(u1[i] - v1[i]) + square(u2[i] - v2[i])
@@ -287,7 +295,7 @@ def fill_covariance(process: Process, faded: bool) -> None:
         pairs[i] = signal * (1 + r + r * r * (1 / 3)) * exp_minus(r) + passing / square(apart[i])
     for a in range(0, bases, 3):
         u0, u1, u2 = process.bases[a], process.bases[a + 1], process.bases[a + 2]
-        for shift in range(shifts):
+        for shift in range(shifts if is_any_of_three(process.base_scales, a) else 0):
             sums, v0, v1, v2 = pairs[shift * padded :], u0[shift:], u1[shift:], u2[shift:]
             for i in range(padded):
                 sums[i] += u0[i] * v0[i] + u1[i] * v1[i] + u2[i] * v2[i]

@@ -12,7 +12,7 @@ from . import network
 from .beliefs import Beliefs
 from .hyperparameters import Scoring, new_scoring
 from .order import Order, new_order
-from .remainder import Process, Remainder, new_process, new_remainder
+from .remainder import MOST_ROWS, Process, Remainder, new_process, new_remainder
 from .scales import Fits, new_fits
 from .tuning import MEMBERS, Tuning, new_tuning
 from .unknowns import Filling, new_filling
@@ -54,6 +54,7 @@ RESULT = np.dtype(
         *LOGS,
     ]
 )
+YOUNG_ROWS = 24
 
 
 class Relation(NamedTuple):
@@ -96,8 +97,10 @@ def new_relation(columns: int) -> Relation:
 
 
 def new_workspace(
-    markers: Ints, is_idle: Ints, pairs: Ints, degree: int, beliefs: Beliefs
+    markers: Ints, is_idle: Ints, pairs: Ints, degree: int, beliefs: Beliefs, is_young: bool
 ) -> Workspace:
+    """A model that `is_young` gets less room, since a fleet may have thousands."""
+    near = YOUNG_ROWS if is_young else MOST_ROWS
     columns, terms = len(markers), len(markers) + len(pairs)
     by_column = "row", "query", "variance", "spreads", "relevance", "metric"
     return Workspace(
@@ -109,12 +112,17 @@ def new_workspace(
         **{name: np.zeros(columns) for name in by_column},
         **{name: np.zeros(MEMBERS) for name in ("weights", "values", "errors")},
         fits=new_fits(is_idle, pairs),
-        process=new_process(columns, terms),
-        scoring=new_scoring(columns),
-        smooth=network.new_workspace(columns),
+        process=new_process(columns, terms, near),
+        scoring=new_scoring(columns, near),
+        smooth=network.new_workspace(columns, not is_young),
         filling=new_filling(columns),
         spare=new_moments(SPARE_SLOTS, columns, pairs),
     )
+
+
+@compiled
+def is_outgrown(work: Workspace, rows: int) -> bool:
+    return len(work.scoring.alpha) == YOUNG_ROWS <= rows
 
 
 @compiled

@@ -2,7 +2,7 @@
 
 import math
 
-from ....numeric.jit import Records, compiled
+from ....numeric.jit import Floats, Records, compiled
 from ....numeric.scalars import clip
 from ....numeric.sizes import MAE_TO_SD
 from ....numeric.stacking import loss_of
@@ -25,6 +25,7 @@ ROWS_PER_HYPERPARAMETER = 3.0  # What fitting one uses up
 KERNEL_SHARE = 0.6  # Kernel weights are below 1, so leverage overstates a fit's variance.
 SPREAD_SHARE = 0.3  # The members' errors partly cancel, so their disagreement overstates the bias.
 USUAL_VARIANCE = 2.0  # The value's variance is usual up to this multiple of its running mean.
+CONTRADICTION = 3.0  # In standard deviations
 MODEL_ROWS = 8.0  # The remainder's own noise counts as this many errors.
 
 
@@ -91,6 +92,18 @@ def share_of_scales(relation: Relation, result: Records) -> float:
 
 
 @compiled
+def share_contradicted(products: Floats, scale: int, work: Workspace) -> float:
+    """A wide scale that is much further than usual from the nearest rows is too wide here.
+
+    That happens where rows are sparser than where they have lately been (Lepski, 1991).
+    """
+    usual = products[scale, scale] + products[STAND_IN, STAND_IN] - 2 * products[scale, STAND_IN]
+    usual += work.fits.noise[STAND_IN] * work.fits.leverage[STAND_IN] + 1e-300
+    odds = (work.values[scale] - work.values[STAND_IN]) ** 2 / (CONTRADICTION**2 * usual)
+    return float(1 - 1 / (1 + odds**2))
+
+
+@compiled
 def weigh_members(relation: Relation, options: Records, work: Workspace) -> None:
     """The tuned weights, which suit the places where rows have lately been, adapted to this one."""
     weights, result = work.weights, work.result[0]
@@ -106,6 +119,10 @@ def weigh_members(relation: Relation, options: Records, work: Workspace) -> None
         woken = options.remainder * result.strangeness * weights[REMAINDER]
         weights[STAND_IN] += weights[REMAINDER] - woken
         weights[REMAINDER] = woken
+    for scale in range(STAND_IN if options.local_scales else 0):
+        passed = weights[scale] * share_contradicted(relation.tuning.error_products, scale, work)
+        weights[scale] -= passed
+        weights[STAND_IN] += passed
     whole = max(weight_of_beliefs(work), weight_of_whole(relation, work.result[0]))
     for member in range(MEMBERS):
         weights[member] += whole * ((member == 0) - weights[member])

@@ -73,7 +73,7 @@ def test_the_remainder_is_a_gaussian_process(rng, n):
 
 def test_the_hyperparameters_follow_the_marginal_likelihood(rng):
     process = plain(examined(rng, 3000)[0]._engine.scratch.fit.process)
-    k, work = process.result[0].rows, hyperparameters.new_scoring(3)
+    k, work = process.result[0].rows, hyperparameters.new_scoring(3, process.result[0].rows)
     process.result[0].inflation = 1.0
     points = process.points[1:3, :k].T.copy()
 
