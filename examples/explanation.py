@@ -22,5 +22,6 @@ why = model.explain(x, t=MINUTES, since=MINUTES - 30)
 truth = {"steam": -3.0, "feed": 1.0, "reflux": 0.0}
 print(why, truth, sep="\n")
 
-plot.explanation(why, ax=plt.subplots(figsize=(7, 3.4), layout="constrained")[1])
+_, ax = plt.subplots(figsize=(7, 2.8), layout="constrained")
+plot.explanation(why, ax).legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
 plt.savefig("explanation.png")
