@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 EFFORT = Effort(128, 48, (0.15, 0.05, 0.015))
 START = 4  # Trials beyond one for each axis, before the model has a scale to be optimistic in
 OPTIMISM = 2.0  # In posterior scales. It doubles as the search stalls, to leave a local optimum.
-LOCAL_OPTIMISM = 0.5  # In a trust region, where the draw of its size does most of the exploring
+LOCAL_OPTIMISM = 1.5  # In a trust region. With less, a search settles in the first ripple.
 RADII = 0.025, 0.2  # The least and the most that a trust region reaches
 PROGRESS = 0.05  # A smaller gain than this share of the results' spread is none.
 PATIENCE = 5  # In d dimensions, a search is half stalled after d² times this many trials in vain.
