@@ -129,7 +129,8 @@ class Watch:
                 has_turned = at == len(shifts) - 1 and bool(self.detector.state["change"][0])
                 journal.since += 1
                 if has_turned or score >= 1 or journal.alarm:
-                    self._note(statuses[at], float(shifts[at]), has_turned, answers[done + at])
+                    shift, answer = float(shifts[at]), answers[done + at]
+                    self._note(statuses[at], shift, has_turned, answer, model.family)
                 alarms.append(journal.alarm)
         journal.note_familiar(len(answers))
         if self.course.earlier and journal.calm >= IDLE_LABELS:
@@ -169,7 +170,9 @@ class Watch:
         count = scan(*detector, labels, self._trace, shifts)
         return shifts[:count], charts.take(*_charted(labels[:count], shifts[:count]))
 
-    def _note(self, status: Records, shift: float, has_turned: bool, answer: Answer) -> None:
+    def _note(
+        self, status: Records, shift: float, has_turned: bool, answer: Answer, family: str | None
+    ) -> None:
         """Raise, divide, amend or end the event."""
         journal, own, state = self.journal, self.bearings, self.detector.state[0]
         now, is_charted = moment_of(answer.row, answer.time), bool(status["score"] >= 1)
@@ -198,7 +201,9 @@ class Watch:
             square = min(abs(answer.error) / own.usual_error, FARTHEST) ** 2
             own.square += (square - own.square) / min(own.count, LEVEL_ROWS)
         kind = journal.events[-1].kind
-        if status["is_stuck"]:
+        if family == "binary" and shift:  # Its runs and its noise come of its mean.
+            kind = "shift"
+        elif status["is_stuck"]:
             kind = "stuck"
         elif kind == "shift" and (is_swing or (is_charted and abs(shift) < PLAIN_SIZE)):
             kind = "noise"

@@ -132,6 +132,14 @@ def test_an_event_for_noise_usually_ends_within_a_few_rows_of_it(rng, monitor):
     assert np.quantile([overrun() for _ in range(12)], 0.75, method="lower") < 75
 
 
+def test_a_rate_that_shifts_is_not_called_stuck_for_its_long_runs(rng):
+    load = rng.normal(size=1500)
+    fails = rng.random(1500) < 1 / (1 + np.exp(4 * (np.arange(1500) >= 1100) - load))
+    monitor = fed(Monitor(BayesianLWR(family="binary"), 1000, 1e6), load, 1.0 * fails)
+    assert {event.kind for event in monitor.events} == {"shift"}
+    assert monitor.events[0].size == pytest.approx(-0.47, abs=0.15)
+
+
 def test_a_short_burst_of_noise_is_no_event(rng, monitor):
     X, y = plant(rng, 100)
     y[20:32] += 3 * NOISE * (-1) ** np.arange(12)
