@@ -124,14 +124,15 @@ def explanation(why: Explanation, ax: "Axes | None" = None) -> "Axes":
     ax, names, steps = _axes(ax), *zip(*why.steps)
     starts, places = why.start + np.cumsum([0, *steps[:-1]]), range(len(steps))
     bars = ax.barh(places, steps, left=starts, color=["C0" if s > 0 else "C1" for s in steps])
-    ax.bar_label(bars, [f"{step:+.3g}" for step in steps], padding=3)
-    ax.axvline(why.start, color="grey", linestyle=":", label=f"start, {why.start:.5g}")
-    ax.axvline(why.prediction, color="black", label=f"prediction, {why.prediction:.5g}")
+    start, *lines, prediction = why._lines()
+    ax.bar_label(bars, [number for _, number in lines], padding=3)
+    ax.axvline(why.start, color="grey", linestyle=":", label=", ".join(start))
+    ax.axvline(why.prediction, color="black", label=", ".join(prediction))
     ax.set_yticks(places, names, parse_math=False)
     ax.use_sticky_edges = False
     ax.margins(x=0.2)
     ax.yaxis.set_inverted(True)
-    ax.legend()
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
     return ax
 
 

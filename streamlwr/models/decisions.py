@@ -111,6 +111,7 @@ class Decisions:
         A feature counts through its present value and its history alike. The shares add up to 1,
         or are all 0 if no feature moves the prediction.
 
+        >>> import numpy as np
         >>> from streamlwr import BayesianLWR
         >>> model, rng = BayesianLWR(), np.random.default_rng(0)
         >>> for heat, feed, noise in rng.normal(size=(500, 3)):

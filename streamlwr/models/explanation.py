@@ -23,6 +23,7 @@ from ..local.engine import Engine
 from ..local.rows import RowPort
 from ..local.steps import new_steps
 from ..numeric.jit import Floats, Ints
+from .importance import idle_features
 
 SHOWN_PARTS = 8
 REACH = math.sqrt(2.4)  # In spreads. Three points then have a kurtosis between uniform and normal.
@@ -68,17 +69,18 @@ class Explanation(NamedTuple):
             steps[SHOWN_PARTS:] = [(f"{len(rest)} other features", sum(part for _, part in rest))]
         return [*steps, ("recent labels", self.recent)]
 
-    def __str__(self) -> str:
+    def _lines(self) -> list[tuple[str, str]]:
+        """The start, the steps and the prediction, all rounded alike."""
         steps, level = self.steps, max(abs(self.start), abs(self.prediction))
         size = max(*(abs(step) for _, step in steps), 1e-6 * level) or 1.0
         digits = max(3 - math.floor(math.log10(size)), 0)
         form = f"z.{digits}f" if digits < 10 and level < 1e15 else ".4g"
         lines = [(name, f"{step:+{form}}") for name, step in steps]
-        lines = [
-            ("start", f"{self.start:{form}}"),
-            *lines,
-            ("prediction", f"{self.prediction:{form}}"),
-        ]
+        start, prediction = f"{self.start:{form}}", f"{self.prediction:{form}}"
+        return [("start", start), *lines, ("prediction", prediction)]
+
+    def __str__(self) -> str:
+        lines = self._lines()
         left, right = (max(map(len, column)) for column in zip(*lines))
         return "\n".join(f"{name:{left}}  {number:>{right}}" for name, number in lines)
 
@@ -98,13 +100,14 @@ def explain(port: RowPort, x: Features, t: Any, since: Any) -> Explanation:
     else:
         prediction = engine.posterior(port.steps).future.mu
     supposed = Suppositions(engine, port.steps) if isinstance(engine, AdaptiveEngine) else None
-    label_free = supposed.fork if supposed else engine
+    label_free, idle = supposed.fork if supposed else engine, idle_features(engine)
     predict: Predictor = functools.partial(_predict, label_free, time)
+    is_used = np.array([False, *(name not in idle for name in names)])
     if supposed and not math.isnan(supposed.time):
         query, predict = supposed.present(), supposed.predict
         if since is not None:
             past, targets, weights = supposed.past(then)
-            start, parts, values = _shares(predict, past[0], query, past[1:])
+            start, parts, values = _shares(predict, is_used, past[0], query, past[1:])
             return _ranked(start + float(weights @ (targets - values)), names, parts, prediction)
     if since is not None:
         raise ValueError(
@@ -115,9 +118,10 @@ def explain(port: RowPort, x: Features, t: Any, since: Any) -> Explanation:
         return _ranked(prediction, names, np.zeros(1 + len(names)), prediction)
     key = engine.arrivals, engine.distrusted, engine.schema
     if _AVERAGES.get(engine, [None])[0] != key:
-        _AVERAGES[engine] = key, *_average(label_free)
+        _AVERAGES[engine] = key, *_average(label_free, is_used)
     _, centre, offsets = _AVERAGES[engine]
-    start, parts, _ = _shares(predict, centre.repeat(len(query), axis=0), query, query[None][:0])
+    reference = centre.repeat(len(query), axis=0)
+    start, parts, _ = _shares(predict, is_used, reference, query, query[None][:0])
     return _ranked(start + offsets.sum(), names, parts - offsets, prediction)
 
 
@@ -135,10 +139,10 @@ def _predict(engine: Engine, time: float, situations: Floats) -> Floats:
 
 
 def _shares(
-    predict: Predictor, reference: Floats, query: Floats, others: Floats
+    predict: Predictor, is_used: Ints, reference: Floats, query: Floats, others: Floats
 ) -> tuple[float, Floats, Floats]:
     """The prediction at the reference, each place's part, and the predictions at `others`."""
-    moved = 1 + (reference != query).any(axis=0)[1:].nonzero()[0]
+    moved = np.flatnonzero((reference != query).any(axis=0) & is_used)
     alone, n = (np.arange(query.shape[1]) == moved[:, None])[:, None], len(moved)
     mixed = np.where(alone, query, reference), np.where(alone, reference, query)
     values = predict(np.concatenate([[reference, query], *mixed, others]))
@@ -150,9 +154,10 @@ def _shares(
     return values[0], parts, values[2 + 2 * n :]
 
 
-def _average(engine: Engine) -> tuple[Floats, Floats]:
+def _average(engine: Engine, is_used: Ints) -> tuple[Floats, Floats]:
     """The central row, and how far each place's spread moves the steady state on average."""
     centre, places, values, weights = _quadrature(engine)
+    places, values, weights = (each[is_used[places]] for each in (places, values, weights))
     rows = centre[None].repeat(1 + len(places), axis=0)
     rows[1 + np.arange(len(places)), places] = values
     found = _predict(engine, math.nan, rows[:, None])

@@ -18,6 +18,14 @@ if TYPE_CHECKING:
 QUERIES, LEAST_ROWS, MOST_ROWS = 10_000, 32, 500
 
 
+def idle_features(engine: Engine) -> set[Hashable]:
+    """Those that screening has set aside, and so are not worth asking about."""
+    if not isinstance(engine, AdaptiveEngine):
+        return set()
+    places = engine.state.screening.is_idle.nonzero()[0].tolist()
+    return {engine.schema.columns[c - 1].feature for c in places}
+
+
 def swaps(model: "BayesianLWR", batch: Batch) -> Iterator[tuple[Hashable, Floats, Floats | None]]:
     """For each feature, at some of the rows: how the steady state moves with another row's value.
 
@@ -26,15 +34,18 @@ def swaps(model: "BayesianLWR", batch: Batch) -> Iterator[tuple[Hashable, Floats
     names, n = [name for name in model.features if name in batch.features], len(batch.targets)
     if not (names and n and model.n_learned):
         return
-    size = min(max(QUERIES // len(names), LEAST_ROWS), MOST_ROWS)
+    with model._lock:
+        used = {*names} - idle_features(model._engine)
+    size = min(max(QUERIES // max(len(used), 1), LEAST_ROWS), MOST_ROWS)
     rows, others = np.random.default_rng(0).integers(n, size=(2, size))
     own = {name: _at(values, rows) for name, values in batch.features.items()}
     asked = Batch(own, np.full(size, np.nan), np.ones(size), np.full(size, np.nan))
     before = model.prequential(asked, np.arange(size), Action.PREDICT).mu
     for name in names:
-        values = batch.features[name]
-        swapped = asked._replace(features=own | {name: _at(values, others)})
-        change = model.prequential(swapped, np.arange(size), Action.PREDICT).mu - before
+        values, change = batch.features[name], np.zeros(size)
+        if name in used:
+            swapped = asked._replace(features=own | {name: _at(values, others)})
+            change = model.prequential(swapped, np.arange(size), Action.PREDICT).mu - before
         yield name, change, None if isinstance(values, Text) else values[others] - values[rows]
 
 

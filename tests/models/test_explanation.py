@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import fitted, lagged, rmse, row, wandering
+from helpers import fitted, frame, lagged, rmse, row, wandering
 
 from streamlwr import BayesianLWR, Explanation, LogNormalNoise, plot
 
@@ -63,6 +63,18 @@ def test_a_move_starts_from_the_old_prediction_and_is_put_down_to_history(rng, e
         model.observe(x, 60 * t) if t % every else model.learn_one(x, y[t], t=60 * t)
     *of_parts, of_start = np.sqrt(np.mean(np.square(errors), axis=0))
     assert max(of_parts) < 0.15 + upset and of_start < 0.2
+
+
+def test_among_many_tags_a_move_a_plan_and_a_total_rest_on_the_few_that_matter(rng):
+    X, parts, y = plant(rng, 2060)
+    X, t = np.column_stack([*(wandering(rng, 2060) for _ in range(50)), X]), np.arange(2060)
+    model = fitted(X[:2000], y[:2000], t=t[:2000])
+    why, true = model.explain(row(X[2000]), 2000, since=1850), parts[2000] - parts[1850]
+    found = np.array([why.parts[name] for name in row(X[0])])
+    assert found == pytest.approx(np.append(np.zeros(50), true), abs=0.25)
+    assert np.count_nonzero(found) < 10 and total(why) == pytest.approx(why.prediction)
+    assert rmse(model.predict_many(frame(X[2000:]), t[2000:]), y[2000:]) < 0.25
+    assert y[2000:].sum() in model.baseline().total(frame(X[2000:]), t[2000:]).interval(0.999)
 
 
 def test_a_step_that_has_not_yet_acted_gets_no_part(rng):
@@ -155,3 +167,5 @@ def test_the_table_and_the_plot_stay_short():
     ax = plot.explanation(why)
     ax.figure.canvas.draw()
     assert [bar.get_width() for bar in ax.patches] == pytest.approx([step for _, step in why.steps])
+    assert ax.texts[-2].get_text() == "+1.277"
+    assert not ax.get_legend().get_window_extent().overlaps(ax.bbox)
