@@ -327,7 +327,7 @@ def no_endless_loop():
     faulthandler.cancel_dump_traceback_later()
 
 
-@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + SEEDS))
+@pytest.mark.parametrize("seed", sorted({*range(FIRST_SEED, FIRST_SEED + SEEDS), 239, 449}))
 def test_any_calls_give_finite_answers_or_a_clear_error(seed, tmp_path):
     warnings.simplefilter("ignore", UserWarning)
     user = User(seed, tmp_path)

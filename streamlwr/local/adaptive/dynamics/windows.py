@@ -52,8 +52,9 @@ def window_posterior(
     precision = scatter[:n, :n] * np.outer(scales, scales) + np.diag(
         linear.precisions[RESPONSE, :n]
     )
+    precision *= 1 + 1e-12 * np.eye(n)  # Terms may be copies, beside a prior that rounding loses.
     errors = linear.coefficients[RESPONSE] - np.eye(len(scatter))[-1]
-    noise = max(errors @ scatter @ errors, 0.0) / summary["weight"]
+    noise = max(errors @ scatter @ errors, 0.0) / (summary["weight"] + 1e-300)
     cov = noise * np.linalg.inv(precision) * np.outer(scales, scales)
     own = slice(which, windowed, inputs)
     return linear.coefficients[RESPONSE, own], cov[own, own]

@@ -128,7 +128,8 @@ def _help_together(design: Singles, others: Singles, targets: Singles) -> bool:
 
     alone, n = held_out(free, 0.0), table.shape[1] - 1
     best = min((held_out(n, ridge * (n - free)) for ridge in RIDGES), key=np.sum)
-    return bool(best.sum() < JOINT_GAIN * alone.sum() and np.sum(best >= alone) <= 1)
+    most = min(JOINT_GAIN, math.exp(-2 * KNOWN_T2 / len(targets)))  # Few rows gain much by chance.
+    return bool(best.sum() < most * alone.sum() and np.sum(best >= alone) <= 1)
 
 
 def _best_pair(present: Singles, left: Singles, rho: float) -> list[int]:
