@@ -25,6 +25,7 @@ def test_a_replay_names_the_rows_of_a_logger_that_rebooted():
     result = command("replay", DATA / "logs" / "reboot_1970.jsonl", "--target", "ENERGY.Power")
     assert result.exit_code == 0
     told = " ".join(result.output.split())
+    assert float(told.split("coverage streamlwr ")[1].split()[0]) < 0.09  # The RMSE
     assert "9 rows have a wrong date in 'Time'" in told
     assert "row 201 (1970-01-01), 202 (1970-01-01), 203 (1970-01-01), 701 (1970-01-01)" in told
 

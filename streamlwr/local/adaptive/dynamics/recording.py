@@ -50,8 +50,9 @@ def follow_clock(history: History, time: float) -> bool:
     onward = latest_time(history) + clock.step - time
     if verdict == ADOPTED and line.latest < latest_time(history):
         clock.shift, line.latest = onward, time + onward
-    elif verdict == DOUBTED and clock.step and is_long_past(history, own_time(history, time)):
-        clock.detour = onward
+    elif verdict == DOUBTED and clock.step:  # Each reboot starts again from the same date.
+        placed = own_time(history, time) if line.doubted > 1 else time + clock.shift
+        clock.detour = onward if is_long_past(history, placed) else clock.detour
     for _ in range(LASTING_ROWS if verdict == RETURNED else 0):
         clock.rows -= latest_time(history) > line.latest
     return verdict == RETURNED
