@@ -15,7 +15,7 @@ CONSTANT_SPREAD = 0.5  # A constant is taken to be able to move by this share of
 CONSTANT_REACH = 4.0  # and the variance stops growing after this many such moves.
 BEYOND_TARGET, BEYOND_FIT = 1.3, 0.5  # Of their variances, for each squared spread outside
 MOST_BEYOND = 4.0  # In the target's variances: the most of the latter
-MISSED_SHARE = 0.75  # Of what the scales miss in a gap. The remainder's variance has the rest.
+MISSED_SHARE = 0.85  # Of what the scales miss in a gap. The remainder's variance has the rest.
 USUAL_DISTANCE = 1.2  # Up to this multiple of a far but usual distance, a query is among the rows.
 UNSEEN_BEND = 0.06  # The share of the target's variance that may lie off any fit, far from the rows
 

@@ -11,7 +11,7 @@ from .hyperparameters import is_due
 from .metric import measure, rank_features
 from .neighbours import UNBOUNDED, narrow, penalise_age, search, share_of_cells, width_for
 from .network import consult
-from .order import error_correlation, is_sorted, succession
+from .order import error_correlation, is_sorted, succession, unclocked_persistence
 from .remainder import (
     choose,
     fill_covariance,
@@ -130,7 +130,10 @@ def fit_at(
     nearest = penalise_age(found, n, rows, hidden, penalty)
     log_usual = relation.usual[0].log_distance if count_scored(relation) else math.inf
     gap = measure_gap(metric, nearest, log_usual, work)
-    result.strangeness = max(1 - result.nearness, share_of_cells(found, n))
+    result.succession = succession(relation.order, query)
+    # Whether the remainder sleeps was judged on rows that followed on from the latest.
+    has_jumped = unclocked_persistence(relation.order) * (1 - 2 * result.succession)
+    result.strangeness = max(1 - result.nearness, share_of_cells(found, n), has_jumped)
     result.is_fair = is_trial or not relation.worths[OF_REMAINDER].is_asleep
     result.has_remainder = result.is_fair or result.strangeness > 0
     # The dynamics use its rows too.
@@ -161,6 +164,5 @@ def fit_at(
         result.network = consult(relation.smooth, fits.moments.mean[0], work.spreads, work.smooth)
     set_noise(relation, rows, work)
     result.extrapolation += variance_in_gap(metric, gap, work)
-    result.succession = succession(relation.order, query)
     weigh_members(relation, options, work)
     stack(relation, low[0], high[0], rows, work)

@@ -8,6 +8,7 @@ import numpy as np
 from ....numeric.jit import Floats, Records, compiled
 from ....numeric.scalars import clip, is_same, running_rate
 
+PERSISTENT = 0.2  # The correlation of successive errors that counts in full
 USUAL_RATE = 0.002  # Of the running figures that a query's are compared with
 MOST_COPIES = 16  # That bagging makes of a row
 IDLE_REPEATS = 128  # By now the row is learned, and its errors say nothing of any other's.
@@ -93,6 +94,12 @@ def error_correlation(order: Order) -> float:
 def input_correlation(order: Order, variance: Floats, c: int) -> float:
     """Of a column's successive values; 0 for a constant."""
     return clip(1 - order.changes[c] / (2 * variance[c]), 0.0, 1.0) if variance[c] > 0 else 0.0
+
+
+@compiled
+def unclocked_persistence(order: Order) -> float:
+    """From 0 to 1: how plainly errors persist, where there is no clock to tell for how long."""
+    return min(error_correlation(order) / PERSISTENT, 1.0) * math.isnan(order.tally[0].last_time)
 
 
 @compiled

@@ -7,7 +7,7 @@ from ....numeric.scalars import clip
 from ....numeric.sizes import MAE_TO_SD
 from ....numeric.stacking import loss_of
 from .extrapolation import REACH, variance_beyond
-from .order import error_correlation, is_sorted
+from .order import is_sorted, unclocked_persistence
 from .remainder import FEWEST_ROWS, TREND_ROWS, evenness_weight
 from .scales import FIRST_LOCAL, SCALES
 from .state import OF_NETWORK, OF_REMAINDER, Relation, Workspace, count_scored
@@ -17,7 +17,6 @@ from .worth import weight_by
 
 STAND_IN = FIRST_LOCAL  # The scale that answers for the remainder while that sleeps
 AHEAD = 0.3  # How far away a query counts that is among the rows, but far from the latest
-PERSISTENT = 0.2  # The correlation of successive errors from which that counts in full
 CHANCE_GAIN = 30.0  # In rows' worth of error: a stack's gain that is far beyond chance
 USUAL_DOUBT = 1.4  # Past this multiple of its usual variance, the remainder starts to take over.
 DOUBTING_ROWS = 10.0  # For each column: about where the rows can start to overrule a user's prior
@@ -63,10 +62,8 @@ def weight_of_whole(relation: Relation, result: Records) -> float:
     Without a clock no other part knows when that is over. So away from the rows, or from the latest
     one, scale 0 takes over, as far as it has been nearly as good as the stack.
     """
-    tuning, rows, order = relation.tuning, count_scored(relation), relation.order
-    persists = min(error_correlation(order) / PERSISTENT, 1.0) * math.isnan(
-        order.tally[0].last_time
-    )
+    tuning, rows = relation.tuning, count_scored(relation)
+    persists = unclocked_persistence(relation.order)
     if not persists:
         return 0.0
     merit = loss_of(tuning.weights, tuning.error_products) / (tuning.error_products[0, 0] + 1e-300)
@@ -121,6 +118,7 @@ def weigh_members(relation: Relation, options: Records, work: Workspace) -> None
         weights[REMAINDER] = woken
     for scale in range(STAND_IN if options.local_scales else 0):
         passed = weights[scale] * share_contradicted(relation.tuning.error_products, scale, work)
+        passed *= 1 - unclocked_persistence(relation.order)  # The rows may share a passing state.
         weights[scale] -= passed
         weights[STAND_IN] += passed
     whole = max(weight_of_beliefs(work), weight_of_whole(relation, work.result[0]))
