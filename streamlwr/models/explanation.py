@@ -157,7 +157,8 @@ def _shares(
 def _average(engine: Engine, is_used: Ints) -> tuple[Floats, Floats]:
     """The central row, and how far each place's spread moves the steady state on average."""
     centre, places, values, weights = _quadrature(engine)
-    places, values, weights = (each[is_used[places]] for each in (places, values, weights))
+    kept = is_used[places]
+    places, values, weights = places[kept], values[kept], weights[kept]
     rows = centre[None].repeat(1 + len(places), axis=0)
     rows[1 + np.arange(len(places)), places] = values
     found = _predict(engine, math.nan, rows[:, None])

@@ -27,7 +27,9 @@ def fit_detector(labels: Records, rows_per_false_event: float) -> Detector:
     """A detector for errors like those of these LABELs, which are healthy."""
     detector, n = new_detector(), len(labels)
     state, own = detector.state[0], detector.filter[0]
-    errors, state["spike"] = without_spikes(labels["error"], LEAST_SCALE)
+    # Errors that alternate are their own local medians, so a spike must pass their changes too.
+    swing = float(np.median(np.abs(np.diff(labels["error"])))) / 2 if n > 1 else 0.0
+    errors, state["spike"] = without_spikes(labels["error"], max(swing, LEAST_SCALE))
     state["normal_rows"], own["floor"] = n, np.mean(errors**2) + LEAST_SCALE**2
     weights, variances = np.ones(n), np.ones(n)
     for _ in range(ROUNDS):

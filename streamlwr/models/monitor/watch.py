@@ -122,7 +122,10 @@ class Watch:
                 own.skipped += 1 + answers[done].gap
                 alarms.append(journal.alarm)
                 continue
-            stop = done + 1 if own.allowance else next((at for at in restarts if at > done), None)
+            stop = next((at for at in restarts if at > done), len(answers))
+            delay, state = int(self.charts.status["delay"][0]), self.detector.state[0]
+            if own.allowance or state["shift"]:  # So as not to pass the end of the charts' alarm
+                stop = min(stop, done + (1 if own.allowance else delay or OFF_DELAY))
             labels, own.skipped = self._labels(answers[done:stop]), 0.0
             shifts, statuses = self._scan(self.detector, self.charts, labels)
             for at, score in enumerate(statuses["score"].tolist()):
@@ -132,6 +135,9 @@ class Watch:
                     shift, answer = float(shifts[at]), answers[done + at]
                     self._note(statuses[at], shift, has_turned, answer, model.family)
                 alarms.append(journal.alarm)
+            is_over = delay and not statuses["delay"][-1]
+            if is_over and journal.alarm and journal.events[-1].kind != "shift":
+                state["shift_age"] = 1  # A shift among noise may be chance: measure it anew.
         journal.note_familiar(len(answers))
         if self.course.earlier and journal.calm >= IDLE_LABELS:
             self.course.end(model)

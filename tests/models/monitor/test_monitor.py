@@ -129,7 +129,15 @@ def test_an_event_for_noise_usually_ends_within_a_few_rows_of_it(rng, monitor):
         y[:300] += 8 * NOISE * noise(rng, 300)
         return (fed(copy.deepcopy(monitor), X, y).events[0].end_row or np.inf) - ONSET - 300
 
-    assert np.quantile([overrun() for _ in range(12)], 0.75, method="lower") < 75
+    assert np.quantile([overrun() for _ in range(12)], 0.75, method="lower") < 40
+
+
+def test_a_shift_outlasts_the_noise_that_came_with_it_in_rows_and_batches_alike(rng, monitor):
+    (X, y), single = plant(rng, 500), copy.deepcopy(monitor)
+    y += NOISE * (2.5 + 8 * noise(rng, 500) * (np.arange(500) // 100 == 1))
+    for x, target in zip(X, y):
+        single.learn_one(row(x), target)
+    assert fed(monitor, X, y).alarm and monitor.events == single.events
 
 
 def test_a_rate_that_shifts_is_not_called_stuck_for_its_long_runs(rng):
@@ -186,8 +194,9 @@ def test_a_filter_that_hands_on_every_row_raises_the_event(rng, monitor, kind, s
     assert monitor.alarm
 
 
-def test_errors_that_alternate_are_watched(rng):
-    load, rows = rng.random(400), np.arange(400)
+@pytest.mark.parametrize("trial", range(3))
+def test_errors_that_alternate_are_watched(trial):
+    load, rows = np.random.default_rng(SEED + trial).random(400), np.arange(400)
     monitor = fed(Monitor(normal_until=300), load, load + NOISE * (-1) ** rows + (rows >= 350))
     assert [event.start_row for event in monitor.events] == [350]
 
