@@ -2,6 +2,7 @@
 
 import copy
 import datetime as dt
+import functools
 import math
 import warnings
 from typing import TYPE_CHECKING, Any
@@ -86,7 +87,14 @@ class Campaign:
         x = {name: trial.get(name, value) for name, value in fixed.items()}
         needs_time = isinstance(self.model.half_life, dt.timedelta)
         t = self._trials.rows.times.max(initial=0) if needs_time else None
-        self.model._learn_estimate(x, self.model.predict_one(x), t)
+        self.model._learn_estimate(self._usual | x, self.model.predict_one(x), t)
+
+    @functools.cached_property
+    def _usual(self) -> dict[Any, float]:
+        """For numbers that the region leaves out. A first gap in each would reshape the model."""
+        columns = self._trials.rows.features.items()
+        numbers = {name: c for name, c in columns if isinstance(c, np.ndarray) and len(c)}
+        return {name: float(np.median(c)) for name, c in numbers.items()}
 
     def predict(self, points: Floats, time: float = math.nan) -> Predictions:
         batch = self.region.batch(points, time)

@@ -115,6 +115,14 @@ def test_a_batch_is_spread_out_and_changes_nothing(rng, rows, life):
     assert pickle.dumps(model) == before
 
 
+def test_a_batch_in_a_few_of_the_features_is_spread_out_too(rng):
+    X = rng.uniform(-1, 1, (200, 6))
+    model = fitted(X, bowl(dict(zip("ab", X.T))) + X[:, 2] + rng.normal(0, 0.02, 200))
+    batch = model.suggest(BOX, "min", rng, n=5)
+    assert pdist([list(x.values()) for x in batch]).min() > 0.03
+    assert all(x.keys() == BOX.keys() for x in batch) and min(map(bowl, batch)) < 0.1
+
+
 def test_levels_come_back_as_they_were_given(rng):
     region = {"a": {1, 2}, "b": range(10**12, 0, -7), "c": [1e-9, 1e-3, 5], "d": [0, 1], "e": None}
     model = BayesianLWR()
