@@ -138,7 +138,7 @@ class RowReader:
             self._note("no values", f"There are no values of {', '.join(empty):.300}{cause}")
 
     def _no_rows(self) -> ValueError:
-        return ValueError("; ".join(["the log has no rows", *self.log.problems]))
+        return NoRows("; ".join(["the log has no rows", *self.log.problems]))
 
     @property
     def is_dated(self) -> bool:

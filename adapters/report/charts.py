@@ -22,7 +22,7 @@ from .sample import Buckets
 
 BLUE, INK, GREY, ORANGE = "#2563eb", "#1f2937", "#9ca3af", "#d97706"
 SHADES = {"normal period": "#16a34a", "unfamiliar inputs": "#6b7280", "event": "#dc2626"}
-SMOOTHED_POINTS = 150
+SMOOTHED_POINTS, PAUSE_STEPS = 150, 20
 LEFT, RIGHT, BELOW, ABOVE = 0.85, 0.2, 0.5, 0.3  # Margins in inches: fixed, so that times line up
 Span = tuple[str, float, float]  # One of SHADES, from a row to a row
 
@@ -91,8 +91,8 @@ def evidence(traces: Floats, is_dated: bool, spans: Sequence[Span]) -> str:
 def beside_expected(traces: Floats, is_dated: bool, spans: Sequence[Span]) -> str:
     """`traces` are rows, times, a sensor's readings, and what was expected of it."""
     figure, top, bottom = _figure(10.5, 3.1, panels=2)
-    rows, times, readings, expected = traces
-    place = _across(bottom, rows, times, is_dated)
+    place = _across(bottom, traces[0], traces[1], is_dated)
+    rows, _, readings, expected = traces = broken_at_pauses(traces)
     top.plot(place(rows), expected, color=BLUE, lw=0.8, label="expected")
     top.plot(place(rows), readings, color=INK, lw=0.8, label="reading")
     bottom.plot(place(rows), readings - expected, color=ORANGE, lw=0.8)
@@ -104,6 +104,15 @@ def beside_expected(traces: Floats, is_dated: bool, spans: Sequence[Span]) -> st
         if low < high:
             ax.set_ylim(low - 0.15 * (high - low), high + 0.15 * (high - low))
     return _png(figure, top)
+
+
+def broken_at_pauses(traces: Floats) -> Floats:
+    """With a NaN after each row and time that a pause follows, so that no line crosses it."""
+    steps = np.diff(traces[1])
+    usual = np.median(steps[steps > 0]) if (steps > 0).any() else np.inf
+    [before] = np.nonzero(steps > PAUSE_STEPS * usual)
+    blanks = np.vstack([traces[:2, before], np.full((len(traces) - 2, len(before)), np.nan)])
+    return np.insert(traces, before + 1, blanks, axis=1)
 
 
 def rolling_error(errors: Buckets, with_baselines: bool) -> str:

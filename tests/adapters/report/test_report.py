@@ -206,3 +206,8 @@ def test_the_page_explains_only_what_it_shows(tmp_path):
     page = (tmp_path / "r.html").read_text()
     assert "Step responses" in page and "dashed line" not in page
     assert "(in brackets) looked like a glitch: 101 (-9999)" in page and "…</li>" in page
+
+
+def test_no_line_crosses_a_pause():
+    traces = np.array([[0, 1, 2, 3, 4], [0, 1, 2, 500, 501], [5, 6, 7, 8, 9]], float)
+    assert np.array_equal(broken_at_pauses(traces)[2], [5, 6, 7, np.nan, 8, 9], equal_nan=True)
