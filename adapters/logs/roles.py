@@ -27,6 +27,10 @@ FEATURE = "x:"  # In a table of rows, the prefix that keeps features apart from 
 _STRING, _FLOAT = pa.string(), pa.float64()
 
 
+class NoRows(ValueError):
+    """The log has at most a header."""
+
+
 class RowReader:
     """Reads a log as tables with the columns row, y, t, time, key, and one for each feature.
 

@@ -9,6 +9,7 @@ from helpers import WEATHER, fitted, frame, refusal, scores, sensor_log, write_a
 
 from streamlwr import BayesianLWR, plot
 from streamlwr.adapters import replay
+from streamlwr.adapters.report.charts import broken_at_pauses
 from streamlwr.adapters.report.effects import effects
 from streamlwr.adapters.report.sample import BUCKETS, Buckets, Sample
 from streamlwr.adapters.report.statistics import Followed
