@@ -1,11 +1,13 @@
-"""What each part of the self-tuning model is worth: its loss without the part, over that with it.
+"""What each part of the self-tuning model is worth, and what it costs.
 
     python benchmarks/ablation.py [FOLDER]
 
+A cell has the loss without the part over that with it, and the share of the CPU time that is saved.
 With a folder of logs whose target is y, their geometric means are added.
 """
 
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,6 +20,8 @@ from streamlwr import BayesianLWR
 from streamlwr.adapters.logs.files import files_of
 from streamlwr.inputs.frames import batch_of
 from streamlwr.local.adaptive.options import PARTS
+
+REPEATS = 3  # The least time counts.
 
 
 def without(part):
@@ -40,6 +44,9 @@ def streams():
     found["drift"] = X, drifting + noise, drifting, None
     found["skew"] = X, truth + rng.lognormal(size=len(X)), None, None
     found["glitches"] = X, np.where(rng.random(len(X)) < 0.005, -9999, truth + noise), truth, None
+    V = rng.uniform(-1.5, 1.5, (20_000, 8))
+    smooth = np.sin(V.cumsum(axis=1)).sum(axis=1)
+    found["8 features"] = V, smooth + rng.normal(0, 0.1, len(V)), smooth, None
     U = lfilter([0.3], [1, -0.95], rng.normal(size=X.shape), axis=0)
     slow = lfilter([0] * 12 + [0.1], [1, -0.9], U, axis=0)
     found["linear plant"] = U, slow @ [2, -1] + noise, slow @ [2, -1], "sparse"
@@ -49,15 +56,17 @@ def streams():
 
 
 def loss(part, batch, truth, protocol):
-    """The RMSE against the truth or, with none, the 90% interval's score."""
+    """The RMSE against the truth or, with none, the 90% interval's score; and the time."""
     y = batch.targets
     due, first = arrivals(protocol or "clocked", len(y))
     batch = batch if protocol else batch._replace(times=np.full(len(y), np.nan))
+    began = time.thread_time()
     run = play(batch, due, without(part))
+    spent = time.thread_time() - began
     if truth is not None:
-        return rmse(run.mu, truth, max(first, len(y) // 4))
+        return rmse(run.mu, truth, max(first, len(y) // 4)), spent
     missed = np.maximum(run.lower - y, 0) + np.maximum(y - run.upper, 0)
-    return np.mean((run.upper - run.lower + 20 * missed)[first:])
+    return np.mean((run.upper - run.lower + 20 * missed)[first:]), spent
 
 
 def main():
@@ -73,9 +82,11 @@ def main():
     print(f"{'':14}", *(f"{part:>12}" for part in parts[1:]))
     with ThreadPoolExecutor() as pool:
         for name, runs in cases.items():
-            losses = [[pool.submit(loss, part, *run) for run in runs] for part in parts]
-            means = np.exp(np.log([[job.result() for job in jobs] for jobs in losses]).mean(axis=1))
-            print(f"{name:14}", *(f"{ratio:12.3g}" for ratio in means[1:] / means[0]), flush=True)
+            jobs = [[pool.submit(loss, part, *run) for part in parts] for run in runs * REPEATS]
+            found = np.log([[job.result() for job in each] for each in jobs])
+            means = np.exp(found.reshape(REPEATS, len(runs), -1, 2).min(axis=0).mean(axis=0))
+            cells = (f"{worth:7.3g} {1 - left:4.0%}" for worth, left in means[1:] / means[0])
+            print(f"{name:14}", *cells, flush=True)
 
 
 if __name__ == "__main__":

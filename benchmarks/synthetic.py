@@ -4,6 +4,11 @@ import sys
 
 import numpy as np
 from common import frame, run_chosen, trained
+from protocols import arrivals, play, rmse
+from scipy.signal import lfilter
+
+from streamlwr import BayesianLWR
+from streamlwr.inputs.frames import batch_of
 
 
 def ripple(X):
@@ -81,5 +86,23 @@ def folding():
         print(f"  {name}: mean", np.mean(errors, 0).round(4), "worst", np.max(errors, 0).round(4))
 
 
+def many_tags():
+    """Two inputs with dead times of 15 and 5 rows, among idle tags; a late label for 1 row in 12"""
+    for rng in map(np.random.default_rng, range(200, 204)):
+        X = lfilter([0.2], [1, -0.98], rng.normal(size=(12_000, 150)), axis=0)
+        slow = lfilter([0.1], [1, -0.9], X[:, :2], axis=0)
+        y = 2 * np.roll(slow[:, 0], 15) - np.roll(slow[:, 1], 5) + rng.normal(0, 0.1, len(X))
+        (due, first), errors = arrivals("sparse", len(y)), []
+        for tags in (2, 20, 150):
+            model, log = BayesianLWR(), batch_of(frame(X[:, :tags]), y, None, np.arange(len(y)))
+            errors.append(rmse(play(log, due, model).mu, y, first))
+        shares, dead_time = model.importance(), model.response("x0").dead_time
+        print(
+            f"  RMSE with 18 and 148 over that with none: {errors[1] / errors[0]:.2f},",
+            f"{errors[2] / errors[0]:.2f}; their importance {shares['x0'] + shares['x1']:.2f};",
+            f"dead time {dead_time:.0f}",
+        )
+
+
 if __name__ == "__main__":
-    run_chosen([calibration, cross, change, folding], sys.argv[1:])
+    run_chosen([calibration, cross, change, folding, many_tags], sys.argv[1:])

@@ -12,6 +12,7 @@ import numpy as np
 from ..inputs.batch import BadRow, Batch, Text
 from ..inputs.limits import LARGEST, MAX_WEIGHT, limited_times
 from ..inputs.schema import CATEGORY_ROWS, Schema, Values, to_number
+from ..kdtree.tree import LIVE, NONE
 from ..numeric.cores import core_count
 from ..numeric.jit import Floats, Ints
 from .engine import Engine
@@ -20,6 +21,7 @@ from .steps import LEARN, OBSERVE, PREDICT, STEPS, Steps, new_steps
 
 CHUNK = 16384  # Steps encoded at a time
 THREAD_CHUNK = 128
+SORTED_LEVELS = 12  # Of the tree
 
 
 class Predictions(NamedTuple):
@@ -81,6 +83,9 @@ def play(
     is_idle |= (actions == OBSERVE) & (np.isnan(batch.times[rows]) | (not engine.observes))
     rows, actions = rows[~is_idle], actions[~is_idle]
     news = {} if engine.is_fork else _steps_with_news(engine, batch, rows, actions)
+    order = None
+    if min(len(rows), engine.arrivals) > CHUNK // 4 and (actions == PREDICT).all():
+        rows = rows[order := _by_leaf(engine, batch, rows)]
     out = np.full((len(Predictions._fields), np.count_nonzero(actions == PREDICT)), np.nan)
     cuts = sorted({*range(0, len(rows), CHUNK), *news, len(rows)})
     done = 0
@@ -91,7 +96,25 @@ def play(
         answers = take_steps(engine, steps, level)
         out[: len(answers), done : done + answers.shape[1]] = answers
         done += answers.shape[1]
+    if order is not None:
+        out[:, order] = out.copy()
     return Predictions(*out)
+
+
+def _by_leaf(engine: Engine, batch: Batch, rows: Ints) -> Ints:
+    """An order in which queries follow others nearby, whose neighbours the processor still has."""
+    nodes, root, places = engine.tree.nodes, engine.tree.roots[LIVE], np.zeros(len(rows))
+    for start in range(0, len(rows) * (root != NONE), CHUNK):
+        numbers = _encode(engine.schema, batch, rows[start : start + CHUNK], np.zeros(1, int)).rows
+        each, node = np.arange(len(numbers)), np.full(len(numbers), root)
+        for depth in range(SORTED_LEVELS):
+            place, code = engine.schema.sources[nodes["axis"][node]].T
+            values = numbers[each, place]
+            is_right = np.where(code < 0, values, values == code) > nodes["cut"][node]
+            child = np.where(is_right, nodes["right"][node], nodes["left"][node])
+            node = np.where(nodes["left"][node] == NONE, node, child)
+            places[start : start + CHUNK] += is_right * 0.5**depth
+    return np.argsort(places)
 
 
 def take_steps(engine: Engine, steps: Steps, level: float | None) -> Floats:
@@ -184,7 +207,7 @@ def values_at(batch: Batch, row: int) -> Values:
 def _encode(schema: Schema, batch: Batch, rows: Ints, actions: Ints) -> Steps:
     steps = new_steps(len(rows), 1 + len(schema.is_text))
     steps.rows[:, 0], steps.requests["action"] = batch.targets[rows], actions
-    steps.requests["weight"] = batch.weights[rows]
+    steps.requests["weight"] = batch.weights[rows] * (actions == LEARN).any()
     steps.requests["time"] = limited_times(batch.times[rows])
     for at, name in enumerate(schema.is_text, 1):
         column = batch.features.get(name)

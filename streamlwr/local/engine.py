@@ -62,7 +62,7 @@ class Engine(abc.ABC):
 
     @property
     def arrivals(self) -> int:
-        return int(self.tree.header["arrivals"][0])
+        return int(self.trees[0].header["arrivals"][0])
 
     @property
     def distrusted(self) -> int:

@@ -69,16 +69,16 @@ class RowPort:
         numbers = [number_for(name, values.get(name)) for name in self.schema.is_text]
         self._pack_row(self._row, 0, y, *numbers)
 
-    def ask(self, x: Features, t: Any, y: float = math.nan) -> None:
+    def ask(self, x: Features, t: Any, y: float = math.nan, weight: float = 0.0) -> None:
         """Make the step a query."""
         if not self._pack_familiar(x, y):
             self._pack(x, y, False)
             warn_of_strangers(self.schema, x)
-        _pack_request(self._request, 0, PREDICT, 0.0, math.nan if t is None else _seconds(t))
+        _pack_request(self._request, 0, PREDICT, weight, math.nan if t is None else _seconds(t))
 
     def forecast(self, x: Features, t: Any, y: float = math.nan) -> "memoryview[float]":
         """The numbers of a FORECAST, until the next. Given `y`, they say if that is suspect."""
-        self.ask(x, t, y)
+        self.ask(x, t, y, 1.0)
         self.engine.run(self.steps, 0, 1)
         return self._forecast
 

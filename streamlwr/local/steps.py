@@ -13,7 +13,8 @@ from ..numeric.jit import Floats, Ints, Records, compiled
 from ..numeric.pinning import Layout
 
 PREDICT, LEARN, OBSERVE = map(int, Action)
-REQUEST = np.dtype([("action", "i8"), ("weight", "f8"), ("time", "f8")])  # NaN for no time
+# A time may be NaN. A query has the weight 0 unless its label is likely to come next.
+REQUEST = np.dtype([("action", "i8"), ("weight", "f8"), ("time", "f8")])
 FORECAST = np.dtype(
     [
         ("mu", "f8"),

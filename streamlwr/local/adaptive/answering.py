@@ -61,7 +61,7 @@ def place_in_time(model: Model, is_label: bool) -> None:
 
 
 @merged
-def fit_relation(model: Model, given_time: float, is_label: bool) -> None:
+def fit_relation(model: Model, given_time: float, is_label: bool, may_learn: bool) -> None:
     """At the screened row, unless that is what it was last fitted for."""
     tree, scratch, moment, k = model.tree, model.scratch, model.scratch.moment[0], model.number[0]
     labels, rows, row = model.dynamics.labels, tree.header[0].arrivals, scratch.row
@@ -79,7 +79,7 @@ def fit_relation(model: Model, given_time: float, is_label: bool) -> None:
         is_fitted &= is_same(scratch.fitted[c], row[c])
         scratch.fitted[c] = row[c]
     if not is_fitted:
-        moment.is_fitted, moment.regime, moment.now, moment.hidden = True, k, now, hidden
+        moment.is_fitted, moment.regime, moment.now, moment.hidden = may_learn, k, now, hidden
         low, high = model.regimes.low[k], model.regimes.high[k]
         fit_at(
             tree,
@@ -90,6 +90,7 @@ def fit_relation(model: Model, given_time: float, is_label: bool) -> None:
             now,
             hidden,
             is_tried,
+            may_learn,
             scratch.options[0],
             scratch.fit,
         )

@@ -83,7 +83,7 @@ class AdaptiveEngine(Engine):
 
     @property
     def arrivals(self) -> int:
-        return self._count_rows(believed=True)
+        return super().arrivals if len(self.trees) == 1 else self._count_rows(believed=True)
 
     @property
     def distrusted(self) -> int:

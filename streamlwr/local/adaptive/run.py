@@ -42,7 +42,7 @@ def take_step(model: Model, request: Records, out: Records) -> None:
     place_in_time(model, is_label)
     is_scored = not is_label or is_worth_scoring(model, request.time)
     if model.tree.header[0].arrivals and is_scored:
-        fit_relation(model, request.time, is_label)
+        fit_relation(model, request.time, is_label, is_label or request.weight > 0)
         consult_history(model)
     else:
         fill_unknown(scratch.row, model.regimes.low[model.number[0]], scratch.fit.row)

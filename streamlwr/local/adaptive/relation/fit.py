@@ -103,6 +103,7 @@ def fit_at(
     now: float,
     hidden: int,
     is_trial: bool,
+    may_learn: bool,
     options: Records,
     work: Workspace,
 ) -> None:
@@ -153,7 +154,8 @@ def fit_at(
         elif not is_used:
             fits.moments.weight[scale] = 0.0
         fit_scale(fits, scale, query, metric, tuning.ridge[scale], terms)
-        if scale >= FIRST_LOCAL and width < UNBOUNDED and fits.moments.weight[scale] > 0:
+        is_narrow = scale >= FIRST_LOCAL and width < UNBOUNDED
+        if may_learn and is_narrow and fits.moments.weight[scale] > 0:
             share = share_of_gradient(tuning, scale)
             add_metric_gradient(fits, scale, n, terms, width, metric, share)
 
