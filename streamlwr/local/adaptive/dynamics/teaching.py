@@ -169,7 +169,7 @@ def teach(
         note_signals(dynamics, work)
         progress.rows = history.clock[0].rows  # Only a label changes the fit.
         set_scales(dynamics, history, work)
-        if is_due:
+        if is_due and options.linear:
             refit(dynamics.linear, work.design, effort)
         if options.network:
             train_networks(dynamics, history, effort, is_late, work)

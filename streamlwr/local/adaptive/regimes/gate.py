@@ -85,8 +85,11 @@ def is_tail(regimes: Regimes, k: int) -> bool:
 
 
 @compiled
-def is_across_gap(regimes: Regimes, k: int, other: int, row: Floats) -> bool:
-    """Whether a row is on k's side of the widest gap between the two regimes' inputs."""
+def side_of_gap(regimes: Regimes, k: int, other: int, row: Floats) -> int:
+    """1 if a row is on k's side of the widest gap between the two regimes' inputs, or else -1.
+
+    With no gap, it is 0.
+    """
     low, high, in_favour, against = regimes.low, regimes.high, LEAST_GAP, LEAST_GAP
     for c in range(1, len(row)):
         gap = max(low[k, c] - high[other, c], low[other, c] - high[k, c])
@@ -97,7 +100,7 @@ def is_across_gap(regimes: Regimes, k: int, other: int, row: Floats) -> bool:
                 against = max(against, width)
             else:
                 in_favour = max(in_favour, width)
-    return in_favour > against
+    return 1 if in_favour > against else -int(against > LEAST_GAP)
 
 
 @compiled
@@ -106,14 +109,15 @@ def probability_of(regimes: Regimes, k: int, row: Floats) -> float:
     summary, tally = regimes.summaries[k], regimes.tally[0]
     if summary.is_code and is_overload(summary.mean):
         return 0.0
-    if not summary.is_code and is_across_gap(regimes, k, tally.current, row):
+    side = 0 if summary.is_code else side_of_gap(regimes, k, tally.current, row)
+    if side > 0:
         return 1.0
     if k == tally.previous and is_established(regimes, k):  # It may be back, as it has been before.
         stays = 1 - (summary.onsets + 1) / min(summary.rows, 1 / (1 - ONSET_DECAY))
         if stays > FORETOLD:
             return float(stays * tally.run / LASTING_ROWS)
     rate, is_told = rate_at(regimes, k, row)
-    return rate if is_told or is_tail(regimes, k) else 0.0
+    return rate if not side and (is_told or is_tail(regimes, k)) else 0.0
 
 
 @compiled

@@ -136,7 +136,8 @@ def fit_at(
     has_jumped = unclocked_persistence(relation.order) * (1 - 2 * result.succession)
     result.strangeness = max(1 - result.nearness, share_of_cells(found, n), has_jumped)
     result.is_fair = is_trial or not relation.worths[OF_REMAINDER].is_asleep
-    result.has_remainder = result.is_fair or result.strangeness > 0
+    result.is_fair &= options.remainder
+    result.has_remainder = result.is_fair or options.remainder * result.strangeness > 0
     # The dynamics use its rows too.
     if result.has_remainder or not math.isnan(relation.order.tally[0].last_time):
         choose(found, n, rows, not is_sorted(relation.order), work.process)

@@ -177,3 +177,10 @@ def test_regimes_are_saved_and_shown(rng, tmp_path):
     assert loaded.debug_one({"a": 0.0}).count("regime ") == 3
     ours, theirs = (prequential(each, x[1200:], y[1200:], t[1200:]) for each in (model, loaded))
     assert np.array_equal(ours.upper, theirs.upper)
+
+
+def test_a_grade_seen_once_is_not_taken_for_one_that_keeps_returning(rng):
+    grades, model = np.repeat([0, 1, 2, 0, 2, 0, 2, 0, 2, 0], 150), BayesianLWR()
+    table = pa.table({"a": rng.random(len(grades)), "g": [f"g{g}" for g in grades]})
+    model.learn_many(table, table["a"].to_numpy() + 50 * grades + rng.normal(0, 0.1, len(grades)))
+    assert model.predict_one({"a": 0.5, "g": "g1"}) == pytest.approx(50.5, abs=0.2)
