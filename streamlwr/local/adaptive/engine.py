@@ -124,10 +124,11 @@ class AdaptiveEngine(Engine):
     def fork(self, state: State, without: tuple[str, ...] = ()) -> Self:
         """A twin with another state, and without some PARTS, to use until this one next changes.
 
-        It shares the trees and the scratch, so it must learn nothing.
+        It shares the trees and the scratch, so it must learn nothing, and screens no inputs.
         """
         self.scratch = self.new_scratch() if self.scratch is None else self.scratch
         options, fork = self.options.copy(), object.__new__(type(self))
+        state = state._replace(screening=state.screening._replace(wait=np.ones(1, np.int64)))
         for part in without:
             options[part] = False
         scratch = self.scratch._replace(options=options) if without else self.scratch

@@ -103,6 +103,8 @@ def find_need(model: Model, action: int, time: float) -> int:
     plan, k, rows = scratch.plan[0], model.number[0], model.tree.header[0].arrivals
     if history.clock[0].rows == len(history.times) < MOST_ROWS and not math.isnan(time):
         return LONGER_RING
+    if model.screening.wait[0] <= 0:  # Before the next row, whether that is observed first or not
+        return SCREENING
     if action != LEARN:
         return NOTHING
     if plan.home == NONE:
@@ -115,8 +117,6 @@ def find_need(model: Model, action: int, time: float) -> int:
         return MORE_SCRATCH
     if rows >= FIRST_ROWS and not len(model.relation.smooth.network.line):
         return NETWORK
-    if model.screening.wait[0] <= 0:
-        return SCREENING
     screen_row(model, False)
     for c in scratch.terms.inputs:
         plan.column, value = c, scratch.row[c]

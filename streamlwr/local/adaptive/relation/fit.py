@@ -11,7 +11,7 @@ from .hyperparameters import is_due
 from .metric import measure, rank_features
 from .neighbours import UNBOUNDED, narrow, penalise_age, search, share_of_cells, width_for
 from .network import consult
-from .order import error_correlation, is_sorted, succession, unclocked_persistence
+from .order import error_correlation, is_sorted, persistence, succession, unclocked_persistence
 from .remainder import (
     choose,
     fill_covariance,
@@ -134,6 +134,7 @@ def fit_at(
     result.succession = succession(relation.order, query)
     # Whether the remainder sleeps was judged on rows that followed on from the latest.
     has_jumped = unclocked_persistence(relation.order) * (1 - 2 * result.succession)
+    has_jumped = persistence(relation.order) if hidden < -MOST_HIDDEN else has_jumped
     result.strangeness = max(1 - result.nearness, share_of_cells(found, n), has_jumped)
     result.is_fair = is_trial or not relation.worths[OF_REMAINDER].is_asleep
     result.is_fair &= options.remainder

@@ -97,9 +97,15 @@ def input_correlation(order: Order, variance: Floats, c: int) -> float:
 
 
 @compiled
+def persistence(order: Order) -> float:
+    """From 0 to 1: how plainly errors persist."""
+    return min(error_correlation(order) / PERSISTENT, 1.0)
+
+
+@compiled
 def unclocked_persistence(order: Order) -> float:
-    """From 0 to 1: how plainly errors persist, where there is no clock to tell for how long."""
-    return min(error_correlation(order) / PERSISTENT, 1.0) * math.isnan(order.tally[0].last_time)
+    """The same, where there is no clock to tell for how long."""
+    return persistence(order) * math.isnan(order.tally[0].last_time)
 
 
 @compiled

@@ -87,7 +87,7 @@ def _select(
     needed[before] = 2 * KNOWN_T2
     axes, used, chosen = np.zeros((most, n), float32), list[Singles](), dict[int, None]()
     for k in range(most):
-        noise = max(left @ left / (n - k - 1), LEAST_NEWS**2)
+        noise = max(float(left @ left) / (n - k - 1), LEAST_NEWS**2)
         t2 = along**2 / np.where(sizes > least, sizes, np.inf) / noise
         best = int(np.argmax(t2 * (t2.reshape(-1, d) > needed).ravel()))
         term, owners, limit = plain[:, best], [best % d], needed[best % d]
