@@ -7,7 +7,7 @@ from typing import Any
 
 from ..logs.names import Columns, fold
 from ..logs.options import TextOptions
-from ..logs.roles import NoRows, Roles, RowReader
+from ..logs.roles import Roles, RowReader
 from .terminal import say
 
 FAILED = ("fail", "failed", "failure")
@@ -37,8 +37,8 @@ def _read(path: Path, names: list[str] | None, text: TextOptions) -> tuple[list[
             found, wanted = Columns([*columns], str(path)), names or [*columns]
             cells = (map(_plain, columns[found.find(name)].to_pylist()) for name in wanted)
             rows += (dict(zip(wanted, row)) for row in zip(*cells))
-    except NoRows:
-        if reader.log.problems:  # Otherwise it is the bare header that a campaign starts from.
+    except ValueError as error:
+        if str(error) != "the log has no rows":  # A campaign starts from a bare header.
             raise
     return rows, reader.log.problems
 

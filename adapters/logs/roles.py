@@ -27,10 +27,6 @@ FEATURE = "x:"  # In a table of rows, the prefix that keeps features apart from 
 _STRING, _FLOAT = pa.string(), pa.float64()
 
 
-class NoRows(ValueError):
-    """The log has at most a header."""
-
-
 class RowReader:
     """Reads a log as tables with the columns row, y, t, time, key, and one for each feature.
 
@@ -142,7 +138,7 @@ class RowReader:
             self._note("no values", f"There are no values of {', '.join(empty):.300}{cause}")
 
     def _no_rows(self) -> ValueError:
-        return NoRows("; ".join(["the log has no rows", *self.log.problems]))
+        return ValueError("; ".join(["the log has no rows", *self.log.problems]))
 
     @property
     def is_dated(self) -> bool:

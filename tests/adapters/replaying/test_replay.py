@@ -322,12 +322,9 @@ def test_one_wrong_date_does_not_release_later_labels_early():
     hours = np.arange(300.0)
     times = 3600 * np.where(hours == 10, 1e5, hours)
     table = pa.table({"t": times, "y": hours})
-    assert (
-        replay(table, target="y", time="t", delay="48h", text=TextOptions(time_unit="s")).baselines[
-            "last target"
-        ]["mae"]
-        > 40
-    )
+    with pytest.warns(UserWarning, match="1 row has a wrong date"):
+        summary = replay(table, target="y", time="t", delay="48h", text=TextOptions(time_unit="s"))
+    assert summary.baselines["last target"]["mae"] > 40
 
 
 def test_a_saved_model_finds_its_features_or_says_so(log, tmp_path):
