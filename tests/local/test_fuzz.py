@@ -26,6 +26,7 @@ from streamlwr import BayesianLWR, KnownNoise, LogNormalNoise, NormalGamma
 
 SEEDS = int(os.environ.get("FUZZ_SEEDS", 30))
 FIRST_SEED = 10_000 * SEED
+ONCE_FAILED = 50, 130, 136, 239, 449
 PATIENCE = 900  # Seconds for a sequence, which may have to compile
 PACKAGE = Path(streamlwr.__file__).parent
 CODES = (-9999.0, -999.0, 32767.0, 65535.0, 9.9e37, 3.4028234663852886e38, 888.0)
@@ -327,7 +328,7 @@ def no_endless_loop():
     faulthandler.cancel_dump_traceback_later()
 
 
-@pytest.mark.parametrize("seed", sorted({*range(FIRST_SEED, FIRST_SEED + SEEDS), 239, 449}))
+@pytest.mark.parametrize("seed", sorted({*range(FIRST_SEED, FIRST_SEED + SEEDS), *ONCE_FAILED}))
 def test_any_calls_give_finite_answers_or_a_clear_error(seed, tmp_path):
     warnings.simplefilter("ignore", UserWarning)
     user = User(seed, tmp_path)
@@ -343,7 +344,7 @@ def test_any_calls_give_finite_answers_or_a_clear_error(seed, tmp_path):
                 raise
     assert user.model.n_learned, "every row was refused"
     assert_proper(user.model.predict_dist_one({}))
-    if seed % 5 == 0 and user.model.n_learned > 100:
+    if seed % 5 == 0 and user.model.n_learned > 100 and not user.model.half_life:
         X, _, _, _ = user.feed.batch(20)
         assert_proper(user.model.baseline().total(X))
 

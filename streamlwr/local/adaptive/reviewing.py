@@ -118,7 +118,8 @@ def _judge_targets(engine: "AdaptiveEngine", k: int) -> None:
     if not (is_opening or is_scale_in_doubt(regimes, k)) or len(cells_of(engine.trees[k]).counts):
         return
     rows, cells = engine.latest_rows(k, LAST_SCALING), cells_of(engine.trees[k])
-    targets = rows.values[:, 0]
+    if len(targets := rows.values[:, 0]) < OPENING_ROWS / 2:  # The rest are forgotten.
+        return
     if engine.prior is None and fills_decades(targets):
         summary.is_log = True
         start_again(engine, k, rows, cells, RELEARNED_ROWS)

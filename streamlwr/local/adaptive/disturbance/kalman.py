@@ -95,8 +95,14 @@ def filter_error(
             along += cov[i, j]
         cov[i, i] += fresh
         gain[i], total = along, total + along
-    # Rounding must never leave the error surer than its white noise allows.
-    precision = 1 / max(total, variances[0])
+    if not total > variances[0] / 2:  # Only rounding leaves it surer than its white noise allows.
+        total = 0.0
+        for i in range(COMPONENTS):
+            error, total = error + state[i], total + variances[i]
+            state[i], gain[i] = 0.0, variances[i]
+            for j in range(COMPONENTS):
+                cov[i, j] = variances[i] * (i == j)
+    precision = 1 / total
     for i in range(COMPONENTS):
         share = gain[i] * precision
         state[i] += share * error

@@ -48,13 +48,15 @@ def window_posterior(
     spreads = np.sqrt(np.diag(levels)[:n])
     fades = np.repeat([fade_of(back, rows) for back in (0, *edges[:-1])], inputs)
     fades = np.append(fades, np.ones(n - windowed))
-    scales = np.divide(fades, spreads, np.zeros(n), where=spreads > 1e-12 * np.abs(linear.mean[:n]))
+    is_varying = spreads > np.maximum(1e-12 * np.abs(linear.mean[:n]), 1e-100)  # As in `solve`
+    scales = np.divide(fades, spreads, np.zeros(n), where=is_varying)
     precision = scatter[:n, :n] * np.outer(scales, scales) + np.diag(
         linear.precisions[RESPONSE, :n]
     )
     precision *= 1 + 1e-12 * np.eye(n)  # Terms may be copies, beside a prior that rounding loses.
     errors = linear.coefficients[RESPONSE] - np.eye(len(scatter))[-1]
     noise = max(errors @ scatter @ errors, 0.0) / (summary["weight"] + 1e-300)
-    cov = noise * np.linalg.inv(precision) * np.outer(scales, scales)
     own = slice(which, windowed, inputs)
-    return linear.coefficients[RESPONSE, own], cov[own, own]
+    sds = np.minimum(np.sqrt(noise) * scales[own], 1e100)
+    cov = np.linalg.inv(precision)[own, own] * np.outer(sds, sds)
+    return linear.coefficients[RESPONSE, own], cov
