@@ -47,7 +47,7 @@ class Contents(NamedTuple):
     Attributes
     ----------
     header
-        Anything that JSON can hold, with a "kind". One read from format 1 has `"format": 1`.
+        Anything that JSON can hold, with a "kind". One from an older format has its "format".
     arrays
         Pairs of a name and a NumPy array (of numbers or records), a pyarrow Table or a `Nested`.
         Names may repeat, and the order is kept.
@@ -156,12 +156,14 @@ def _version(reader: Any) -> int:
 
 
 def _contents(reader: Any) -> Contents:
-    if _version(reader) == 1:
+    version = _version(reader)
+    origin = {"format": version} if version < VERSION else {}
+    if version == 1:
         old = format1.arrays_in(reader)
-        header = json.loads(next(old)[1].tobytes()) | {"format": 1}
+        header = json.loads(next(old)[1].tobytes()) | origin
         return Contents(header, ((name, _nested_if_file(array)) for name, array in old))
     parts = _parts(map(reader.get_batch, range(reader.num_record_batches)))
-    return Contents(json.loads(next(parts)[1]), parts)
+    return Contents(json.loads(next(parts)[1]) | origin, parts)
 
 
 def _nested_if_file(array: np.ndarray) -> np.ndarray | Nested:

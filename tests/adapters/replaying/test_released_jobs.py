@@ -1,4 +1,4 @@
-"""Jobs and checkpoints saved in format 2, after 80 of a log's 120 rows. Never remake them."""
+"""Jobs and checkpoints of formats 2 and 3, after 80 of a log's 120 rows. Never remake them."""
 
 import shutil
 
@@ -9,8 +9,13 @@ from helpers import DATA, scores
 from streamlwr import BayesianLWR
 from streamlwr.adapters import replay
 
-JOBS = DATA / "format-2/jobs"
-LOG = pyarrow.csv.read_csv(JOBS / "log.csv")  # y = 2a, with noise of sd 0.1
+LOGS = DATA / "format-2/jobs"
+LOG = pyarrow.csv.read_csv(LOGS / "log.csv")  # y = 2a, with noise of sd 0.1
+
+
+@pytest.fixture(params=[2, 3])
+def saved(request):
+    return DATA / f"format-{request.param}/jobs"
 
 
 def labels_in(path):
@@ -32,13 +37,15 @@ def labels_in(path):
         ("long", (74, 6), (114, 6)),
     ],
 )
-def test_a_job_goes_on_and_learns_no_row_twice(tmp_path, name, before, after, start):
-    job, out = shutil.copy(JOBS / f"{name}.arrow", tmp_path), tmp_path / "out.csv"
+def test_a_job_goes_on_and_learns_no_row_twice(tmp_path, saved, name, before, after, start):
+    if name == "thinned" and saved != LOGS:
+        pytest.skip("Only format 2 kept a sample of a timed log's rows")
+    job, out = shutil.copy(saved / f"{name}.arrow", tmp_path), tmp_path / "out.csv"
     log, options = LOG, {"save": job}
     if name == "long":
-        log, start = pyarrow.csv.read_csv(JOBS / "long.csv"), 2 * start
+        log, start = pyarrow.csv.read_csv(LOGS / "long.csv"), 2 * start
     elif name == "labels":
-        log, options["labels"] = LOG.drop_columns("y"), JOBS / "lab.csv"
+        log, options["labels"] = LOG.drop_columns("y"), LOGS / "lab.csv"
     elif name == "untimed":
         log = LOG.select(["a", "y"])
     assert labels_in(job) == before
@@ -55,12 +62,12 @@ def test_a_job_goes_on_and_learns_no_row_twice(tmp_path, name, before, after, st
     ("name", "parameters", "key"),
     [("checkpoint", {}, None), ("checkpoint-fleet", {"bandwidth": 0.3}, "station")],
 )
-def test_a_checkpoint_goes_on(tmp_path, name, parameters, key):
+def test_a_checkpoint_goes_on(tmp_path, saved, name, parameters, key):
     for suffix in ("", ".rows"):
-        shutil.copy(JOBS / f"{name}.arrow{suffix}", tmp_path / f"checkpoint{suffix}")
+        shutil.copy(saved / f"{name}.arrow{suffix}", tmp_path / f"checkpoint{suffix}")
 
     def play(parameters):
-        logs, options = [JOBS / "log-1.csv", JOBS / "log-2.csv"], {"features": "a", "delay": 3}
+        logs, options = [LOGS / "log-1.csv", LOGS / "log-2.csv"], {"features": "a", "delay": 3}
         model, checkpoint = BayesianLWR(**parameters), tmp_path / "checkpoint"
         return replay(logs, model, "y", key=key, checkpoint=checkpoint, **options)
 

@@ -29,9 +29,7 @@ HORIZONS = IN_STEP + 2
 # Each expert is a correction to the relation. "Plus" is with its own disturbance added.
 NOTHING, SMOOTHER, TREND, RELATION_PLUS = range(4)  # These need no clock,
 MEAN_PLUS = 4  # this needs one,
-FREE, FREE_PLUS, RESPONSE_PLUS, SIMULATED_PLUS, MOMENTUM = range(
-    5, 10
-)  # these the inputs' history too,
+FREE, FREE_PLUS, RESPONSE_PLUS, SIMULATED_PLUS, MOMENTUM = range(5, 10)  # these a history too,
 ONE_STEP_LINEAR, ONE_STEP_NETWORK = range(10, 12)  # and these a label in step.
 EXPERTS = 12
 ENOUGH_ROWS = 16.0  # A horizon is trusted after these, or after a sixteenth of the labels.

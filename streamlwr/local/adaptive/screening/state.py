@@ -10,10 +10,8 @@ import numpy as np
 from ....numeric.jit import Ints, Records, compiled
 
 FEW_INPUTS = 10  # With no more than these, the model's own priors do better than a choice.
-FIRST_WAIT, LONGEST_WAIT = (
-    16,
-    16384,
-)  # In labels. At first no input has history terms, which are large.
+# In labels. At first no input has history terms, which are large.
+FIRST_WAIT, LONGEST_WAIT = 16, 16384
 GROWN_ERROR, HASTE = 1.5, 8  # Errors that have grown so much make the wait so many times shorter.
 
 

@@ -1,4 +1,4 @@
-"""The made-up streams behind the self-tuning models in tests/data/format-2. Never change one.
+"""The made-up streams behind the self-tuning models in tests/data/format-N. Never change one.
 
 A model was saved after the first `saved` rows of its stream, and the tests play it the rest. The
 draws are `RandomState`'s, which are the same in every version of NumPy.
@@ -6,6 +6,7 @@ draws are `RandomState`'s, which are the same in every version of NumPy.
 
 import datetime as dt
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from scipy.signal import lfilter
@@ -136,7 +137,32 @@ def long_running():
     return Stream({"feed": feed}, y, every=4, parameters={"max_points": 600})
 
 
-STREAMS = {
+def many_tags():
+    rng, n = np.random.RandomState(9), 300 + LATER
+    tags = {f"tag {number}": wandering(rng, n, 0.6).round(1) for number in range(40)}
+    y = 2 * lagged(tags["tag 3"], 5, 3) + tags["tag 17"] + 0.1 * rng.normal(size=n)
+    return Stream(tags, y)
+
+
+def decades():
+    rng, n = np.random.RandomState(11), 600 + LATER
+    a, b = rng.rand(2, n)
+    return Stream({"a": a, "b": b}, 10 ** (6 * a + b + 0.02 * rng.normal(size=n)), step=None)
+
+
+def of_family(family):
+    rng, n = np.random.RandomState(12), 600 + LATER
+    load = wandering(rng, n, 0.7)
+    mean = np.exp(np.tanh(load) + 0.3 * load)
+    y = {
+        "count": rng.poisson(rng.gamma(5, mean / 5)),
+        "binary": rng.rand(n) < mean / (1 + mean),
+        "positive": rng.gamma(8, mean / 8),
+    }[family]
+    return Stream({"load": load}, y.astype(float), delay=5, parameters={"family": family})
+
+
+FORMAT_2 = {
     "soft-sensor": soft_sensor,
     "sparse-labels": sparse_labels,
     "disturbed": disturbed,
@@ -146,3 +172,9 @@ STREAMS = {
     "bounded": bounded,
     "long-running": long_running,
 }
+FORMAT_3 = FORMAT_2 | {
+    "many-tags": many_tags,
+    "decades": decades,
+    **{family: partial(of_family, family) for family in ("count", "binary", "positive")},
+}
+STREAMS = {2: FORMAT_2, 3: FORMAT_3}
