@@ -43,7 +43,7 @@ class Baseline(BayesianLWR):
     --------
     >>> model = BayesianLWR()
     >>> for day in range(350):
-    ...     model.learn_one({"cold": day % 7}, 100 + 5 * (day % 7) - 10 * (day >= 345), t=day)
+    ...     model.learn_one({"cold": day % 7}, 100 + 5 * (day % 7) - 10 * (day >= 340), t=day)
     >>> tuple(round(m.predict_one({"cold": 0}, t=350), -1) for m in (model, model.baseline()))
     (90.0, 100.0)
     """

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...bayes.coefficients import Coefficients
 from ...bayes.discrete import Bernoulli, NegativeBinomial, Rounded
 from ...bayes.distributions import Distribution
 from ...bayes.mixtures import Exponentiated
@@ -14,7 +15,7 @@ from ...bayes.noise import LogNormal
 from ...bayes.posterior import Posterior
 from ...bayes.predictive import Predictive
 from ...numeric.jit import Floats, Records
-from .kinds import BINARY, COUNT, LIFTED_ZERO, POSITIVE
+from .kinds import BINARY, POSITIVE
 
 
 def future_of(kind: int, is_log: bool, mu: Any, scale: Any, knots: Any) -> Distribution:
@@ -47,12 +48,10 @@ def log_losses_of(kind: int, forecasts: Records, targets: Floats) -> Floats:
     return np.where(np.isnan(targets), np.nan, losses)
 
 
-def posterior_of(kind: int, local: Posterior, forecast: Records, future: Distribution) -> Posterior:
-    """The slopes are the local model's. Lifting the zeros has flattened those of a count."""
+def posterior_of(
+    local: Posterior, forecast: Records, future: Distribution, coefficients: Coefficients
+) -> Posterior:
     mu, mean_scale, high = (float(forecast[name]) for name in ("mu", "mean_scale", "high"))
-    gain = 1 + (kind == COUNT) * (1 - LIFTED_ZERO) / max(local.future.mu, LIFTED_ZERO)
-    means, axes = gain * local.coefficients.means, gain * local.coefficients.axes
-    means[:, 0] = mu
     assert isinstance(local.noise, LogNormal)
     noise = math.sqrt(max(future.sigma**2 - mean_scale**2, 0.0)) or future.sigma or mean_scale
     return dataclasses.replace(
@@ -60,5 +59,5 @@ def posterior_of(kind: int, local: Posterior, forecast: Records, future: Distrib
         mean=Predictive.with_mean(mu, mean_scale, 0.0, high),
         future=future,
         noise=LogNormal(noise, local.noise.log_sd),
-        coefficients=dataclasses.replace(local.coefficients, means=means, axes=axes),
+        coefficients=coefficients,
     )

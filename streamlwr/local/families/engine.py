@@ -23,6 +23,7 @@ from .blending import SPREAD
 from .glm import fit_glm
 from .kinds import BINARY, COUNT, FAMILIES, LIFTED_ZERO, TARGETS, is_outside, stand_ins
 from .run import WORKER, Family, new_family, new_worker, run
+from .slopes import blended_slopes
 from .terms import design_of, terms_for
 from .waiting import new_waiting, padded, with_room
 
@@ -168,8 +169,10 @@ class FamilyEngine(AdaptiveEngine):
         finally:
             self._is_local = False
         self.run(steps, 0, 1)
+        forecast, row = steps.value.forecasts[0], steps.value.rows[0]
         future = self.future(tuple(steps.value.forecasts.view(float).tolist()))
-        return posterior_of(self.kind, local, steps.value.forecasts[0], future)
+        slopes = blended_slopes(self.family, local, forecast["mu"], row, self.schema.sources)
+        return posterior_of(local, forecast, future, slopes)
 
     def extend(self, schema: Schema, fills: list[float]) -> None:
         super().extend(schema, fills)

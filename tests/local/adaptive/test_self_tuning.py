@@ -60,7 +60,7 @@ def test_irrelevant_features_are_learned_away(rng):
 @pytest.mark.parametrize(("n", "noise"), [(300, 0.1), (3000, 0.3), (3000, 0.01), (20_000, 1.0)])
 def test_intervals_for_the_mean_are_calibrated(n, noise):
     covered = []
-    for rng in streams(6):
+    for rng in streams(12):  # One trial's coverage has an sd of about 0.06.
         X, queries = rng.random((n, 2)), rng.random((80, 2))
         model = fitted(X, ripple(X) + rng.normal(0, noise, n))
         covered.append(mean_coverage(model, queries, ripple(queries))[0])
@@ -107,7 +107,8 @@ def test_widths_grow_away_from_the_data(rng):
     inside, between, beyond, far = (
         model.predict_dist_one({"a": a}).sigma for a in (0.5, 2.5, 9, 99)
     )
-    assert between > 4 * inside and far > 2 * beyond > 8 * inside
+    assert min(between, beyond) > 4 * inside
+    assert far / beyond == pytest.approx(2, abs=0.25)  # The variance grows as the distance's log.
 
 
 @pytest.mark.parametrize("n", [2000, 40_000])

@@ -81,7 +81,7 @@ def test_slopes_are_in_the_targets_units(rng, family):
     chances = special.expit(X[:200, 0] - 2)
     slopes = chances * (1 - chances) if family == "binary" else 0.5 * np.exp(0.5 * X[:200, 0] - 1)
     found = [model.posterior(row(x)).gradient["a"].mu for x in X[:200]]
-    assert np.median(found / slopes) == pytest.approx(1, abs=0.35)
+    assert np.median(found / slopes) == pytest.approx(1, abs=0.2)
 
 
 @each_family
