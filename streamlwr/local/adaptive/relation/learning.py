@@ -11,7 +11,7 @@ from .hyperparameters import is_due, note_misfit, score_neighbourhood, take_step
 from .metric import measure, set_metric
 from .network import replay
 from .order import USUAL_RATE, note_error
-from .remainder import TREND_ROWS, fill_covariance
+from .remainder import NUGGET, PASSING, TREND_ROWS, fill_covariance
 from .state import OF_NETWORK, OF_REMAINDER, Relation, Workspace, count_scored
 from .tuning import MEMBERS, REMAINDER, tune
 from .weighing import STAND_IN
@@ -98,7 +98,9 @@ def retune(tree: Tree, relation: Relation, target: float, work: Workspace) -> fl
     rate = running_rate((seen + 1) / 2, USUAL_RATE)
     follow_usual(tree, relation, rate, work)
     note_error(relation.order, robust / (sizes.slow + result.floor), rate)
-    if result.is_fair:
+    # A row whose unknown features outweigh the noise lies among its like, and would inflate that.
+    noise = (process.values[NUGGET] + process.values[PASSING]) * result.target_variance
+    if result.is_fair and result.filling <= noise:
         note_misfit(relation.remainder, process, count_scored(relation))
         if is_due(seen) and process.result[0].rows > 1:
             step_remainder(relation, tree.header[0].arrivals, work)
