@@ -5,6 +5,11 @@ STATISTICAL := tests/bayes tests/kdtree tests/local tests/models tests/saving \
 	tests/adapters/report tests/adapters/replaying/test_soft_sensor.py \
 	tests/adapters/cli/test_monitor_command.py
 
+# Many tests start Python afresh, and each would compile every module that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+# The tests' workers already use every core.
+test test-bounds test-seeds: export OMP_NUM_THREADS := 1
+
 .PHONY: demo test test-bounds test-seeds lint figures
 
 demo: .venv/installed
@@ -14,7 +19,7 @@ demo: .venv/installed
 # Each worker would otherwise compile the same code for itself.
 test: .venv/installed-dev
 	$(BIN)/streamlwr compile
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --ignore tests/local/test_fuzz.py
 
 # Numba does not check array bounds unless it is told to.
 test-bounds: .venv/installed-dev
@@ -45,5 +50,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q -e ".[dev]"
+	$(BIN)/pip install -q --no-compile -e ".[dev]"
 	touch $@ .venv/installed

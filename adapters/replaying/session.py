@@ -289,9 +289,7 @@ class Session:
         errors, model = errors_of(totals), self._run.models[at]
         family = getattr(template_of(model), "family", None)
         own, resumed = errors.pop("prediction"), feed.bookmark.played.shown
-        again = (
-            resumed if self._options.checkpoint else 0
-        )  # Rows whose results came from its journal
+        again = resumed if self._options.checkpoint else 0  # Their results came from its journal.
         return Summary(
             rows=self._rows,
             skipped=feed.skipped + resumed - again,

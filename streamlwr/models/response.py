@@ -115,11 +115,11 @@ def step_response(port: RowPort, feature: Hashable, at: Features, level: float) 
 
 def _first_order(steps: Floats, course: Floats) -> tuple[float, float]:
     """The dead time and time constant, in steps, that fit best. Early steps count for more."""
-    at = np.unique(np.geomspace(1, len(steps), 80).astype(int)) - 1
+    at, waits = (np.unique(np.geomspace(1, len(steps), n).astype(int)) - 1 for n in (80, 500))
     weights = np.gradient(at + 0.0) / (at + 8) if len(at) > 1 else np.ones(1)
     # A row shows the effect of its own inputs, so with no dead time the response starts at step 0.
-    elapsed = np.maximum(steps[at] + 1 - steps[:, None], 0)
+    elapsed = np.maximum(steps[at] + 1 - waits[:, None], 0)
     shapes = -np.expm1(-elapsed / LAGS[:, None, None])  # [lag, dead time, step]
     explained = (shapes @ (weights * course[at])) ** 2 / np.maximum(shapes**2 @ weights, 1e-300)
     lag, dead_time = np.unravel_index(np.argmax(explained), explained.shape)
-    return float(dead_time), float(LAGS[lag])
+    return float(waits[dead_time]), float(LAGS[lag])

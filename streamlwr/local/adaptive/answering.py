@@ -245,9 +245,7 @@ def bound(model: Model, out: Records) -> bool:
     if model.regimes.summaries[k].is_log:
         most = math.log(given[1]) if given[1] > 0 else high + LOG_HEADROOM
         given = math.log(given[0]) if given[0] > 0 else -math.inf, most
-    if (
-        model.scratch.fit.variance[0] <= 1e-12 * (high - low) ** 2
-    ):  # All but one value is forgotten.
+    if model.scratch.fit.variance[0] <= 1e-12 * (high - low) ** 2:  # All others are forgotten.
         low = high
     return set_bounds(model.predictive.piles, given, low, high, rows, out)
 

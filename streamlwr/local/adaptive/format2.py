@@ -175,9 +175,7 @@ def _warm(parts: Parts, ring: np.ndarray, count: int, mean: float, spacing: floa
     )
     volatilities[numbers % len(volatilities)] = np.column_stack([labels["unrest"], labels["burst"]])
     recent = errors[-len(errors) // 6 - 1 :]
-    products = (
-        recent.T @ recent[:, -1] / len(recent)
-    )  # The level and the network go as their stack.
+    products = recent.T @ recent[:, -1] / len(recent)  # The level and network go as their stack.
     like = np.full(len(stacks.weights), products[2])
     like[[BY_RELATION, BY_RESPONSE, BY_SIMULATION]] = products[[1, 3, 4]]
     stacks.products[BY_SIMULATION] = stacks.products[:, BY_SIMULATION] = like

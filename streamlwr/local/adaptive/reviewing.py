@@ -59,9 +59,8 @@ def _merge(engine: "AdaptiveEngine", k: int, heir: int) -> bool:
         rows.values[:, 0] = np.log(rows.values[:, 0])
     for column in np.flatnonzero(regimes.known[heir] == 0):
         rows.values[:, column] = regimes.low[heir, column]
-    regimes.tally["dropped"] += regimes.summaries["rows"][k] - len(
-        rows.values
-    )  # Any that were folded
+    folded = regimes.summaries["rows"][k] - len(rows.values)
+    regimes.tally["dropped"] += folded
     if len(rows.values):
         take_over(regimes, heir, rows.values)
         engine.trees[heir] = with_rows(engine.trees[heir], rows)

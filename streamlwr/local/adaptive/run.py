@@ -85,10 +85,7 @@ def run(models: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
         if action != PREDICT and is_new:
             observe(likeliest, unpin(models[tally.current]), action)
 
-        turns = (
-            plan.second,
-            plan.first,
-        )  # The likelier goes last, and leaves its fit in the scratch.
+        turns = plan.second, plan.first  # The likelier goes last, to leave its fit in the scratch.
         if action == LEARN:
             shared.ignores_labels[0], turns = False, (NONE, plan.home)
         elif action == OBSERVE:

@@ -78,9 +78,8 @@ def merge(spectrum: Spectrum, level: int, unit: float, room: Floats) -> None:
     """Compare the carried block with the one that waits at a level, and then join them."""
     first, second, means = spectrum.blocks[level], spectrum.blocks[LEVELS], spectrum.means
     spectrum.pairs[level] = pairs = spectrum.pairs[level] + 1
-    rate = running_rate(
-        max(pairs + 1, 3.0) / 3, min(forgetting_rate(pairs), 1 / FEWEST_PAIRS)
-    )  # The first fits are the worst.
+    # The first fits are the worst.
+    rate = running_rate(max(pairs + 1, 3.0) / 3, min(forgetting_rate(pairs), 1 / FEWEST_PAIRS))
     set_correlations((second.start - first.end) / unit, room[0])
     set_correlations((second.start - first.start) / unit, room[1])
     set_correlations((second.end - first.end) / unit, room[2])

@@ -165,9 +165,7 @@ def set_trend(
         level += (fits.coefficients[0, a] - fits.centre[a]) * offset[a]
     for a in range(terms):
         trend[a] = fits.coefficients[0, a]
-    for scale in range(
-        1, FIRST_LOCAL
-    ):  # Each is followed only as far as its rows surround the query.
+    for scale in range(1, FIRST_LOCAL):  # Each counts only as far as its rows surround the query.
         off_centre = fits.leverage[scale] * fits.moments.weight[scale] / (OFF_CENTRE * terms)
         for a in range(terms if fits.moments.weight[scale] > 0 else 0):
             trend[a] += (fits.coefficients[scale, a] - trend[a]) / (1 + off_centre**2)
