@@ -69,9 +69,6 @@ def fit_relation(model: Model, given_time: float, is_label: bool, may_learn: boo
     hidden = count_hidden(tree, model.relation, scratch.fit.beliefs)
     if moment.is_steady:
         hidden = -int(OLD_SHARE * rows)
-    elif labels.tally[0].count and not math.isnan(moment.time):
-        missed = (moment.time - last_label_time(labels)) / spacing_of(labels) - SLACK
-        hidden -= int(missed) if 0 < missed < rows else rows * (missed > 0)
     is_fitted = moment.is_fitted and (moment.regime, moment.now, moment.hidden) == (k, now, hidden)
     is_tried = is_label and is_trial_due(model.relation)
     is_fitted &= not is_tried

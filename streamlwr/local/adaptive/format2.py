@@ -142,7 +142,7 @@ def _predictive(new: Predictive, old: Arrays, is_sparse: bool) -> Predictive:
     horizons, progress = new.horizons, old["running.progress"][0]
     kept = slice(len(horizons.weights))
     horizons.weights[:] = old["horizons.weights"][kept] @ np.eye(len(LIKE_EXPERTS))[EXPERTS]
-    if is_sparse:  # There is then no simulation.
+    if is_sparse:  # Format 2 then had no simulation.
         horizons.weights[:, FREE_PLUS] += horizons.weights[:, SIMULATED_PLUS]
         horizons.weights[:, SIMULATED_PLUS] = 0.0
     products = old["horizons.error_products"][kept]

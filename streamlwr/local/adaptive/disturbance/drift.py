@@ -124,12 +124,16 @@ def smoother(drift: Drift, similarity: Floats, latest: int, skipped: int) -> flo
 
 @compiled
 def latest_errors(drift: Drift, similarity: Floats, latest: int) -> float:
-    """A smoother of the last few errors alone."""
+    """A smoother of the last few errors alone.
+
+    Its kernel is the root of the other's: so fresh an error says something of unlike inputs too.
+    """
     total, mass, kept = 0.0, PRIOR_ROWS, 1.0
     for back in range(QUICK_ROWS):
         slot = (latest - back) % RING
-        total += kept * similarity[slot] * drift.errors[slot]
-        mass += kept * similarity[slot]
+        weight = kept * math.sqrt(similarity[slot] * drift.weights[slot])
+        total += weight * drift.errors[slot]
+        mass += weight
         kept *= QUICK_DECAY
     return total / mass
 

@@ -5,7 +5,7 @@ import math
 from ....numeric.jit import Floats, Records, compiled
 from ....numeric.scalars import clip
 from .history import History, fill_windows, locate, present_inputs
-from .labels import is_sparse, label_at
+from .labels import label_at
 from .linear import LEVEL, ONE_STEP, RESPONSE, SIMULATION, evaluate
 from .terms import (
     BY_LEVEL,
@@ -102,8 +102,7 @@ def consult(
         return
     fill_label_terms(dynamics, count, value, work.near_changes, terms)
     if options.linear and linear.summary[0].due:
-        if not is_sparse(dynamics.labels, history.clock[0].step):  # It takes a label for each row.
-            members[BY_SIMULATION] = simulated
+        members[BY_SIMULATION] = simulated
         members[BY_LEVEL] = evaluate(linear, LEVEL, terms)
         members[BY_RESPONSE] = evaluate(linear, RESPONSE, terms)
         result.one_step_linear = within(evaluate(linear, ONE_STEP, terms), low[0], high[0], REACH)

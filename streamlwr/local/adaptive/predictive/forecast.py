@@ -127,8 +127,7 @@ def combine(
     of_mean = min(relation.variance, relation.usual_variance + USUAL_SHARE * usual)
     # Near the recent inputs, the corrections remove as much of the unusual error as of the usual.
     left = min(mix.size / (relation.error + floor), 1.0) ** (2 * familiarity * mix.fade)
-    # What the stream has shown of unusual places counts for less once its labels are long past.
-    left *= math.exp(log_unusual * (1 + mix.fade) / 2)
+    left *= math.exp(log_unusual)
     unusual = left * (relation.variance - of_mean + relation.extrapolation + unsampled)
     filling = math.exp(log_filling) * relation.filling
     disturbance = (growth - 1) * usual + mix.faded**2
