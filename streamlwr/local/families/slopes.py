@@ -41,7 +41,8 @@ def blended_slopes(
         of_local[:, None] * own.axes * np.sqrt(own.weights @ own.spreads**2),
         changes @ (vectors * np.sqrt(values.clip(0))),
     )
-    return Coefficients.student(own.names, means, np.linalg.qr(np.hstack(axes).T, "r").T, own.dof)
+    root = np.transpose(np.linalg.qr(np.hstack(axes).T, "r"))
+    return Coefficients.student(own.names, means, root, own.dof)
 
 
 def _changes_along(terms: Terms, row: Floats, place: int) -> Floats:
@@ -50,4 +51,4 @@ def _changes_along(terms: Terms, row: Floats, place: int) -> Floats:
     step = NUDGE * np.nanmax(factors["high"] - factors["low"], initial=0.0)
     rows = np.tile(row, (2, 1))
     rows[:, place] += (-step, step)
-    return np.diff(design_of(terms, rows), axis=0)[0] / (2 * step or 1.0)
+    return np.asarray(np.diff(design_of(terms, rows), axis=0)[0] / (2 * step or 1.0))
