@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..inputs.batch import Batch
+from ..inputs.limits import limited_times
 from ..numeric.jit import Floats
 from ..numeric.pinning import copied
 from .adaptive.dynamics.history import STEP_SAMPLES
@@ -15,7 +16,7 @@ from .steps import OBSERVE, PREDICT
 
 def play_plan(engine: Engine, batch: Batch, level: float | None) -> Predictions:
     """As if each new time were predicted and then observed. Of rows that tie, the first is."""
-    rows, times = np.arange(len(batch.targets)), batch.times
+    rows, times = np.arange(len(batch.targets)), limited_times(batch.times)
     if not isinstance(engine, AdaptiveEngine) or not engine.has_history:
         return play(engine, batch, rows, np.full(len(rows), PREDICT), level)
     history = engine.state.history

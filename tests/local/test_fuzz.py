@@ -26,7 +26,7 @@ from streamlwr import BayesianLWR, KnownNoise, LogNormalNoise, NormalGamma
 
 SEEDS = int(os.environ.get("FUZZ_SEEDS", 30))
 FIRST_SEED = 10_000 * SEED
-ONCE_FAILED = 130, 136, 239, 449
+ONCE_FAILED = 130, 136, 158, 239, 240, 449, 10_017, 40_003, 40_011
 PATIENCE = 900  # Seconds for a sequence, which may have to compile
 PACKAGE = Path(streamlwr.__file__).parent
 CODES = (-9999.0, -999.0, 32767.0, 65535.0, 9.9e37, 3.4028234663852886e38, 888.0)
@@ -344,7 +344,8 @@ def test_any_calls_give_finite_answers_or_a_clear_error(seed, tmp_path):
                 raise
     assert user.model.n_learned, "every row was refused"
     assert_proper(user.model.predict_dist_one({}))
-    if seed % 5 == 0 and user.model.n_learned > 100 and not user.model.half_life:
+    kept = min(user.model.n_learned, user.model.max_points or math.inf)
+    if seed % 5 == 0 and kept > 100 and not user.model.half_life:
         X, _, _, _ = user.feed.batch(20)
         assert_proper(user.model.baseline().total(X))
 

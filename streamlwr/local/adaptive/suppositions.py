@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ...inputs.limits import limited_times
 from ...inputs.schema import FLAG, NUMBER
 from ...numeric.jit import Floats, Ints
 from ...numeric.pinning import Pinned
@@ -56,7 +57,7 @@ class Suppositions:
         """
         state, scratch = self.engine.state, self.engine.scratch
         history, parts = state.history, state.parts[self.regime]
-        time, oldest = since + history.clock["shift"].item(), span_of(history)[0]
+        time, oldest = limited_times(since) + history.clock["shift"].item(), span_of(history)[0]
         if time < oldest:
             raise ValueError(f"since is {oldest - time:g} before the oldest row of the history")
         ring, count = parts.dynamics.labels.ring, parts.dynamics.labels.tally["count"].item()

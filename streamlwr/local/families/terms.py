@@ -112,7 +112,9 @@ def terms_for(rows: Floats, sources: Ints, metric: Floats) -> tuple[Terms, Ints]
             inner = np.unique(known[np.linspace(0, len(known) - 1, PIECES + 1).astype(int)])
             spread = (known[-1] - known[0]) / 4
             low, high = known[0] - 2 * spread, known[-1] + 2 * spread
-        slopes.append((place, low, high, 0.0, (high - low) / spread if low < high else 1.0))
+        slopes.append(
+            (place, low, high, 0.0, (high - low) / spread if low < high and spread else 1.0)
+        )
         knots.append(inner if len(inner) > 2 else inner[:0])
         relevance.append(math.sqrt(weight) * min(spread, 1e100))
     leading = sorted(np.argsort(relevance)[::-1][: LEADING * (len(rows) >= CURVED_ROWS)])

@@ -78,7 +78,7 @@ def is_tail(regimes: Regimes, k: int) -> bool:
     """Whether it keeps coming, and may be real. One value is a code if it is low, or looks it."""
     summary, (own, _) = regimes.summaries[k], target_range(regimes, k)
     low, high = target_range(regimes, regimes.tally[0].current)
-    out = excess(own, low, high)
+    out = excess(summary.total / max(summary.rows, 1), low, high)  # What it would add is its mean.
     is_like_code = summary.is_code or (not summary.moves and (out < 0 or is_patterned(own)))
     is_near = abs(out) < TAIL_REACH * (high - low) or low == high
     return bool(summary.onsets >= RECURRING and is_near and not is_like_code)

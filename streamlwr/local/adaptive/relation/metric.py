@@ -16,10 +16,13 @@ def measure(tree: Tree, now: float, low: Floats, high: Floats, work: Workspace) 
     """Put the statistics of all rows in slot 0 of the fits, and note each column's spread."""
     overall(tree, now, work.fits.moments, 0, work.spare)
     cov = work.fits.moments.cov[0]
+    # A coefficient goes as one over its term's spread, and its square must stay finite.
+    least = 1e-75 if work.fits.coefficients.shape[1] > len(work.spreads) else 1e-150
     for c in range(len(work.spreads)):
         span = high[c] - low[c]  # Forgetting can shrink a variance without limit, but not this.
         work.variance[c] = variance = max(cov[c, c], 1e-16 * span**2)
-        work.spreads[c] = math.sqrt(variance) if variance > 1e-150 and span > 0 else 0.0
+        is_varied = variance > (least if c else 1e-150) and span > 0
+        work.spreads[c] = math.sqrt(variance) if is_varied else 0.0
         if work.markers[c] < 0 and span > 0:
             work.spreads[c] = MARKER_SPREAD
         work.spreads[c] *= not work.is_idle[c]

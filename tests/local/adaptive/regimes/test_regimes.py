@@ -142,6 +142,14 @@ def test_endless_garbage_takes_bounded_memory_and_leaves_the_real_regime(rng):
     assert rmse(predicted(model, X[:200]), ripple(X[:200])) < 0.05
 
 
+def test_garbage_that_starts_near_the_real_targets_is_no_part_of_their_mean(rng):
+    X, rows = rng.random((3000, 2)), np.arange(3000)
+    garbage = 10 ** (2 + 0.01 * np.maximum(rows - 500, 0) * rng.random(3000))
+    model = BayesianLWR()
+    model.learn_many(frame(X), np.where((rows > 500) & (rows % 3 == 0), garbage, ripple(X)))
+    assert rmse(predicted(model, X[:200]), ripple(X[:200])) < 0.05
+
+
 @pytest.mark.parametrize("order", ["shuffled", "wandering"])
 def test_a_target_over_eight_decades_is_learned_on_a_log_scale(rng, order):
     x = rng.random(6000) if order == "shuffled" else (1 - np.cos(np.arange(6000) / 150)) / 2
