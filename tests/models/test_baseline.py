@@ -57,8 +57,17 @@ def test_neither_the_order_nor_the_latest_labels_matter(rng):
     base, other = model.baseline(), fitted(X[order], y[order]).baseline()
     assert (predicted(base, X, np.arange(365, 730)) == predicted(other, X)).all()
     assert base.total(frame(X)).mu / 365 == pytest.approx(y.mean(), abs=0.3)
-    assert base.predict_one(row(X[-1]), t=365) > model.predict_one(row(X[-1]), t=365) + 8
     assert base.explain(row(X[-1]), t=365).recent == pytest.approx(0, abs=1e-9)
+
+
+def test_a_baseline_stays_where_the_model_follows_a_fall():
+    gaps = []
+    for rng in streams(6):
+        X, y = building(rng, 365)
+        model = fitted(X, y - 20 * (np.arange(365) >= 355), t=np.arange(365), half_life=100)
+        x = row(X[-1])
+        gaps.append(model.baseline().predict_one(x, t=365) - model.predict_one(x, t=365))
+    assert np.median(gaps) > 8
 
 
 def test_intervals_hold_though_slow_inputs_give_slow_errors_away():

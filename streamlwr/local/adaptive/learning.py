@@ -36,7 +36,7 @@ from .relation.learning import replay_rows, retune, store
 from .relation.order import error_correlation, is_idle, note_row
 from .relation.state import count_scored
 from .screening.state import count_down
-from .state import OF_FREE, OF_RESPONSE, Model
+from .state import OF_RELATION, OF_RESPONSE, Model
 
 CALM_FAST, CALM_SLOW = 2.0, 1.3  # The most that recent errors are, in usual ones, in a calm stream
 SCORED_ROWS, LEAST_SCORED = 4096.0, 0.125  # Past the former, its share falls to the latter.
@@ -47,14 +47,17 @@ STEADY_TURNS, STEADY_LABELS = 4, 1000  # Likewise with no clock, once so many la
 
 @compiled
 def is_worth_scoring(model: Model, time: float) -> bool:
-    """Errors that are calm and independent tell ever less, so only a share of them is looked at."""
+    """Errors that are calm and independent tell ever less, so only a share of them is looked at.
+
+    The share falls as 1 / rows, but goes by the errors seen, to which an idle spell adds nothing.
+    """
     relation, rows, row = model.relation, model.tree.header[0].arrivals, model.scratch.row
     sizes, own = model.predictive.sizes[WITHOUT_CLOCK], relation.sizes[0]
     is_calm = math.isnan(time) and max(sizes.fast / CALM_FAST, sizes.slow / CALM_SLOW) < sizes.usual
     is_calm &= sizes.usual > USEFUL_ERROR * own.usual and not error_correlation(relation.order)
     for c in range(len(row)):
         is_calm &= not math.isnan(row[c])
-    share = max(SCORED_ROWS / (rows + 1), LEAST_SCORED) if is_calm else 1.0
+    share = max(math.exp(1 - own.seen / SCORED_ROWS), LEAST_SCORED) if is_calm else 1.0
     return spread_evenly(rows) < share
 
 
@@ -102,9 +105,9 @@ def set_spectrum(model: Model) -> None:
     edges, work, spectrum = model.history.edges, model.scratch.terms, model.disturbance.spectrum
     for k in range(1, len(edges)):
         length = edges[k] * model.history.clock[0].step / spacing_of(model.dynamics.labels)
-        power = min(power_at(spectrum, OF_FREE, length), power_at(spectrum, OF_RESPONSE, length))
+        powers = power_at(spectrum, OF_RELATION, length), power_at(spectrum, OF_RESPONSE, length)
         for a in range(len(work.chosen)):
-            work.design.spectrum[k * len(work.chosen) + a] = power
+            work.design.spectrum[k * len(work.chosen) + a] = min(powers)
 
 
 @merged

@@ -434,7 +434,7 @@ def test_targets_and_times_of_a_batch_are_never_misread():
 
 def test_a_dead_input_is_filled_along_a_curve(rng):
     ratios = []
-    for _ in range(3):
+    for _ in range(10):
         Z = rng.uniform(-2, 2, (3400, 2))
         X = np.column_stack([Z[:, 0] ** 2 + np.sin(2 * Z[:, 1]) + rng.normal(0, 0.05, 3400), Z])
         y = 3 * X[:, 0] + X[:, 1] + rng.normal(0, 0.2, 3400)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SEED, fitted, frame, predicted, prequential, ripple, rmse, row
+from helpers import SEED, fitted, frame, predicted, prequential, ripple, rmse, row, streams
 
 from streamlwr import BayesianLWR, KnownNoise, LogNormalNoise, NormalGamma
 
@@ -27,7 +27,7 @@ def coverages(model, Q, height, slope, noise):
 @pytest.mark.parametrize("n", [10, 30, 100, 300])
 def test_intervals_hold_from_few_rows(rng, n):
     covered = []
-    for features in (1, 2) * 10:
+    for features in (1, 2) * 30:
         (height, slope), X = surface(rng, features), rng.random((n, features))
         model = fitted(X, height(X) + rng.normal(0, 0.1, n))
         covered += coverages(model, rng.random((20, features)), height, slope, 0.1)
@@ -37,7 +37,7 @@ def test_intervals_hold_from_few_rows(rng, n):
 @pytest.mark.parametrize("span", [(0.4, 0.6), (1, 1.3), (1.9, 2.1)], ids=["gap", "beyond", "far"])
 def test_intervals_hold_where_there_are_no_rows(rng, span):
     covered = []
-    for features in (1, 2) * 10:
+    for features in (1, 2) * 30:
         (height, slope), X = surface(rng, features), rng.random((200, features))
         X[:, 0] = 0.7 * X[:, 0] + 0.3 * (X[:, 0] > 0.5)
         Q = np.column_stack([rng.uniform(*span, 10), rng.random((10, features - 1))])
@@ -59,10 +59,13 @@ def test_everything_widens_in_a_gap_and_support_goes(rng, n):
 
 
 @pytest.mark.parametrize("n", [300, 20_000])
-def test_an_optimum_among_the_rows_is_nearly_certain(rng, n):
-    x = rng.random(n) + 2 * rng.integers(0, 2, n)
-    model = fitted(x, np.sin(4 * x) + rng.normal(0, 0.05, n), degree=2)
-    assert model.posterior({"a": 0.4}).prob_optimum({"a": (0.2, 0.6)}, "max", seed=0) > 0.9
+def test_an_optimum_among_the_rows_is_nearly_certain(n):
+    chances = []
+    for rng in streams(4):
+        x = rng.random(n) + 2 * rng.integers(0, 2, n)
+        post = fitted(x, np.sin(4 * x) + rng.normal(0, 0.05, n), degree=2).posterior({"a": 0.4})
+        chances.append(post.prob_optimum({"a": (0.2, 0.6)}, "max", seed=0))
+    assert np.mean(chances) > 0.9
 
 
 @pytest.mark.parametrize(("n", "noise"), [(1000, 0.3), (3000, 0.3), (20_000, 1.0)])
@@ -153,9 +156,10 @@ def test_a_running_total_is_not_taken_for_a_sorted_table(rng):
 
 
 def test_one_sided_quantiles_hold_under_skew(rng):
-    x, future = rng.random(6000), rng.lognormal(size=20_000)
-    model = fitted(x, 3 * x + rng.lognormal(size=6000))
-    forecasts = [(a, model.predict_dist_one({"a": a})) for a in rng.random(60)]
+    future, forecasts = rng.lognormal(size=20_000), []
+    for x in rng.random((4, 6000)):
+        model = fitted(x, 3 * x + rng.lognormal(size=6000))
+        forecasts += [(a, model.predict_dist_one({"a": a})) for a in rng.random(60)]
     for p, low, high in ((0.05, 0.02, 0.085), (0.95, 0.925, 0.975), (0.99, 0.98, 0.998)):
         assert low < np.mean([3 * a + future <= d.quantile(p) for a, d in forecasts]) < high
 

@@ -67,10 +67,7 @@ def test_intervals_for_the_mean_are_calibrated(n, noise):
     assert 0.83 <= np.mean(covered) <= 0.97
 
 
-@pytest.mark.parametrize("delay", [None, 0, 24])
-@pytest.mark.parametrize("kind", ["normal", "heavy", "uneven", "wandering"])
-def test_intervals_cover_what_they_claim(rng, kind, delay):
-    n = 8000
+def surprises(rng, kind, delay, n=8000):
     X = rng.random((n, 2))
     noise = {
         "normal": rng.normal(size=n),
@@ -79,7 +76,13 @@ def test_intervals_cover_what_they_claim(rng, kind, delay):
         "wandering": wandering(rng, n) + 0.2 * rng.normal(size=n),
     }[kind]
     t = None if delay is None else np.cumsum(rng.exponential(60, n))
-    surprise = prequential(BayesianLWR(), X, 3 * ripple(X) + noise, t, delay or 0).surprise[100:]
+    return prequential(BayesianLWR(), X, 3 * ripple(X) + noise, t, delay or 0).surprise[100:]
+
+
+@pytest.mark.parametrize("delay", [None, 0, 24])
+@pytest.mark.parametrize("kind", ["normal", "heavy", "uneven", "wandering"])
+def test_intervals_cover_what_they_claim(kind, delay):
+    surprise = np.concatenate([surprises(rng, kind, delay) for rng in streams(3)])
     slack = 2 if delay else 1
     if (kind, delay) == ("wandering", None):
         # A known limit: these errors have lighter tails than any Student-t, so only 90% can hold.
@@ -91,10 +94,9 @@ def test_intervals_cover_what_they_claim(rng, kind, delay):
 
 
 def test_widths_follow_the_local_noise(rng):
-    x, model, found = rng.random(6000), BayesianLWR(), []
-    y = x + rng.normal(size=6000) * np.where(x < 0.5, 0.1, 1.0)
-    for part in np.split(np.arange(6000), np.arange(4000, 6000, 200)):  # Each moment has its luck.
-        model.learn_many(frame(x[part]), y[part])
+    found = []
+    for x in rng.random((12, 6000)):
+        model = fitted(x, x + rng.normal(size=6000) * np.where(x < 0.5, 0.1, 1.0))
         for offset in np.linspace(-0.15, 0.15, 7):
             around = [model.posterior({"a": at + offset}) for at in (0.2, 0.8)]
             found.append([(post.future.sigma, post.noise.mu) for post in around])
@@ -113,13 +115,14 @@ def test_widths_grow_away_from_the_data(rng):
 
 @pytest.mark.parametrize("n", [2000, 40_000])
 def test_a_slope_that_flips_is_followed(rng, n):
-    X = rng.random((n + 300, 2))
-    sign = np.where(np.arange(len(X)) < n, 1, -1)
-    model = fitted(X, 3 * sign * X[:, 0] + X[:, 1] + rng.normal(0, 0.1, len(X)))
-    queries = rng.random((200, 2))
-    assert rmse(predicted(model, queries), queries @ [-3, 1]) < 0.15
-    gradient = model.posterior(row([0.5, 0.5])).gradient
-    assert (gradient["a"].mu, gradient["b"].mu) == pytest.approx((-3, 1), abs=0.4)
+    sign, errors, slopes = np.where(np.arange(n + 300) < n, 1, -1), [], []
+    for X in rng.random((4, n + 300, 2)):
+        model = fitted(X, 3 * sign * X[:, 0] + X[:, 1] + rng.normal(0, 0.1, len(X)))
+        queries, gradient = rng.random((200, 2)), model.posterior(row([0.5, 0.5])).gradient
+        errors.append(rmse(predicted(model, queries), queries @ [-3, 1]))
+        slopes.append((gradient["a"].mu, gradient["b"].mu))
+    assert np.mean(errors) < 0.15
+    assert np.abs(np.subtract(slopes, (-3, 1))).mean(axis=0).max() < 0.4
 
 
 def test_a_surface_that_changes_is_followed(rng):

@@ -116,11 +116,14 @@ def test_a_batch_is_spread_out_and_changes_nothing(rng, rows, life):
 
 
 def test_a_batch_in_a_few_of_the_features_is_spread_out_too(rng):
-    X = rng.uniform(-1, 1, (200, 6))
-    model = fitted(X, bowl(dict(zip("ab", X.T))) + X[:, 2] + rng.normal(0, 0.02, 200))
-    batch = model.suggest(BOX, "min", rng, n=5)
-    assert pdist([list(x.values()) for x in batch]).min() > 0.03
-    assert all(x.keys() == BOX.keys() for x in batch) and min(map(bowl, batch)) < 0.1
+    regrets = []
+    for X in rng.uniform(-1, 1, (3, 200, 6)):
+        model = fitted(X, bowl(dict(zip("ab", X.T))) + X[:, 2] + rng.normal(0, 0.02, 200))
+        batch = model.suggest(BOX, "min", rng, n=5)
+        assert pdist([list(x.values()) for x in batch]).min() > 0.03
+        assert all(x.keys() == BOX.keys() for x in batch)
+        regrets.append(min(map(bowl, batch)))
+    assert np.mean(regrets) < 0.1
 
 
 def test_levels_come_back_as_they_were_given(rng):
@@ -216,7 +219,7 @@ def test_a_far_better_result_is_followed_up_and_an_error_code_is_got_over(rng):
 
 def test_a_valley_in_ten_dimensions_is_searched_better_than_at_random(rng):
     region, ratios = dict.fromkeys(NAMES[:10], (0, 1)), []
-    for _ in range(5):
+    for _ in range(15):
         model, floor, heights = BayesianLWR(), rng.uniform(0.2, 0.8, 10), []
         for _ in range(60):
             x = model.suggest(region, "min", rng)

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....kdtree.moments import dot
 from ....numeric.jit import Floats, Records, compiled, inlined, vectorised
 from ....numeric.scalars import running_rate
 from ....numeric.stacking import forgetting_rate
@@ -140,9 +141,8 @@ def improve(spectrum: Spectrum, s: int, least: float, room: Floats) -> None:
     for level in range(LEVELS):
         if not spectrum.pairs[level]:
             break
-        design, total = spectrum.design[level], 0.0
-        for j in range(COMPONENTS):
-            total += design[j] * variances[j]
+        design = spectrum.design[level]
+        total = dot(design, variances, COMPONENTS)
         weight = 1 / (1 / spectrum.pairs[level] + 1 / MOST_PAIRS) / total
         misfit = spectrum.powers[level, s] / total
         for j in range(COMPONENTS):
@@ -159,9 +159,10 @@ def improve(spectrum: Spectrum, s: int, least: float, room: Floats) -> None:
 def power_at(spectrum: Spectrum, s: int, length: float) -> float:
     """The errors' power for each label, at the pace of a mean over `length` labels (Allan, 1966).
 
+    It is the fitted one, since a long level's own rests on a few pairs and is often far too low.
     Past the longest blocks so far, the variance of such a mean is taken to stay.
     """
     level = 0
     while level + 1 < LEVELS and 1.5 * 2**level < length and spectrum.pairs[level + 1] > 0:
         level += 1
-    return float(spectrum.powers[level, s] / 2 * length)
+    return float(dot(spectrum.design[level], spectrum.variances[s], COMPONENTS) / 2 * length)

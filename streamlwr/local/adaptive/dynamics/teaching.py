@@ -36,8 +36,8 @@ REPLAYS, EARLY_LABELS = 5.0, 12000.0  # For each label, and the count at which t
 FIRST_REPLAYS = 50.0  # The factor on that at the start
 AVERAGING = (0.01, 0.05)  # Of their weights. FREE's is slow, or it would lean on the latest labels.
 PACES, PACE_STEPS = (0.016, 0.008), 2000  # So it can take longer steps.
-PAIR_GAP = 16  # Labels. The inputs have moved by then, and a slow disturbance has not.
-MOST_SHARED = 0.5  # The correlation within a pair, at most, so that the level still counts
+PAIR_GAP = 32  # Labels. The inputs have moved by then, and a slow disturbance has not.
+MOST_SHARED = 0.65  # The correlation within a pair, at most, so that the level still counts
 STEADY_PERSISTENCE = 0.93  # Likewise, of successive errors in the steady stack
 
 
@@ -100,7 +100,8 @@ def train_networks(
                 gradient.line[0, 0, a] = 0.0
                 for j in range(gradient.first.shape[2]):
                     gradient.first[0, a, j] = 0.0
-            descend(network, gradient, progress.steps, kept, pace, AVERAGING[which])
+            independent = max(int(kept * (1 - rho) / (1 + rho)), 1)  # Its prior goes by these.
+            descend(network, gradient, progress.steps, independent, pace, AVERAGING[which])
 
 
 @compiled

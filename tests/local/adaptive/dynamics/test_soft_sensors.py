@@ -63,9 +63,9 @@ def test_irregular_times_gaps_and_missing_values(rng):
     assert ours < 0.4 * static
 
 
-def test_a_nonlinear_response_is_found_under_a_slow_disturbance(rng):
+def test_a_nonlinear_response_is_found_under_a_slow_disturbance():
     errors = []
-    for _ in range(3):
+    for rng in streams(16):
         X, t = np.column_stack([wandering(rng, 6000, 0.9) for _ in range(4)]), np.arange(6000)
         a, b, c = (lagged(x, 15, 12) for x in X.T[:3])
         truth = 2 * a * b + c
@@ -256,7 +256,7 @@ def delayed(rng, n):
 
 def test_a_grade_has_its_offset_and_leaves_the_response_sharp():
     widths, covers = [], []
-    for rng in streams(4):
+    for rng in streams(8):
         (xs, y), grades = delayed(rng, 4000), rng.integers(6, size=100).repeat(40)
         graded, model = [x | {"grade": f"g{g}"} for x, g in zip(xs, grades)], BayesianLWR()
         assert soft_sensor(model, graded, y + grades)[3000:].std() < 0.13

@@ -78,12 +78,12 @@ def test_a_short_burst_is_not_explained_by_rows_that_happen_to_be_alike(rng):
 
 
 def test_surges_that_keep_coming_are_real(rng):
-    X, y = stream(rng, 7500)
-    surges = [slice(start, start + 30) for start in range(1500, 7000, 1500)]
+    """About 25 rows of each are far out, and a regime is believed from 100."""
+    X, y = stream(rng, 9000)
+    surges = [slice(start, start + 30) for start in range(1500, 8500, 1500)]
     for surge in surges:
         y[surge] += 2000 * np.exp(-(np.linspace(-2.6, 2.6, 30) ** 2))
-    before = fitted(X[:5900], y[:5900]).n_distrusted
-    assert fitted(X, y).n_distrusted < before + 5
+    assert fitted(X, y).n_distrusted < 5
 
 
 @pytest.mark.parametrize("timed", [False, True])

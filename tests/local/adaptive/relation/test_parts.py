@@ -6,7 +6,14 @@ from helpers import fitted, plain, ripple, row
 from scipy import optimize, stats
 
 from streamlwr.kdtree.moments import new_moments, summarise
-from streamlwr.local.adaptive.relation import hyperparameters, leading, remainder, scales, tuning
+from streamlwr.local.adaptive.relation import (
+    hyperparameters,
+    leading,
+    remainder,
+    scales,
+    tuning,
+    unknowns,
+)
 
 
 def examined(rng, n, **options):
@@ -182,11 +189,28 @@ def test_the_metrics_gradient_is_that_of_a_local_fit(rng):
 
 
 def test_unknown_features_are_filled_by_regression(rng):
-    X = rng.normal(size=(2000, 3)) @ rng.normal(size=(3, 3))
-    model = fitted(X, X.sum(axis=1))
-    model.predict_one({"a": 0.3, "c": -0.2})
-    line = np.linalg.lstsq(np.column_stack([np.ones(2000), X[:, [0, 2]]]), X[:, 1])
-    assert model._engine.scratch.fit.row[2] == pytest.approx(line[0] @ [1, 0.3, -0.2], abs=0.01)
-    assert model._engine.scratch.fit.result["filling"][0] == pytest.approx(
-        line[1][0] / 2000, rel=0.1
+    X = rng.normal(size=(2000, 3)) @ rng.normal(size=(3, 3)) + 0.5 * rng.normal(size=(2000, 3))
+    whole, work, out = (
+        new_moments(1, 4, np.zeros((0, 2), int)),
+        unknowns.new_filling(4),
+        np.zeros(4),
     )
+    whole.mean[0, 1:], whole.cov[0, 1:, 1:] = X.mean(axis=0), np.cov(X.T, bias=True)
+    unknowns.fill(np.array([0, 0.3, np.nan, -0.2]), whole, np.zeros(4, int), 10**12, work, out)
+    line = np.linalg.lstsq(np.column_stack([np.ones(2000), X[:, [0, 2]]]), X[:, 1])
+    assert out[1:] == pytest.approx([0.3, line[0] @ [1, 0.3, -0.2], -0.2])
+    assert unknowns.variance_of_filling(work, np.ones(4)) == pytest.approx(line[1][0] / 2000)
+
+
+def test_a_filled_feature_adds_the_variance_that_the_others_leave(rng):
+    found = []
+    for Z in rng.normal(size=(4, 2000, 3)):
+        X = Z @ [[1, 0.6, 0], [0, 0.5, 0], [0, -0.4, 1]]
+        model = fitted(X, X.sum(axis=1))
+        for a, c in rng.normal(size=(100, 2)):
+            post = model.posterior({"a": a, "c": c})
+            filling = model._engine.scratch.fit.result["filling"][0]
+            found.append((post.mean.mu - 1.6 * a - 0.6 * c, filling))
+    errors, variances = np.transpose(found)
+    assert abs(errors.mean()) < 0.05 and errors.std() < 0.2
+    assert variances.mean() == pytest.approx(0.25, rel=0.25)
