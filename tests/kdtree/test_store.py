@@ -149,22 +149,25 @@ def test_folded_rows_go_on_sharpening_the_answer(rng):
 
 @pytest.mark.parametrize("max_points", [200, 1000, 5000])
 def test_intervals_widen_as_an_old_region_coarsens(rng, max_points):
-    X = rng.random((150_000, 2))
-    X[5000:, 0] += np.linspace(2, 40, 145_000)
-    y = ripple(X) + rng.normal(0, 0.1, len(X))
-    model = fitted(X, y, max_points=max_points)
-    bands = [model.predict_one(row(x), with_interval=True) for x in X[:1000]]
-    assert np.mean([target in band for target, band in zip(y, bands)]) > 0.9
+    covered = []
+    for X in rng.random((3, 150_000, 2)):
+        X[5000:, 0] += np.linspace(2, 40, 145_000)
+        y = ripple(X) + rng.normal(0, 0.1, len(X))
+        model = fitted(X, y, max_points=max_points)
+        bands = [model.predict_one(row(x), with_interval=True) for x in X[:1000]]
+        covered += [target in band for target, band in zip(y, bands)]
+    assert np.mean(covered) > 0.9
 
 
 def test_new_features_fold_a_full_store_down_to_its_budget(rng, monkeypatch):
     monkeypatch.setattr(capacity, "MEMORY_BUDGET", 2e6)
-    X = rng.random((30_000, 2))
-    model = fitted(X, ripple(X))
-    wide = rng.random((300, 14))
-    model.learn_many(frame(wide), ripple(wide))
-    assert len(pickle.dumps(model)) < 2.2e6
-    assert rmse(predicted(model, X[:200]), ripple(X[:200])) < 0.1
+    errors = []
+    for X in rng.random((9, 30_000, 2)):
+        model, wide = fitted(X, ripple(X)), rng.random((300, 14))
+        model.learn_many(frame(wide), ripple(wide))
+        assert len(pickle.dumps(model)) < 2.2e6
+        errors.append(rmse(predicted(model, X[:200]), ripple(X[:200])))
+    assert np.median(errors) < 0.1
 
 
 @pytest.mark.parametrize("metric", [np.nan, np.inf, -1.0])

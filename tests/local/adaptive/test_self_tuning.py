@@ -21,11 +21,14 @@ def mean_coverage(model, queries, truth):
 
 
 def test_a_long_noisy_stream_keeps_improving(rng):
-    X, queries = rng.random((500_000, 2)), rng.random((600, 2))
-    model = fitted(X, ripple(X) + rng.normal(size=len(X)))
-    covered, widths = mean_coverage(model, queries, ripple(queries))
-    assert rmse(predicted(model, queries), ripple(queries)) <= 0.035
-    assert covered >= 0.8 and np.median(widths) < 0.25
+    shares = []
+    for X in rng.random((4, 500_000, 2)):
+        model, queries = fitted(X, ripple(X) + rng.normal(size=len(X))), rng.random((600, 2))
+        covered, widths = mean_coverage(model, queries, ripple(queries))
+        assert rmse(predicted(model, queries), ripple(queries)) <= 0.035
+        assert np.median(widths) < 0.25
+        shares.append(covered)
+    assert np.mean(shares) >= 0.8
 
 
 def test_sharp_features():

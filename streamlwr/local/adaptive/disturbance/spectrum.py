@@ -26,6 +26,7 @@ TIME_CONSTANTS = (0.0, *(2.0 * 4**j for j in range(COMPONENTS - 1)))  # In label
 LEVELS = 14
 FEWEST_PAIRS = 24.0  # A level remembers at least these,
 MOST_PAIRS = 64.0  # and counts for at most these, since the model is only roughly right.
+RECENCY = 5.0  # The first fits are the worst, so pair n counts as n^(RECENCY - 1).
 LARGEST_SQUARE = 25.0  # As a multiple of its level's mean
 LEAST_SHARE = 1e-4  # Of the first level's variance: from where a component can come back
 UNSEEN_SHARE = 0.15  # Of the errors' mean square: the prior for a component slower than the stream
@@ -79,8 +80,8 @@ def merge(spectrum: Spectrum, level: int, unit: float, room: Floats) -> None:
     """Compare the carried block with the one that waits at a level, and then join them."""
     first, second, means = spectrum.blocks[level], spectrum.blocks[LEVELS], spectrum.means
     spectrum.pairs[level] = pairs = spectrum.pairs[level] + 1
-    # The first fits are the worst.
-    rate = running_rate(max(pairs + 1, 3.0) / 3, min(forgetting_rate(pairs), 1 / FEWEST_PAIRS))
+    counted = max((pairs + 3) / RECENCY, 1.0)
+    rate = running_rate(counted, min(forgetting_rate(pairs), 1 / FEWEST_PAIRS))
     set_correlations((second.start - first.end) / unit, room[0])
     set_correlations((second.start - first.start) / unit, room[1])
     set_correlations((second.end - first.end) / unit, room[2])

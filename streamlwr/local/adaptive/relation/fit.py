@@ -135,7 +135,8 @@ def fit_at(
     # Whether the remainder sleeps was judged on rows that followed on from the latest.
     has_jumped = unclocked_persistence(relation.order) * (1 - 2 * result.succession)
     has_jumped = persistence(relation.order) if hidden < -MOST_HIDDEN else has_jumped
-    result.strangeness = max(1 - result.nearness, share_of_cells(found, n), has_jumped)
+    result.among_cells = share_of_cells(found, n)
+    result.strangeness = max(1 - result.nearness, result.among_cells, has_jumped)
     result.is_fair = is_trial or not relation.worths[OF_REMAINDER].is_asleep
     result.is_fair &= options.remainder
     result.has_remainder = result.is_fair or options.remainder * result.strangeness > 0

@@ -30,6 +30,7 @@ RESULT = np.dtype(
         ("network_weight", "f8"),
         ("has_remainder", "i8"),  # Whether that was asked,
         ("is_fair", "i8"),  # and for no reason of the query's: it is awake, or on trial
+        ("among_cells", "f8"),  # The share of the nearest neighbours that are folded
         ("strangeness", "f8"),  # 0 among the raw rows, and up to 1 away from them
         ("noise", "f8"),  # Its variance
         ("doubt", "f8"),  # The remainder's variance, or its usual while it sleeps

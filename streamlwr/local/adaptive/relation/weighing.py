@@ -107,7 +107,9 @@ def weigh_members(relation: Relation, options: Records, work: Workspace) -> None
     kept = share_of_scales(relation, result) if options.remainder else 1.0
     kept, weights[REMAINDER] = 0.0 if is_sorted(relation.order) else kept, 1.0
     for scale in range(SCALES):
-        weights[scale] = kept * relation.tuning.weights[scale]
+        # The kernels earned theirs on rows. Only the remainder allows for a cell's size.
+        earned = 1 - options.remainder * result.among_cells * (scale >= FIRST_LOCAL)
+        weights[scale] = kept * earned * relation.tuning.weights[scale]
         weights[REMAINDER] -= weights[scale]
         work.values[scale] = work.fits.coefficients[scale, 0]
     own = work.process.result[0].value

@@ -190,11 +190,8 @@ def test_the_metrics_gradient_is_that_of_a_local_fit(rng):
 
 def test_unknown_features_are_filled_by_regression(rng):
     X = rng.normal(size=(2000, 3)) @ rng.normal(size=(3, 3)) + 0.5 * rng.normal(size=(2000, 3))
-    whole, work, out = (
-        new_moments(1, 4, np.zeros((0, 2), int)),
-        unknowns.new_filling(4),
-        np.zeros(4),
-    )
+    whole, work = new_moments(1, 4, np.zeros((0, 2), int)), unknowns.new_filling(4)
+    out = np.zeros(4)
     whole.mean[0, 1:], whole.cov[0, 1:, 1:] = X.mean(axis=0), np.cov(X.T, bias=True)
     unknowns.fill(np.array([0, 0.3, np.nan, -0.2]), whole, np.zeros(4, int), 10**12, work, out)
     line = np.linalg.lstsq(np.column_stack([np.ones(2000), X[:, [0, 2]]]), X[:, 1])
