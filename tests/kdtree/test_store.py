@@ -150,7 +150,7 @@ def test_folded_rows_go_on_sharpening_the_answer(rng):
 @pytest.mark.parametrize("max_points", [200, 1000, 5000])
 def test_intervals_widen_as_an_old_region_coarsens(rng, max_points):
     covered = []
-    for X in rng.random((3, 150_000, 2)):
+    for X in rng.random((4, 150_000, 2)):
         X[5000:, 0] += np.linspace(2, 40, 145_000)
         y = ripple(X) + rng.normal(0, 0.1, len(X))
         model = fitted(X, y, max_points=max_points)

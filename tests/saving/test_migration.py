@@ -68,7 +68,7 @@ def test_no_row_or_cell_is_lost(name):
 def test_the_self_tuning_model_is_as_accurate_and_as_well_calibrated(name, rng):
     """The recorded scores came from 400 other queries, which the margins allow for."""
     model, facts, errors, covered = load(name), ANSWERS[name], [], []
-    for a, b in rng.random((1000, 2)):
+    for a, b in rng.random((5000, 2)):
         x = {"a": a, "b": b}
         if "mode" in model.features:
             x |= {"mode": str(rng.choice(["on", "off", "idle"])), "spare": rng.normal()}

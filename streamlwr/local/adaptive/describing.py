@@ -60,7 +60,7 @@ def doubt_gains(model: Model) -> None:
     for a in range(1, terms):
         likely = fit.result[0].target_variance / spread_of_term(fit, a) ** 2
         if loss < alone:
-            limit_doubt(joint.cov, joint.unknown, a, terms, likely * loss / (alone - loss))
+            limit_doubt(joint.cov, joint.unknown, a, terms, likely * (loss / (alone - loss)))
         if a < len(variances):  # No part knows a slope beyond the data.
             unseen = min(fit.result[0].outside, 1.0) if fit.spreads[a] or fit.is_idle[a] else 1.0
             variances[a] += share * unseen * likely + scratch.additions.feedback[a]

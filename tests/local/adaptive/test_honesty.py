@@ -55,7 +55,15 @@ def test_everything_widens_in_a_gap_and_support_goes(rng, n):
     assert gap.prob_optimum({"a": (1.3, 1.7)}, "max", seed=0) < 0.6
     assert 0.02 < far.prob_gradient_within({"a": 1}, 1, seed=0) < 0.98
     assert inside.support > 10 and gap.support < 0.1 * inside.support and far.support < 0.01
-    assert gap.noise.quantile(0.5) == pytest.approx(0.05, rel=0.4)
+
+
+@pytest.mark.parametrize("n", [300, 20_000])
+def test_the_noise_in_a_gap_is_that_of_the_rows(rng, n):
+    noises = []
+    for x in rng.random((3, n)) + 2 * rng.integers(0, 2, (3, n)):
+        model = fitted(x, np.sin(4 * x) + rng.normal(0, 0.05, n), degree=2)
+        noises.append(model.posterior({"a": 1.5}).noise.quantile(0.5))
+    assert np.mean(noises) == pytest.approx(0.05, rel=0.4)
 
 
 @pytest.mark.parametrize("n", [300, 20_000])

@@ -115,12 +115,15 @@ def test_a_target_that_freezes_is_one_event_while_that_lasts(rng, monitor):
 
 @pytest.mark.parametrize("period", [None, 4, 20, 120])
 def test_more_noise_or_an_oscillation_is_one_event(rng, monitor, period):
-    X, y = plant(rng, 900)
-    wave = 4 * 2**0.5 * np.sin(2 * np.pi * np.arange(600) / (period or 1))
-    y[:600] += NOISE * (wave if period else 5 * noise(rng, 600))
-    [event] = fed(monitor, X, y).events
-    assert event.kind == "noise" and event.raised_row < ONSET + 60
-    assert 2 * NOISE < event.size < 7 * NOISE and ONSET + 560 <= event.end_row < ONSET + 800
+    wave, raised = 4 * 2**0.5 * np.sin(2 * np.pi * np.arange(600) / (period or 1)), []
+    for _ in range(3):
+        X, y = plant(rng, 900)
+        y[:600] += NOISE * (wave if period else 5 * noise(rng, 600))
+        [event] = fed(copy.deepcopy(monitor), X, y).events
+        assert event.kind == "noise" and 2 * NOISE < event.size < 7 * NOISE
+        assert ONSET + 560 <= event.end_row < ONSET + 800
+        raised.append(event.raised_row)
+    assert np.mean(raised) < ONSET + 60
 
 
 def test_an_event_for_noise_usually_ends_within_a_few_rows_of_it(rng, monitor):

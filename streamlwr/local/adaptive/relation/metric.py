@@ -9,6 +9,7 @@ from .state import Relation, Workspace
 from .tuning import stepped, stepped_exp
 
 MARKER_SPREAD = 1.0  # A rare gap must not put its row far from all others.
+LEAST_SPREAD = 1e-75  # A coefficient goes as one over its term's, and its square must stay finite.
 
 
 @compiled
@@ -16,17 +17,16 @@ def measure(tree: Tree, now: float, low: Floats, high: Floats, work: Workspace) 
     """Put the statistics of all rows in slot 0 of the fits, and note each column's spread."""
     overall(tree, now, work.fits.moments, 0, work.spare)
     cov = work.fits.moments.cov[0]
-    # A coefficient goes as one over its term's spread, and its square must stay finite.
-    least = 1e-75 if work.fits.coefficients.shape[1] > len(work.spreads) else 1e-150
+    least = LEAST_SPREAD if work.fits.coefficients.shape[1] > len(work.spreads) else LEAST_SPREAD**2
     for c in range(len(work.spreads)):
         span = high[c] - low[c]  # Forgetting can shrink a variance without limit, but not this.
         work.variance[c] = variance = max(cov[c, c], 1e-16 * span**2)
-        is_varied = variance > (least if c else 1e-150) and span > 0
+        is_varied = variance > (least if c else LEAST_SPREAD**2) and span > 0
         work.spreads[c] = math.sqrt(variance) if is_varied else 0.0
         if work.markers[c] < 0 and span > 0:
             work.spreads[c] = MARKER_SPREAD
         work.spreads[c] *= not work.is_idle[c]
-    work.spreads[0] = work.spreads[0] or (abs(low[0]) if abs(low[0]) > 1e-75 else 1.0)
+    work.spreads[0] = work.spreads[0] or (abs(low[0]) if abs(low[0]) > LEAST_SPREAD else 1.0)
 
 
 @inlined

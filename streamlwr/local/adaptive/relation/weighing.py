@@ -107,9 +107,7 @@ def weigh_members(relation: Relation, options: Records, work: Workspace) -> None
     kept = share_of_scales(relation, result) if options.remainder else 1.0
     kept, weights[REMAINDER] = 0.0 if is_sorted(relation.order) else kept, 1.0
     for scale in range(SCALES):
-        # The kernels earned theirs on rows. Only the remainder allows for a cell's size.
-        earned = 1 - options.remainder * result.among_cells * (scale >= FIRST_LOCAL)
-        weights[scale] = kept * earned * relation.tuning.weights[scale]
+        weights[scale] = kept * relation.tuning.weights[scale]
         weights[REMAINDER] -= weights[scale]
         work.values[scale] = work.fits.coefficients[scale, 0]
     own = work.process.result[0].value
@@ -146,6 +144,10 @@ def stack(relation: Relation, low: float, high: float, rows: int, work: Workspac
     reach = REACH * (high - low) if work.beliefs.precision[0] == 0.0 else math.inf
     work.query[0] = result.value = clip(value, low - reach, high + reach)
     result.extrapolation += (value - result.value) ** 2
+    # The kernels earned their weights on rows. Among cells, the remainder is as likely to be right.
+    for scale in range(FIRST_LOCAL, SCALES):
+        apart = (values[scale] - values[REMAINDER]) ** 2
+        result.extrapolation += result.among_cells * weights[scale] * apart
 
     finer, leverage = 1.0, 0.0  # Nested fits have the variance of the coarser one in common.
     for scale in range(SCALES):
