@@ -37,7 +37,7 @@ RESULT = np.dtype(
         ("variance", "f8"),  # The value's, as the fits see it,
         ("usual_variance", "f8"),  # and the most of that which is usual
         ("extrapolation", "f8"),  # What being away from the rows adds,
-        ("beyond", "f8"),  # what being beyond their range adds,
+        ("beyond", "f8"),  # what being beyond their range or among cells adds,
         ("filling", "f8"),  # and what unknown features add
         ("spread", "f8"),  # The variance among the stack's members
         ("error", "f8"),  # The usual absolute one

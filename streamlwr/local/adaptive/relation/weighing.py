@@ -144,10 +144,6 @@ def stack(relation: Relation, low: float, high: float, rows: int, work: Workspac
     reach = REACH * (high - low) if work.beliefs.precision[0] == 0.0 else math.inf
     work.query[0] = result.value = clip(value, low - reach, high + reach)
     result.extrapolation += (value - result.value) ** 2
-    # The kernels earned their weights on rows. Among cells, the remainder is as likely to be right.
-    for scale in range(FIRST_LOCAL, SCALES):
-        apart = (values[scale] - values[REMAINDER]) ** 2
-        result.extrapolation += result.among_cells * weights[scale] * apart
 
     finer, leverage = 1.0, 0.0  # Nested fits have the variance of the coarser one in common.
     for scale in range(SCALES):
@@ -164,6 +160,10 @@ def stack(relation: Relation, low: float, high: float, rows: int, work: Workspac
     result.usual_variance = USUAL_VARIANCE * result.noise * math.expm1(usual.log_doubt)
     result.spread, result.target_variance = spread, work.spreads[0] ** 2
     result.beyond = variance_beyond(result.outside, result.variance, result.target_variance)
+    # The kernels earned their weights on rows. Among cells, the remainder is as likely to be right.
+    for scale in range(FIRST_LOCAL, SCALES):
+        apart = (values[scale] - values[REMAINDER]) ** 2
+        result.beyond += result.among_cells * weights[scale] * apart
     result.filling = 0.0
     for scale in (0, FIRST_LOCAL):
         result.filling += variance_of_filling(work.filling, fits.coefficients[scale]) / 2
