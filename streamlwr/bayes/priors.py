@@ -204,7 +204,7 @@ class LogNormalNoise:
             with np.errstate(over="ignore"):
                 heights = log_joint(grid)
             first, last = np.flatnonzero(heights >= heights.max() - 36)[[0, -1]]
-            if last - first > 0.8 * GRID:
+            if last - first > 0.8 * GRID or np.ptp(grid) < 1e-6:  # Or it is as good as a point.
                 break
             grid = np.linspace(grid[max(first - 1, 0)], grid[min(last + 1, GRID - 1)], GRID)
         heights = log_joint(grid)

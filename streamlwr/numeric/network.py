@@ -21,7 +21,7 @@ from numpy import float32
 
 from .jit import Floats, Ints, Singles, vectorised
 from .products import LANES, multiply
-from .scalars import clip
+from .scalars import clip, independent_share
 
 BATCH = 16
 DECAY, PRIOR_ROWS = 0.002, 3.0  # The prior's pull on the weights: lasting, and over the rows
@@ -135,7 +135,7 @@ def set_gradient(network: Network, targets: Floats, rho: float, room: Room) -> N
     """Of the loss on `room.batch`."""
     errors, gradient, width = room.errors[0], room.gradient, len(room.turned)
     propagate(network, CURRENT, room.batch, room.units, errors)
-    of_change, of_level = math.sqrt(0.5), math.sqrt(0.5 * (1 - rho) / (1 + rho))
+    of_change, of_level = math.sqrt(0.5), math.sqrt(0.5 * independent_share(rho))
     for i in range(0, BATCH, 2):
         first, second = errors[i] - targets[i], errors[i + 1] - targets[i + 1]
         if rho:

@@ -34,6 +34,12 @@ def spread_evenly(turn: int) -> float:
 
 
 @compiled
+def independent_share(correlation: float) -> float:
+    """What a row is worth to a mean, if successive errors have this correlation."""
+    return (1 - correlation) / (1 + correlation)
+
+
+@compiled
 def running_rate(seen: float, slowest: float) -> float:
     """The step of a plain mean of `seen` values, until it becomes an exponential one."""
     return max(1 / seen, slowest)

@@ -28,6 +28,7 @@ from .regimes.features import REACH
 from .regimes.merging import least_valued, with_regime, without
 from .regimes.state import CONSTANT_REACH, MOST_REGIMES, excess, is_believed, target_range
 from .relation.beliefs import Beliefs, beliefs_of
+from .relation.metric import start_late_features
 from .relation.remainder import NUGGET, PRIOR_SDS
 from .relation.state import YOUNG_ROWS
 from .reshaping import blank, widened, with_clock, with_network, with_room
@@ -249,7 +250,13 @@ class AdaptiveEngine(Engine):
         super().extend(schema, [0.0 if c.numeric else fill for c, fill in zip(new, fills)])
 
     def widened_state(self, schema: Schema, fills: Floats) -> State:
-        return widened(self.state, schema, fills, self.options[0])
+        state, first = widened(self.state, schema, fills, self.options[0]), len(self.schema.sources)
+        markers = first + np.flatnonzero((schema.markers[first:] < 0) & (fills > 0))
+        late = np.append(np.flatnonzero(np.isin(schema.markers, markers)), markers)
+        for tree, parts in zip(self.trees, state.parts):
+            variance = tree.moments.cov[tree.roots[tree.roots >= 0], 0, 0].max(initial=0.0)
+            start_late_features(parts.relation, late, variance)
+        return state
 
     def restore(self, saved: Saved) -> None:
         restore(self, saved)

@@ -136,14 +136,16 @@ def learn_in_time(model: Model, target: float, weight: float) -> None:
         effort = choose_effort(dynamics, sizes, alone)
         if is_refit_due(dynamics):
             set_spectrum(model)
-        teach(dynamics, history, weight, effort, lateness.is_late != 0, options, work)
+        low, high = model.regimes.low[k], model.regimes.high[k]
+        teach(dynamics, history, low, high, weight, effort, lateness.is_late != 0, options, work)
 
 
 @merged
 def catch_up(model: Model) -> None:
     """Teach dynamics that were laid out anew the labels that they are behind."""
-    options = model.scratch.options[0]
-    teach(model.dynamics, model.history, 1.0, 1.0, False, options, model.scratch.terms)
+    options, k = model.scratch.options[0], model.number[0]
+    low, high = model.regimes.low[k], model.regimes.high[k]
+    teach(model.dynamics, model.history, low, high, 1.0, 1.0, False, options, model.scratch.terms)
 
 
 @compiled

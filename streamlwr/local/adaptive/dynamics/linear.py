@@ -17,6 +17,7 @@ import numpy as np
 
 from ....numeric.jit import Floats, Ints, Records, compiled, merged, vectorised
 from ....numeric.linalg import backward, factorise, forward, invert
+from ....numeric.scalars import independent_share
 
 # LEVEL and RESPONSE need no labels, and only RESPONSE allows for errors that persist.
 # ONE_STEP has the latest labels, and SIMULATION is made to run on its own outputs.
@@ -185,7 +186,7 @@ def solve(linear: Linear, model: int, design: Design) -> None:
     members, scales, factor, solved = design.members, design.scales, design.factor, design.solved
     rho, rows = summary.persistence * (model == RESPONSE), summary.weight
     if model == LEVEL:
-        share = max((1 - summary.persistence) / (1 + summary.persistence), FEWEST_SHARE)
+        share = max(independent_share(summary.persistence), FEWEST_SHARE)
         rows = max(rows * share, min(rows, FEWEST_ROWS))
     n = 0
     for a in range(last):

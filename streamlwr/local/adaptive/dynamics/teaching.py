@@ -2,9 +2,9 @@
 
 import math
 
-from ....numeric.jit import Records, compiled, merged
+from ....numeric.jit import Floats, Records, compiled, merged
 from ....numeric.network import BATCH, descend, set_gradient
-from ....numeric.scalars import clip, spread_evenly
+from ....numeric.scalars import clip, independent_share, spread_evenly
 from ....numeric.stacking import loss_of, update_weights
 from .history import History, fill_windows, oldest_row
 from .labels import MOST_LABELS, label_at
@@ -100,7 +100,7 @@ def train_networks(
                 gradient.line[0, 0, a] = 0.0
                 for j in range(gradient.first.shape[2]):
                     gradient.first[0, a, j] = 0.0
-            independent = max(int(kept * (1 - rho) / (1 + rho)), 1)  # Its prior goes by these.
+            independent = max(int(kept * independent_share(rho)), 1)  # Its prior goes by these.
             descend(network, gradient, progress.steps, independent, pace, AVERAGING[which])
 
 
@@ -149,6 +149,8 @@ def is_refit_due(dynamics: Dynamics) -> bool:
 def teach(
     dynamics: Dynamics,
     history: History,
+    low: Floats,
+    high: Floats,
     weight: float,
     effort: float,
     is_late: bool,
@@ -169,7 +171,7 @@ def teach(
         fill_signals(dynamics, work)
         note_signals(dynamics, work)
         progress.rows = history.clock[0].rows  # Only a label changes the fit.
-        set_scales(dynamics, history, work)
+        set_scales(dynamics, history, low, high, work)
         if is_due and options.linear:
             refit(dynamics.linear, work.design, effort)
         if options.network:

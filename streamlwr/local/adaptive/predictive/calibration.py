@@ -15,7 +15,6 @@ from ....bayes.predictive import KNOT_MEANS, KNOTS, LEVELS
 from ....numeric.jit import Floats, Records, compiled
 from ....numeric.scalars import clip
 from ....numeric.sizes import LARGEST_ERROR, MAE_TO_SD
-from ....numeric.stacking import forgetting_rate
 
 # Each is the log of a ratio: of recent errors to usual ones, and of the very latest to those; of
 # the local noise at three scales to its usual; and of what disagreement and leverage add to the
@@ -33,10 +32,9 @@ CALIBRATION = np.dtype(
         ("seen", "f8"),
         ("size", "f8"),  # The mean absolute error
         ("offset", "f8"),
-        ("misses", "f8"),  # The recent share of rows outside the 90% interval
         ("knots", "f8", len(KNOTS)),  # Of h. Its 90% interval is as wide as a normal's.
         ("weights", "f8", COVARIATES),
-        ("information", "f8", COVARIATES),  # About each weight: the recent sum of squares
+        ("information", "f8", COVARIATES),  # About each weight: its covariate's sum of squares
         ("additions", "f8", ADDITIONS),  # The logs of their factors
     ]
 )
@@ -55,7 +53,7 @@ WEIGHT_INFORMATION = 40.0  # That a weight's prior adds
 
 def new_calibrations(n: int) -> Records:
     calibrations = np.zeros(n, CALIBRATION)
-    calibrations["offset"], calibrations["misses"] = math.log(MAE_TO_SD), 0.1
+    calibrations["offset"] = math.log(MAE_TO_SD)
     calibrations["knots"], calibrations["weights"] = FIRST_KNOTS, FIRST_WEIGHTS
     return calibrations
 
@@ -90,13 +88,6 @@ def move_knots(own: Floats, used: Floats, z: float, pace: float, gains: Floats) 
 
 
 @compiled
-def learning_rate(calibration: Records) -> float:
-    """How many times faster to adapt, when the intervals have plainly stopped holding."""
-    misses = calibration.misses
-    return 5.0 if misses < 0.001 else clip(1 + 30 * (misses - 0.3), 1.0, 12.0)
-
-
-@compiled
 def calibrate(
     calibration: Records,
     covariates: Floats,
@@ -112,13 +103,11 @@ def calibrate(
     `additions` are the shares of those in the variance.
     """
     pace = share * max(1 / math.sqrt(calibration.seen + PRIOR_ROWS), SLOWEST_PACE)
-    missed = not knots[ENDS[0]] <= z <= knots[ENDS[1]]
-    calibration.misses += 0.02 * share * (missed - calibration.misses)
-    is_exact, rate, step = abs(z) < 1e-3, learning_rate(calibration), 0.0
+    is_exact = abs(z) < 1e-3
     if shaped and not is_exact:  # An exact hit says nothing of the shape.
         step = math.log(move_knots(calibration.knots, knots, z, KNOT_PACE * pace, work))
-        rate -= 1
-    step += min(OFFSET_PACE * pace * rate, 0.3) * (missed - MISSED)
+    else:
+        step = OFFSET_PACE * pace * ((not knots[ENDS[0]] <= z <= knots[ENDS[1]]) - MISSED)
     # An idle spell must not wind it down.
     calibration.offset = clip(calibration.offset + step, -2.0, 6.0)
     if is_exact:
@@ -130,8 +119,8 @@ def calibrate(
     squared = min(z * z, 1e6) * 1.5  # From the scale of a normal to that of the t
     too_narrow = (TAIL_ROWS + 1) * squared / (TAIL_ROWS + squared) - 1
     for k in range(COVARIATES):
-        own, kept = share * covariates[k], 1 - share * forgetting_rate(calibration.seen)
-        calibration.information[k] = kept * calibration.information[k] + own * covariates[k]
+        own = share * covariates[k]
+        calibration.information[k] += own * covariates[k]
         step = too_narrow * own / (WEIGHT_INFORMATION + calibration.information[k])
         weight = calibration.weights[k] + step
         calibration.weights[k] = clip(weight, 0.0, MOST_WEIGHT)

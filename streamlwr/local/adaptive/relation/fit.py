@@ -11,7 +11,14 @@ from .hyperparameters import is_due
 from .metric import measure, rank_features
 from .neighbours import UNBOUNDED, narrow, penalise_age, search, share_of_cells, width_for
 from .network import consult
-from .order import error_correlation, is_sorted, persistence, succession, unclocked_persistence
+from .order import (
+    PERSISTENT,
+    error_correlation,
+    is_sorted,
+    persistence,
+    succession,
+    unclocked_persistence,
+)
 from .remainder import (
     choose,
     fill_covariance,
@@ -30,7 +37,6 @@ from .worth import is_trial
 
 MOST_HIDDEN, HIDDEN_SHARE = 64, 20  # Rows, and one in so many of those learned
 CHANGING = 2.0  # While recent errors are this many usual ones, every row is a trial.
-LEAST_PASSING = 0.1  # Of the noise
 
 
 @compiled
@@ -41,7 +47,7 @@ def count_hidden(tree: Tree, relation: Relation, beliefs: Beliefs) -> int:
         return 0
     # Hiding rows can itself make errors persist, so the remainder must agree.
     variance = tree.moments.cov[root, 0, 0] if root != NONE else 0.0
-    persists = passing_share(relation.remainder, beliefs, variance) > LEAST_PASSING
+    persists = passing_share(relation.remainder, beliefs, variance) > PERSISTENT
     return int(min(MOST_HIDDEN, tree.header[0].arrivals // HIDDEN_SHARE) * persists)
 
 

@@ -3,10 +3,12 @@
 import math
 
 from ....kdtree.tree import Tree, overall
-from ....numeric.jit import Floats, compiled, inlined
+from ....numeric.jit import Floats, Ints, compiled, inlined
+from ....numeric.scalars import clip
+from ....numeric.sizes import MAE_TO_SD
 from .leading import choose_leading
 from .state import Relation, Workspace
-from .tuning import stepped, stepped_exp
+from .tuning import LARGEST_LOG_METRIC, stepped, stepped_exp
 
 MARKER_SPREAD = 1.0  # A rare gap must not put its row far from all others.
 LEAST_SPREAD = 1e-75  # A coefficient goes as one over its term's, and its square must stay finite.
@@ -16,17 +18,30 @@ LEAST_SPREAD = 1e-75  # A coefficient goes as one over its term's, and its squar
 def measure(tree: Tree, now: float, low: Floats, high: Floats, work: Workspace) -> None:
     """Put the statistics of all rows in slot 0 of the fits, and note each column's spread."""
     overall(tree, now, work.fits.moments, 0, work.spare)
-    cov = work.fits.moments.cov[0]
-    least = LEAST_SPREAD if work.fits.coefficients.shape[1] > len(work.spreads) else LEAST_SPREAD**2
+    mean, cov, unknown = work.fits.moments.mean[0], work.fits.moments.cov[0], work.fits.unknown
+    degree = 1 + (work.fits.coefficients.shape[1] > len(work.spreads))
     for c in range(len(work.spreads)):
-        span = high[c] - low[c]  # Forgetting can shrink a variance without limit, but not this.
+        span, marker = high[c] - low[c], c if work.markers[c] < 0 else work.markers[c]
+        unknown[c] = clip(mean[marker], 0.0, 1.0) if 0 < marker < len(unknown) else 0.0
+        # Forgetting can shrink a variance without limit, but not the span.
         work.variance[c] = variance = max(cov[c, c], 1e-16 * span**2)
-        is_varied = variance > (least if c else LEAST_SPREAD**2) and span > 0
-        work.spreads[c] = math.sqrt(variance) if is_varied else 0.0
+        if unknown[c]:  # What was filled in has less spread than what was read.
+            variance /= max(1 - unknown[c], min(4 * variance / (span**2 + 1e-300), 1.0), 1e-16)
+        spread = math.sqrt(variance)
+        is_varied = spread ** (degree if c else 1) > LEAST_SPREAD and span > 0
+        work.spreads[c] = spread if is_varied else 0.0
         if work.markers[c] < 0 and span > 0:
             work.spreads[c] = MARKER_SPREAD
         work.spreads[c] *= not work.is_idle[c]
     work.spreads[0] = work.spreads[0] or (abs(low[0]) if abs(low[0]) > LEAST_SPREAD else 1.0)
+
+
+def start_late_features(relation: Relation, columns: Ints, target_variance: float) -> None:
+    """Their first relevance is the share of the target's spread that the others leave."""
+    if len(columns) and relation.sizes["seen"][0] and target_variance:
+        left = MAE_TO_SD * relation.sizes["usual"][0] / math.sqrt(target_variance)
+        first = clip(math.log(left + 1e-300), -LARGEST_LOG_METRIC, 0.0)
+        relation.tuning.log_metric[columns] = relation.remainder.offsets[2 + columns] = first
 
 
 @inlined

@@ -40,6 +40,7 @@ class Fits(NamedTuple):
     noise: Floats  # [scale]: variance
     leverage: Floats  # [scale]: the variance of the value, over the noise
     radius: Floats  # [scale]: mean squared distance
+    unknown: Floats  # [column]: the share of all rows that lacked its feature
     metric_gradient: Floats  # [column]: of the prediction, by log metric; by log recency at 0
     ridge_gradient: Floats  # [scale]: of the scale's value, by log ridge
     centre: Floats  # [term]: the prior mean of scale 0
@@ -64,6 +65,7 @@ def new_fits(is_idle: Ints, pairs: Ints) -> Fits:
         noise=np.zeros(SCALES),
         leverage=np.zeros(SCALES),
         radius=np.zeros(SCALES),
+        unknown=np.zeros(columns),
         metric_gradient=np.zeros(columns),
         ridge_gradient=np.zeros(SCALES),
         centre=np.zeros(terms),
@@ -211,8 +213,8 @@ def set_prior(fits: Fits, scale: int, metric: Floats, ridge: float) -> None:
             precision[c] = 1.0
         elif scale:
             precision[c] = fits.radius[scale] / (varying * metric[c])
-        else:
-            precision[c] = max(fits.moments.cov[0, c, c], 1e-12 / metric[c])
+        else:  # A feature that few rows had must not pass for what a line misses in those.
+            precision[c] = max(fits.moments.cov[0, c, c], (fits.unknown[c] + 1e-12) / metric[c])
     for p in range(len(pairs)):
         precision[columns + p] = precision[pairs[p, 0]] * precision[pairs[p, 1]]
     for a in range(1, len(precision)):

@@ -7,7 +7,6 @@ from ....numeric.jit import Floats, compiled, merged
 from ....numeric.linalg import backward, forward
 from .extrapolation import UNSEEN_BEND, spread_of_constant
 from .joint import Joint, describe_remainder
-from .metric import LEAST_SPREAD
 from .network import consult
 from .order import error_correlation, input_correlation
 from .remainder import FEWEST_ROWS, evenness_weight
@@ -29,7 +28,7 @@ def spread_of_term(work: Workspace, term: int) -> float:
     for side in range(1 + (term >= columns)):
         c = pairs[term - columns, side] if term >= columns else term
         own = math.sqrt(work.variance[c]) if work.is_idle[c] else work.spreads[c]
-        spread *= own if own > LEAST_SPREAD else spread_of_constant(work.query[c])
+        spread *= own or spread_of_constant(work.query[c])
     return spread
 
 
