@@ -40,6 +40,15 @@ def independent_share(correlation: float) -> float:
 
 
 @compiled
+def share_of_variance(known: float, variance: float, span: float) -> float:
+    """Of a column's own, that it shows if only a `known` share was read and the rest filled in.
+
+    Good filling loses less than that, and no variance is above a quarter of the squared span.
+    """
+    return clip(max(known, 4 * variance / (span * span + 1e-300)), 1e-16, 1.0)
+
+
+@compiled
 def running_rate(seen: float, slowest: float) -> float:
     """The step of a plain mean of `seen` values, until it becomes an exponential one."""
     return max(1 / seen, slowest)

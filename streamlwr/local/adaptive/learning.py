@@ -5,7 +5,7 @@ import math
 from ...inputs.limits import MAX_WEIGHT
 from ...kdtree.tree import decay
 from ...numeric.jit import Records, compiled, merged
-from ...numeric.scalars import clip, spread_evenly
+from ...numeric.scalars import clip, share_of_variance, spread_evenly
 from ...numeric.sizes import MAE_TO_SD
 from .answering import choose_bank, forecast
 from .disturbance.drift import remember
@@ -110,6 +110,16 @@ def set_spectrum(model: Model) -> None:
             work.design.spectrum[k * len(work.chosen) + a] = min(powers)
 
 
+@compiled
+def set_known(model: Model) -> None:
+    """An input that few labels had has hardly a spread, so one label would settle its effect."""
+    regimes, work, k = model.regimes, model.scratch.terms, model.number[0]
+    for a, c in enumerate(work.chosen):
+        share = regimes.known[k, c] / max(regimes.summaries[k].rows, 1)
+        variance, span = model.dynamics.linear.moments[a, a], regimes.high[k, c] - regimes.low[k, c]
+        work.known[a] = share_of_variance(share, variance, span)
+
+
 @merged
 def learn_in_time(model: Model, target: float, weight: float) -> None:
     """What only a label that came in time order can teach."""
@@ -136,16 +146,16 @@ def learn_in_time(model: Model, target: float, weight: float) -> None:
         effort = choose_effort(dynamics, sizes, alone)
         if is_refit_due(dynamics):
             set_spectrum(model)
-        low, high = model.regimes.low[k], model.regimes.high[k]
-        teach(dynamics, history, low, high, weight, effort, lateness.is_late != 0, options, work)
+        set_known(model)
+        teach(dynamics, history, weight, effort, lateness.is_late != 0, options, work)
 
 
 @merged
 def catch_up(model: Model) -> None:
     """Teach dynamics that were laid out anew the labels that they are behind."""
-    options, k = model.scratch.options[0], model.number[0]
-    low, high = model.regimes.low[k], model.regimes.high[k]
-    teach(model.dynamics, model.history, low, high, 1.0, 1.0, False, options, model.scratch.terms)
+    options = model.scratch.options[0]
+    set_known(model)
+    teach(model.dynamics, model.history, 1.0, 1.0, False, options, model.scratch.terms)
 
 
 @compiled

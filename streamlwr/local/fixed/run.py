@@ -159,7 +159,8 @@ def run(pinned_model: Ints, pinned_steps: Ints, start: int, stop: int) -> int:
             scale_prior(tree, walk.sums, row, options, scratch.prior)
         width = 1.0
         if options.neighbors and header.arrivals:
-            width = max(kth_distance(tree, row, options.neighbors, walk), 1e-150)
+            # A little more, so that rounding never leaves the last neighbour out.
+            width = max((1 + 1e-14) * kth_distance(tree, row, options.neighbors, walk), 1e-150)
         accumulate(tree, row, options.kernel, width, options.tolerance, now, walk)
         if header.doubted:
             add_doubted(tree, now, believed, row, options.kernel, width, walk, TOTAL)

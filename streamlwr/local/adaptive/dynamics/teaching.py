@@ -2,7 +2,7 @@
 
 import math
 
-from ....numeric.jit import Floats, Records, compiled, merged
+from ....numeric.jit import Records, compiled, merged
 from ....numeric.network import BATCH, descend, set_gradient
 from ....numeric.scalars import clip, independent_share, spread_evenly
 from ....numeric.stacking import loss_of, update_weights
@@ -149,8 +149,6 @@ def is_refit_due(dynamics: Dynamics) -> bool:
 def teach(
     dynamics: Dynamics,
     history: History,
-    low: Floats,
-    high: Floats,
     weight: float,
     effort: float,
     is_late: bool,
@@ -171,7 +169,7 @@ def teach(
         fill_signals(dynamics, work)
         note_signals(dynamics, work)
         progress.rows = history.clock[0].rows  # Only a label changes the fit.
-        set_scales(dynamics, history, low, high, work)
+        set_scales(dynamics, history, work)
         if is_due and options.linear:
             refit(dynamics.linear, work.design, effort)
         if options.network:

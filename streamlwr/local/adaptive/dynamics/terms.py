@@ -106,6 +106,7 @@ class Workspace(NamedTuple):
     chosen: Ints  # Those of them that have terms
     categories: Ints  # The columns of which only the present value counts
     present: Floats  # [input]
+    known: Floats  # [chosen input]: the share of its own variance that its terms have shown
     result: Records  # [1]
     members: Floats
     errors: Floats  # [member]
@@ -152,6 +153,7 @@ def new_workspace(inputs: Ints, chosen: Ints, categories: Ints) -> Workspace:
         inputs[chosen],
         categories,
         present=np.zeros(len(inputs)),
+        known=np.ones(n),
         result=np.zeros(1, RESULT),
         members=np.zeros(MEMBERS),
         errors=np.zeros(MEMBERS),
@@ -241,22 +243,15 @@ def fade_of(steps_back: float, rows: int) -> float:
 
 
 @compiled
-def set_scales(
-    dynamics: Dynamics, history: History, low: Floats, high: Floats, work: Workspace
-) -> None:
-    """A term that has only begun to move is measured by its input's range, and not its spread."""
+def set_scales(dynamics: Dynamics, history: History, work: Workspace) -> None:
     n, given, fades = len(work.chosen), count_given(dynamics), work.design.fades
     scales, centres, variances = dynamics.scales, dynamics.centres, dynamics.variances
     for a in range(len(scales)):
         scales[a] = centres[1 + given]  # For now, the size of what each is a difference of
     for k in range(len(history.edges)):
         fade = fade_of(history.edges[k - 1], dynamics.progress[0].rows) if k else 1.0
-        steps = max(history.edges[k] - history.edges[k - 1], 1.0) if k else 1.0
-        for a, c in enumerate(work.chosen):
-            term, least = k * n + a, ((high[c] - low[c]) / LARGEST_INPUT) ** 2 / steps
-            variance = dynamics.linear.moments[term, term]
-            fades[term] = fade * (math.sqrt(variance / least) if variance < least else 1.0)
-            scales[1 + term] = centres[1 + a]
+        for a in range(n):
+            fades[k * n + a], scales[1 + k * n + a] = fade * work.known[a], centres[1 + a]
     for a in range(len(scales)):  # What varies only by rounding is constant.
         is_varying = variances[a] > max(1e-20 * scales[a] ** 2, 1e-200)
         scales[a] = is_varying / math.sqrt(variances[a] + 1e-300)

@@ -4,7 +4,7 @@ import math
 
 from ....kdtree.tree import Tree, overall
 from ....numeric.jit import Floats, Ints, compiled, inlined
-from ....numeric.scalars import clip
+from ....numeric.scalars import clip, share_of_variance
 from ....numeric.sizes import MAE_TO_SD
 from .leading import choose_leading
 from .state import Relation, Workspace
@@ -25,8 +25,8 @@ def measure(tree: Tree, now: float, low: Floats, high: Floats, work: Workspace) 
         unknown[c] = clip(mean[marker], 0.0, 1.0) if 0 < marker < len(unknown) else 0.0
         # Forgetting can shrink a variance without limit, but not the span.
         work.variance[c] = variance = max(cov[c, c], 1e-16 * span**2)
-        if unknown[c]:  # What was filled in has less spread than what was read.
-            variance /= max(1 - unknown[c], min(4 * variance / (span**2 + 1e-300), 1.0), 1e-16)
+        if unknown[c]:
+            variance /= share_of_variance(1 - unknown[c], variance, span)
         spread = math.sqrt(variance)
         is_varied = spread ** (degree if c else 1) > LEAST_SPREAD and span > 0
         work.spreads[c] = spread if is_varied else 0.0
