@@ -66,7 +66,8 @@ def fit_relation(model: Model, given_time: float, is_label: bool, may_learn: boo
     tree, scratch, moment, k = model.tree, model.scratch, model.scratch.moment[0], model.number[0]
     labels, rows, row = model.dynamics.labels, tree.header[0].arrivals, scratch.row
     now = stamp_of_query(tree.header[0], given_time)
-    hidden = count_hidden(tree, model.relation, scratch.fit.beliefs)
+    low, high = model.regimes.low[k], model.regimes.high[k]
+    hidden = count_hidden(tree, model.relation, low, high, scratch.fit.beliefs)
     if moment.is_steady:
         hidden = -int(OLD_SHARE * rows)
     is_fitted = moment.is_fitted and (moment.regime, moment.now, moment.hidden) == (k, now, hidden)
@@ -77,7 +78,6 @@ def fit_relation(model: Model, given_time: float, is_label: bool, may_learn: boo
         scratch.fitted[c] = row[c]
     if not is_fitted:
         moment.is_fitted, moment.regime, moment.now, moment.hidden = may_learn, k, now, hidden
-        low, high = model.regimes.low[k], model.regimes.high[k]
         fit_at(
             tree,
             model.relation,

@@ -15,6 +15,7 @@ from ....bayes.predictive import KNOT_MEANS, KNOTS, LEVELS
 from ....numeric.jit import Floats, Records, compiled
 from ....numeric.scalars import clip
 from ....numeric.sizes import LARGEST_ERROR, MAE_TO_SD
+from ....numeric.stacking import forgetting_rate
 
 # Each is the log of a ratio: of recent errors to usual ones, and of the very latest to those; of
 # the local noise at three scales to its usual; and of what disagreement and leverage add to the
@@ -34,7 +35,7 @@ CALIBRATION = np.dtype(
         ("offset", "f8"),
         ("knots", "f8", len(KNOTS)),  # Of h. Its 90% interval is as wide as a normal's.
         ("weights", "f8", COVARIATES),
-        ("information", "f8", COVARIATES),  # About each weight: its covariate's sum of squares
+        ("information", "f8", COVARIATES),  # About each weight: the recent sum of squares
         ("additions", "f8", ADDITIONS),  # The logs of their factors
     ]
 )
@@ -119,8 +120,8 @@ def calibrate(
     squared = min(z * z, 1e6) * 1.5  # From the scale of a normal to that of the t
     too_narrow = (TAIL_ROWS + 1) * squared / (TAIL_ROWS + squared) - 1
     for k in range(COVARIATES):
-        own = share * covariates[k]
-        calibration.information[k] += own * covariates[k]
+        own, kept = share * covariates[k], 1 - share * forgetting_rate(calibration.seen)
+        calibration.information[k] = kept * calibration.information[k] + own * covariates[k]
         step = too_narrow * own / (WEIGHT_INFORMATION + calibration.information[k])
         weight = calibration.weights[k] + step
         calibration.weights[k] = clip(weight, 0.0, MOST_WEIGHT)

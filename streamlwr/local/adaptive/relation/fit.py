@@ -12,9 +12,9 @@ from .metric import measure, rank_features
 from .neighbours import UNBOUNDED, narrow, penalise_age, search, share_of_cells, width_for
 from .network import consult
 from .order import (
-    PERSISTENT,
     error_correlation,
     is_sorted,
+    is_sweep,
     persistence,
     succession,
     unclocked_persistence,
@@ -37,17 +37,22 @@ from .worth import is_trial
 
 MOST_HIDDEN, HIDDEN_SHARE = 64, 20  # Rows, and one in so many of those learned
 CHANGING = 2.0  # While recent errors are this many usual ones, every row is a trial.
+LEAST_PASSING = 0.1  # Of the noise
 
 
 @compiled
-def count_hidden(tree: Tree, relation: Relation, beliefs: Beliefs) -> int:
+def count_hidden(
+    tree: Tree, relation: Relation, low: Floats, high: Floats, beliefs: Beliefs
+) -> int:
     """How many of the newest rows share the next one's errors, so that it may not see them."""
     root = tree.roots[LIVE]
     if error_correlation(relation.order) <= 0 or is_sorted(relation.order):
         return 0
+    if is_sweep(relation.order, low, high):  # No older row could stand in for them.
+        return 0
     # Hiding rows can itself make errors persist, so the remainder must agree.
     variance = tree.moments.cov[root, 0, 0] if root != NONE else 0.0
-    persists = passing_share(relation.remainder, beliefs, variance) > PERSISTENT
+    persists = passing_share(relation.remainder, beliefs, variance) > LEAST_PASSING
     return int(min(MOST_HIDDEN, tree.header[0].arrivals // HIDDEN_SHARE) * persists)
 
 

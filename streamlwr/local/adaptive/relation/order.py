@@ -1,4 +1,4 @@
-"""What the order of the rows says: repeats, a sorted table, and errors that persist."""
+"""What the order of the rows says: repeats, a sorted table, a sweep, and errors that persist."""
 
 import math
 from typing import NamedTuple
@@ -71,6 +71,16 @@ def is_sorted(order: Order) -> bool:
     tally = order.tally[0]
     is_monotone = min(tally.rises, tally.falls) == 0
     return bool(is_monotone and tally.rises + tally.falls > SORTED_ROWS and tally.unexplained < 0.5)
+
+
+@compiled
+def is_sweep(order: Order, low: Floats, high: Floats) -> bool:
+    """Whether the features have only moved one way, so that their steps add up to their ranges."""
+    varying = swept = 0
+    for c in range(1, len(low)):
+        path = order.tally[0].scored * math.sqrt(order.changes[c])
+        varying, swept = varying + (path > 0), swept + (0 < path < 2 * (high[c] - low[c]))
+    return 0 < swept == varying
 
 
 @compiled
