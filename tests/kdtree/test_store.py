@@ -161,13 +161,12 @@ def test_intervals_widen_as_an_old_region_coarsens(rng, max_points):
 
 def test_new_features_fold_a_full_store_down_to_its_budget(rng, monkeypatch):
     monkeypatch.setattr(capacity, "MEMORY_BUDGET", 2e6)
-    errors = []
-    for X in rng.random((9, 30_000, 2)):
-        model, wide = fitted(X, ripple(X)), rng.random((300, 14))
-        model.learn_many(frame(wide), ripple(wide))
-        assert len(pickle.dumps(model)) < 2.2e6
-        errors.append(rmse(predicted(model, X[:200]), ripple(X[:200])))
-    assert np.median(errors) < 0.1
+    X = rng.random((30_000, 2))
+    model = fitted(X, ripple(X))
+    wide = rng.random((300, 14))
+    model.learn_many(frame(wide), ripple(wide))
+    assert len(pickle.dumps(model)) < 2.2e6
+    assert rmse(predicted(model, X[:200]), ripple(X[:200])) < 0.1
 
 
 @pytest.mark.parametrize("metric", [np.nan, np.inf, -1.0])

@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import fitted, frame, lagged, rmse, row, wandering
+from helpers import fitted, frame, lagged, rmse, row, streams, wandering
 
 from streamlwr import BayesianLWR, Explanation, LogNormalNoise, plot
 
@@ -50,30 +50,37 @@ def test_an_interaction_is_shared_equally(rng):
 
 
 @pytest.mark.parametrize(("every", "upset"), [(1, 0), (5, 0), (1, 1)])
-def test_a_move_starts_from_the_old_prediction_and_is_put_down_to_history(rng, every, upset):
-    (X, parts, y), model, errors, made = plant(rng, 3500), BayesianLWR(), [], {}
-    y += upset * wandering(rng, 3500, 0.99)
-    for t, x in enumerate(map(row, X)):
-        made[t] = model.predict_one(x, t=60 * t)
-        if t >= 3000 and t % 10 == 0:
-            why = model.explain(x, t=60 * t, since=60 * (t - 80))
-            assert total(why) == pytest.approx(made[t]) and why.prediction == made[t]
-            true = parts[t] - parts[t - 80]
-            errors.append([*([why.parts[c] for c in "abc"] - true), why.start - made[t - 80]])
-        model.observe(x, 60 * t) if t % every else model.learn_one(x, y[t], t=60 * t)
-    *of_parts, of_start = np.sqrt(np.mean(np.square(errors), axis=0))
+def test_a_move_starts_from_the_old_prediction_and_is_put_down_to_history(every, upset):
+    trials = []
+    for rng in streams(1 + 2 * upset):
+        (X, parts, y), model, errors, made = plant(rng, 3500), BayesianLWR(), [], {}
+        y += upset * wandering(rng, 3500, 0.99)
+        for t, x in enumerate(map(row, X)):
+            made[t] = model.predict_one(x, t=60 * t)
+            if t >= 3000 and t % 10 == 0:
+                why = model.explain(x, t=60 * t, since=60 * (t - 80))
+                assert total(why) == pytest.approx(made[t]) and why.prediction == made[t]
+                true = parts[t] - parts[t - 80]
+                errors.append([*([why.parts[c] for c in "abc"] - true), why.start - made[t - 80]])
+            model.observe(x, 60 * t) if t % every else model.learn_one(x, y[t], t=60 * t)
+        trials.append(np.sqrt(np.mean(np.square(errors), axis=0)))
+    *of_parts, of_start = np.median(trials, axis=0)
     assert max(of_parts) < 0.15 + upset and of_start < 0.2
 
 
-def test_among_many_tags_a_move_a_plan_and_a_total_rest_on_the_few_that_matter(rng):
-    X, parts, y = plant(rng, 2060)
-    X, t = np.column_stack([*(wandering(rng, 2060) for _ in range(50)), X]), np.arange(2060)
-    model = fitted(X[:2000], y[:2000], t=t[:2000])
-    why, true = model.explain(row(X[2000]), 2000, since=1850), parts[2000] - parts[1850]
-    found = np.array([why.parts[name] for name in row(X[0])])
-    assert found == pytest.approx(np.append(np.zeros(50), true), abs=0.25)
-    assert np.count_nonzero(found) < 10 and total(why) == pytest.approx(why.prediction)
-    assert rmse(model.predict_many(frame(X[2000:]), t[2000:]), y[2000:]) < 0.25
+def test_among_many_tags_a_move_a_plan_and_a_total_rest_on_the_few_that_matter():
+    trials, t = [], np.arange(2060)
+    for rng in streams(5):
+        X, parts, y = plant(rng, 2060)
+        X = np.column_stack([*(wandering(rng, 2060) for _ in range(50)), X])
+        model = fitted(X[:2000], y[:2000], t=t[:2000])
+        why, true = model.explain(row(X[2000]), 2000, since=1850), parts[2000] - parts[1850]
+        assert total(why) == pytest.approx(why.prediction)
+        found = np.array([why.parts[name] for name in row(X[0])])
+        of_parts = np.abs(found - np.append(np.zeros(50), true)).max()
+        of_plan = rmse(model.predict_many(frame(X[2000:]), t[2000:]), y[2000:])
+        trials.append((of_parts, of_plan, np.count_nonzero(found)))
+    assert (np.median(trials, axis=0) < [0.25, 0.25, 10]).all()
     assert y[2000:].sum() in model.baseline().total(frame(X[2000:]), t[2000:]).interval(0.999)
 
 

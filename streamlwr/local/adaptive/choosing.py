@@ -18,6 +18,7 @@ from .state import Parts, State, inputs_of
 
 FEWEST_ROWS, SCREENED_ROWS = 24, 2048
 FEWER = 0.5  # Inputs are dropped only if at most this share of them is left.
+CRUDER = 1.2  # With the right inputs, its few terms still leave about so much more than the model.
 
 
 def with_inputs_chosen(
@@ -38,7 +39,7 @@ def with_inputs_chosen(
             ranks = np.minimum(ranks, np.argsort(found.ranked))
             is_needed[found.ranked[: found.needed]] = True
             usual = parts.predictive.sizes["usual"][WITH_CLOCK if is_timed else WITHOUT_CLOCK]
-            if found.error > MAE_TO_SD * usual:  # It may be missing what the model sees.
+            if found.error > CRUDER * MAE_TO_SD * usual:  # It may be missing what the model sees.
                 is_needed[before] = True
     is_spare = ~is_needed & is_needed.any()
     is_needed[before] |= was_spare[inputs[before]] == 0  # It takes two screenings to drop one.

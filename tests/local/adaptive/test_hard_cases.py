@@ -456,3 +456,18 @@ def test_a_query_with_none_of_the_learned_features_gets_a_warning(rng, options):
         model.predict_many(pa.table({"A": [0.5]}))
     with warnings.catch_warnings(action="error"):
         model.predict_one({}), model.predict_one({"A": 0.5, "b": None})
+
+
+@pytest.mark.parametrize(("noise", "added", "most"), [(0, 12, 0.12), (0.1, 1, 0.15)])
+def test_idle_features_that_come_late_do_not_upset_a_mature_model(rng, noise, added, most):
+    X = rng.random((3200, 2 + added))
+    y = ripple(X) + rng.normal(0, noise, 3200)
+    run = prequential(fitted(X[:3000, :2], y[:3000]), X[3000:], y[3000:])
+    assert rmse(run.mu, y[3000:]) < most
+
+
+def test_a_feature_that_comes_late_to_an_exact_model_is_still_found(rng):
+    X = rng.random((4500, 3))
+    y = ripple(X) + np.sin(5 * X[:, 2]) * X[:, 0] * (np.arange(4500) >= 3000)
+    run = prequential(fitted(X[:3000, :2], y[:3000]), X[3000:], y[3000:])
+    assert rmse(run.mu[1000:], y[4000:]) < 0.1

@@ -45,10 +45,14 @@ def test_intervals_hold_where_there_are_no_rows(rng, span):
     assert (np.mean(covered, axis=0) >= [0.8, 0.75, 0.7]).all()
 
 
+def two_clusters(rng, n):
+    x = rng.random(n) + 2 * rng.integers(0, 2, n)
+    return fitted(x, np.sin(4 * x) + rng.normal(0, 0.05, n), degree=2)
+
+
 @pytest.mark.parametrize("n", [300, 20_000])
 def test_everything_widens_in_a_gap_and_support_goes(rng, n):
-    x = rng.random(n) + 2 * rng.integers(0, 2, n)
-    model = fitted(x, np.sin(4 * x) + rng.normal(0, 0.05, n), degree=2)
+    model = two_clusters(rng, n)
     inside, gap, far = (model.posterior({"a": a}) for a in (0.4, 1.5, 9))
     assert gap.mean.sigma > 10 * inside.mean.sigma
     assert gap.gradient["a"].sigma > 2 * inside.gradient["a"].sigma
@@ -58,22 +62,15 @@ def test_everything_widens_in_a_gap_and_support_goes(rng, n):
 
 
 @pytest.mark.parametrize("n", [300, 20_000])
-def test_the_noise_in_a_gap_is_that_of_the_rows(rng, n):
-    noises = []
-    for x in rng.random((3, n)) + 2 * rng.integers(0, 2, (3, n)):
-        model = fitted(x, np.sin(4 * x) + rng.normal(0, 0.05, n), degree=2)
-        noises.append(model.posterior({"a": 1.5}).noise.quantile(0.5))
+def test_the_noise_in_a_gap_is_that_of_the_rows(n):
+    noises = [two_clusters(rng, n).posterior({"a": 1.5}).noise.quantile(0.5) for rng in streams(3)]
     assert np.mean(noises) == pytest.approx(0.05, rel=0.4)
 
 
 @pytest.mark.parametrize("n", [300, 20_000])
 def test_an_optimum_among_the_rows_is_nearly_certain(n):
-    chances = []
-    for rng in streams(4):
-        x = rng.random(n) + 2 * rng.integers(0, 2, n)
-        post = fitted(x, np.sin(4 * x) + rng.normal(0, 0.05, n), degree=2).posterior({"a": 0.4})
-        chances.append(post.prob_optimum({"a": (0.2, 0.6)}, "max", seed=0))
-    assert np.mean(chances) > 0.9
+    posts = [two_clusters(rng, n).posterior({"a": 0.4}) for rng in streams(4)]
+    assert np.mean([post.prob_optimum({"a": (0.2, 0.6)}, "max", seed=0) for post in posts]) > 0.9
 
 
 @pytest.mark.parametrize(("n", "noise"), [(1000, 0.3), (3000, 0.3), (20_000, 1.0)])

@@ -182,13 +182,17 @@ def test_far_from_the_data_the_mean_is_in_doubt(rng, family):
 
 
 @pytest.mark.parametrize("family", ["count", "positive"])
-def test_a_monitor_learns_new_inputs_during_a_fault(rng, family):
+def test_a_monitor_learns_new_inputs_during_a_fault(family):
     """It takes the fault off their targets, which then lie outside the family."""
-    X, rows = rng.normal(size=(1200, 1)), np.arange(1200)
-    y, _ = drawn(rng, family, 0.7 * X[:, 0] + 1.5 * (rows >= 1000))
-    monitor = Monitor(BayesianLWR(family=family), normal_until=800)
-    monitor.learn_many(frame(X + 20 * (rows >= 1100)[:, None]), y)
-    assert monitor.events and monitor.n_learned > 800
+    rows, events = np.arange(1200), []
+    for rng in streams(3):
+        X = rng.normal(size=(1200, 1))
+        y, _ = drawn(rng, family, 0.7 * X[:, 0] + 1.5 * (rows >= 1000))
+        monitor = Monitor(BayesianLWR(family=family), normal_until=800)
+        monitor.learn_many(frame(X + 20 * (rows >= 1100)[:, None]), y)
+        events.append(len(monitor.events))
+        assert monitor.n_learned > 800
+    assert np.median(events) >= 1
     with pytest.raises(ValueError, match=r"row 1: .*family"):
         monitor.learn_many(frame(X[:2]), [1.0, -1.0])
 

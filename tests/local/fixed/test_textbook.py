@@ -187,3 +187,12 @@ def test_the_default_prior_is_wide_again_once_all_is_forgotten(rng):
     model = fitted(X, ripple(X), t=np.arange(500), bandwidth=0.1, half_life=dt.timedelta(hours=3))
     model.learn_one(row([0.2, 0.2]), 0.6, t=7 * 86_400)
     assert model.predict_dist_one(row([0.25, 0.2])).sigma > 0.3
+
+
+def test_rounding_never_leaves_the_last_neighbour_out(rng):
+    X, widths = np.sort(rng.normal(size=(2000, 2)), axis=0), rng.uniform(0.5, 2, 2)
+    y, options = rng.normal(size=2000), {"kernel": "uniform", "degree": 0, "neighbors": 25}
+    model = fitted(X, y, bandwidth=row(widths), prior=PRIOR, tolerance=0, **options)
+    for query in rng.normal(size=(1000, 2)):
+        expected = oracle.local(X, y, np.ones(2000), query, PRIOR, widths, **options)
+        assert model.predict_one(row(query)) == pytest.approx(expected.mean[0])

@@ -62,21 +62,31 @@ def test_a_ramp_is_found_in_errors_that_persist(rng):
 
 @pytest.mark.parametrize("poles", [SMOOTH, RINGING])
 def test_a_step_in_smooth_or_ringing_errors_is_seen_at_once_and_ends_with_it(rng, poles):
-    detector, rows = fitted(noise(rng, 3000, poles)), np.arange(900)
-    trials = [noise(rng, 900, poles) + 2 * ((rows >= 100) & (rows < 600)) for _ in range(20)]
-    assert sum(changes(detector, e) in ([102], [103], [104]) for e in trials) >= 17
-    assert sum(600 < min(changes(detector, e, ENDED), default=0) < 625 for e in trials) >= 16
+    rows, raised, ended = np.arange(900), [], []
+    for _ in range(12):
+        detector = fitted(noise(rng, 3000, poles))
+        for _ in range(25):
+            errors = noise(rng, 900, poles) + 2 * ((rows >= 100) & (rows < 600))
+            raised.append(changes(detector, errors) in ([102], [103], [104]))
+            ended.append(600 < min(changes(detector, errors, ENDED), default=0) < 625)
+    assert np.mean(raised) >= 0.85 and np.mean(ended) >= 0.8
 
 
 def test_a_calm_spell_shows_a_step_that_a_restless_one_would_hide(rng):
+    """Such errors give each fit a threshold of its own, so it takes many to tell the usual one."""
+
     def spells(n):
         return rng.normal(size=n) * np.where(np.arange(n) // 100 % 2, 1.4, 0.15)
 
-    detector, rows = fitted(spells(4000)), np.arange(300)
-    for onset, expected in ((260, range(7, 10)), (160, range(3))):
-        trials = [spells(300)[: onset + 10] + 0.8 * (rows >= onset)[: onset + 10] for _ in range(9)]
-        assert sum(bool(changes(detector, errors)) for errors in trials) in expected
-    assert len(changes(detector, spells(20_000))) <= 4
+    def is_seen(onset):
+        return bool(changes(detector, spells(onset + 10) + 0.8 * (np.arange(onset + 10) >= onset)))
+
+    trials = []
+    for _ in range(75):
+        detector = fitted(spells(4000))
+        trials.append((is_seen(260), is_seen(160), len(changes(detector, spells(20_000)))))
+    calm, restless, false_events = np.transpose(trials)
+    assert calm.mean() >= 7 / 9 and restless.mean() <= 2 / 9 and np.median(false_events) <= 4
 
 
 def test_missing_labels_are_no_jump(rng):

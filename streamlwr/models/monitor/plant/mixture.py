@@ -91,6 +91,9 @@ def fit_mixture(rows: Floats, count: int, ridge: Floats) -> Mixture:
 
 def completed(rows: Floats, ridge: Floats) -> Floats:
     """With each missing value drawn from a normal distribution, given its row (stochastic EM)."""
+    # The draws go by what a column holds, so that the order of the columns never matters.
+    order = np.argsort(np.arange(len(rows)) @ np.nan_to_num(rows))
+    rows, ridge = rows[:, order], ridge[order]
     is_missing, rng = np.isnan(rows), np.random.default_rng(0)
     rows = np.where(is_missing, rng.normal(size=rows.shape), rows)
     for _ in range(FILLING_ROUNDS if is_missing.any() else 0):
@@ -99,7 +102,7 @@ def completed(rows: Floats, ridge: Floats) -> Floats:
             gone, own = is_missing[:, column], precision[column]
             noise = rng.normal(0, own[column] ** -0.5, gone.sum())
             rows[gone, column] += noise - (rows[gone] - mean) @ own / own[column]
-    return rows
+    return rows.take(np.argsort(order), axis=1)
 
 
 def _maximised(rows: Floats, shares: Floats, ridge: Floats) -> Mixture:

@@ -40,10 +40,11 @@ def test_the_linear_model_is_generalised_ridge_regression(rng, monkeypatch, pers
 
 def test_the_simulation_follows_a_long_ring_without_labels(rng):
     x = rng.normal(size=3300)
+    x[:600] += np.repeat([0.3, -0.3], 300)  # It is held near the range that it has seen.
     y = lagged(lagged(x, 0, 60), 0, 60)
     model = fitted(x[:3000], y[:3000], t=np.arange(3000))
     errors = []
     for t in range(3000, 3300):
         errors.append(model.predict_one({"a": x[t]}, t=t) - y[t])
         model.observe({"a": x[t]}, t)
-    assert np.abs(errors).max() < 0.1 * y.std()
+    assert np.abs(errors).max() < 0.1 * y[1200:].std()

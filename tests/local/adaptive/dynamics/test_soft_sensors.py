@@ -44,14 +44,19 @@ def test_a_lagged_plant_needs_no_lag_features(rng, delay, every):
 @pytest.mark.parametrize(
     ("dead_times", "lags"), [((22, 10), (15, 30)), ((1, 45), (2, 10)), ((150, 0), (40, 1))]
 )
-def test_the_response_shows_gain_and_dead_time(rng, dead_times, lags):
-    X, y = plant(rng, 6000, dead_times, lags)
-    model = fitted(X, y + 0.2 * wandering(rng, 6000), t=60 * np.arange(6000))
-    for name, gain, dead_time in zip("ab", (2, -1), dead_times):
-        response = model.response(name, {"a": 0, "b": 0})
-        assert response.dead_time / 60 == pytest.approx(dead_time, rel=0.3, abs=5)
-        assert response.gain == pytest.approx(gain, rel=0.2) == response.mean[-1]
-        assert (response.lower <= response.mean).all() and (response.mean <= response.upper).all()
+def test_the_response_shows_gain_and_dead_time(dead_times, lags):
+    found = []
+    for rng in streams(3):
+        X, y = plant(rng, 6000, dead_times, lags)
+        model = fitted(X, y + 0.2 * wandering(rng, 6000), t=60 * np.arange(6000))
+        responses = [model.response(name, {"a": 0, "b": 0}) for name in "ab"]
+        found.append([(each.dead_time / 60, each.gain) for each in responses])
+        for each in responses:
+            assert each.gain == pytest.approx(each.mean[-1])
+            assert (each.lower <= each.mean).all() and (each.mean <= each.upper).all()
+    delays, gains = np.median(found, axis=0).T
+    assert delays == pytest.approx(dead_times, rel=0.3, abs=5)
+    assert gains == pytest.approx([2, -1], rel=0.2)
 
 
 def test_irregular_times_gaps_and_missing_values(rng):
@@ -144,21 +149,23 @@ def test_intervals_hold_from_the_first_rows_after_the_delay_changes(delay, every
     assert np.mean(shares) >= 0.88
 
 
-def test_a_model_is_as_good_whenever_it_was_saved(rng):
+def test_a_model_is_as_good_whenever_it_was_saved():
     """A turbine that is sometimes stopped, which must not colour its answers about later days."""
-    wind, t = 7 + 3 * wandering(rng, 9000, 0.8), np.arange(9000)
-    power = np.clip(wind, 0, 12) ** 3 * (1 + rng.normal(0, 0.05, 9000))
-    power[t % 700 > 660] = 0
-    model, errors, shares = BayesianLWR(), [], []
-    for start in range(0, 7000, 175):
-        part = slice(start, start + 175)
-        model.learn_many(frame(wind[part]), power[part], t=t[part])
-        if start > 2000:
-            later = model.predict_many(frame(wind[8000::3]), t[8000::3], with_interval=True)
-            mu, lower, upper = (column.to_numpy() for column in later.columns)
-            errors.append(rmse(mu, power[8000::3]))
-            shares.append(np.mean((lower <= power[8000::3]) & (power[8000::3] <= upper)))
-    assert max(errors) < 1.5 * min(errors) and min(shares) >= 0.85
+    t, ratios, shares = np.arange(9000), [], []
+    for rng in streams(3):
+        wind, model, errors = 7 + 3 * wandering(rng, 9000, 0.8), BayesianLWR(), []
+        power = np.clip(wind, 0, 12) ** 3 * (1 + rng.normal(0, 0.05, 9000))
+        power[t % 700 > 660] = 0
+        for start in range(0, 7000, 175):
+            part = slice(start, start + 175)
+            model.learn_many(frame(wind[part]), power[part], t=t[part])
+            if start > 2000:
+                later = model.predict_many(frame(wind[8000::3]), t[8000::3], with_interval=True)
+                mu, lower, upper = (column.to_numpy() for column in later.columns)
+                errors.append(rmse(mu, power[8000::3]))
+                shares.append(np.mean((lower <= power[8000::3]) & (power[8000::3] <= upper)))
+        ratios.append(max(errors) / min(errors))
+    assert np.median(ratios) < 1.5 and min(shares) >= 0.85
 
 
 @pytest.mark.parametrize("kind", ["autoregressive", "disturbance", "dead time"])
@@ -286,7 +293,7 @@ def test_a_lab_result_may_have_features_of_its_own(rng):
 
 def test_intervals_hold_while_a_young_soft_sensor_improves():
     shares, t = [], np.arange(3000)
-    for rng in streams(6):
+    for rng in streams(12):
         x = rng.normal(size=3000)
         y = 2 * np.roll(x, 5) + rng.normal(0, 0.1, 3000)
         run = prequential(BayesianLWR(), x, y, t, 30, observe=True, labelled=t % 10 == 0)

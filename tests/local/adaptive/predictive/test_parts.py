@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from helpers import streams
 from scipy import stats
 
 from streamlwr import Predictive
@@ -9,17 +10,18 @@ from streamlwr.bayes.predictive import KNOT_MEANS, KNOTS, LEVELS
 from streamlwr.local.adaptive.predictive import bounds, calibration
 
 
-def test_calibration_finds_the_quantiles_of_skewed_errors(rng):
-    state, covariates = calibration.new_calibrations(1).view(np.recarray)[0], np.zeros(7)
-    levels = []
-    for error in rng.exponential(size=6000) - 1:
-        state.seen += 1
-        z, knots = error / np.exp(state.offset), state.knots.copy()
-        calibration.calibrate(
-            state, covariates, np.zeros(2), knots, z, 1.0, True, np.zeros(len(KNOTS))
-        )
-        levels.append(1 + np.exp(state.offset) * knots)
-    assert stats.expon.cdf(levels[3000:]).mean(axis=0) == pytest.approx(LEVELS, abs=0.03)
+def test_calibration_finds_the_quantiles_of_skewed_errors():
+    covariates, levels = np.zeros(7), []
+    for rng in streams(4):
+        state = calibration.new_calibrations(1).view(np.recarray)[0]
+        for error in rng.exponential(size=6000) - 1:
+            state.seen += 1
+            z, knots = error / np.exp(state.offset), state.knots.copy()
+            calibration.calibrate(
+                state, covariates, np.zeros(2), knots, z, 1.0, True, np.zeros(len(KNOTS))
+            )
+            levels += [1 + np.exp(state.offset) * knots] * int(state.seen > 3000)
+    assert stats.expon.cdf(levels).mean(axis=0) == pytest.approx(LEVELS, abs=0.03)
 
 
 @pytest.mark.parametrize(

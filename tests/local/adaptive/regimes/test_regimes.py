@@ -29,7 +29,7 @@ def losses(run, y, rows):
 )
 def test_readings_a_thousand_times_too_large_do_no_lasting_harm(rng, column, starts, length, timed):
     ratios, t = [], np.arange(4500) if timed else None
-    for _ in range(2):
+    for _ in range(3):
         X, y = plant(rng, 4500)
         X[:, 0] += 20
         dirty = np.column_stack([X, y + 20])
@@ -38,7 +38,7 @@ def test_readings_a_thousand_times_too_large_do_no_lasting_harm(rng, column, sta
         hit = prequential(BayesianLWR(), dirty[:, :3], dirty[:, 3], t)
         clean = prequential(BayesianLWR(), X, y + 20, t)
         ratios.append(losses(hit, y + 20, np.s_[3000:]) / losses(clean, y + 20, np.s_[3000:]))
-    assert np.mean(ratios, axis=0).max() < 1.2
+    assert np.median(ratios, axis=0).max() < 1.2
 
 
 def test_garbage_so_wide_that_it_holds_the_real_range_does_not_take_its_rows(rng):

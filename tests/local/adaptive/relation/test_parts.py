@@ -14,6 +14,7 @@ from streamlwr.local.adaptive.relation import (
     tuning,
     unknowns,
 )
+from streamlwr.local.adaptive.relation.order import is_sweep, new_order, note_row
 
 
 def examined(rng, n, **options):
@@ -211,3 +212,14 @@ def test_a_filled_feature_adds_the_variance_that_the_others_leave(rng):
     errors, variances = np.transpose(found)
     assert abs(errors.mean()) < 0.05 and errors.std() < 0.2
     assert variances.mean() == pytest.approx(0.25, rel=0.25)
+
+
+@pytest.mark.parametrize(("is_sorted", "expected"), [((1, 1), True), ((1, 0), False)])
+def test_only_features_that_all_move_one_way_are_a_sweep(rng, is_sorted, expected):
+    steps = rng.normal(size=(500, 2))
+    walks = np.where(is_sorted, np.abs(steps), steps).cumsum(axis=0)
+    rows, order = np.column_stack([rng.random(500), walks, np.ones(500)]), plain(new_order(4))
+    for each in rows:
+        note_row(order, each, np.nan)
+        order.tally.scored += 1
+    assert is_sweep(order, rows.min(axis=0), rows.max(axis=0)) == expected

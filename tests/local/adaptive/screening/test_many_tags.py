@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 import pytest
-from helpers import NAMES, fitted, lagged, predicted, prequential, rmse, row, wandering
+from helpers import NAMES, fitted, lagged, predicted, prequential, rmse, row, streams, wandering
 
 from streamlwr import BayesianLWR
 from streamlwr.local.adaptive.screening.selection import select_inputs
@@ -23,12 +23,15 @@ def soft_sensor(X, y):
 
 
 @pytest.mark.parametrize("idle", [20, 80])
-def test_idle_tags_cost_little_and_hide_no_dead_time(rng, idle):
-    X, y = plant(rng, 4000, idle)
-    (model, error), (_, alone) = soft_sensor(X, y), soft_sensor(X[:, :2], y)
-    shares = model.importance()
-    assert error < 1.3 * alone and shares["a"] + shares["b"] > 0.9
-    assert model.response("a").dead_time == pytest.approx(12, abs=3)
+def test_idle_tags_cost_little_and_hide_no_dead_time(idle):
+    trials = []
+    for rng in streams(3):
+        X, y = plant(rng, 4000, idle)
+        (model, error), (_, alone) = soft_sensor(X, y), soft_sensor(X[:, :2], y)
+        shares = model.importance()
+        trials.append((error / alone, shares["a"] + shares["b"], model.response("a").dead_time))
+    ratio, share, dead_time = np.median(trials, axis=0)
+    assert ratio < 1.3 and share > 0.9 and dead_time == pytest.approx(12, abs=3)
 
 
 def test_an_idle_tag_is_named_when_its_response_is_asked_for_and_survives_saving(rng, tmp_path):

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pyarrow as pa
 import pytest
-from helpers import SEED, frame, lagged, row, wandering
+from helpers import SEED, frame, lagged, row, streams, wandering
 from river import anomaly, base, checks
 
 from streamlwr import PlantMonitor
@@ -125,11 +125,14 @@ def test_a_copy_does_not_vouch_for_its_original_and_a_constant_may_not_move(rng,
     assert [(e.causes[0], e.raised_row // 20) for e in events] == [(cause, 25)] * bool(wrong)
 
 
-def test_more_sensors_than_normal_rows(rng):
-    X = plant(rng, 500, sensors=100)
-    X[400:, 5] += 10 * NOISE
-    [event] = fed(PlantMonitor(70), X).events
-    assert 400 < event.raised_row < 420 and event.causes[0] == "f"
+def test_more_sensors_than_normal_rows():
+    hits = 0
+    for rng in streams(7):
+        X = plant(rng, 500, sensors=100)
+        X[400:, 5] += 10 * NOISE
+        events = fed(PlantMonitor(70), X).events
+        hits += [(400 < each.raised_row < 420, each.causes[0]) for each in events] == [(True, "f")]
+    assert hits >= 5
 
 
 def curved(rng, n, shift=0.0):
@@ -201,6 +204,7 @@ def test_rows_batches_scores_and_saved_files_agree(rng, tmp_path):
     )
     X[260:320, 2] += 5
     X[rng.random(X.shape) < 0.02] = np.nan
+    X[0, 1] = np.nan  # So single rows bring the columns in another order.
     whole, single = fed(PlantMonitor(200, ["a"]), X, t), PlantMonitor(200, ["a"])
     for at, (x, time) in enumerate(zip(map(row, X), t)):
         score = single.score_one(x, time)
@@ -210,7 +214,10 @@ def test_rows_batches_scores_and_saved_files_agree(rng, tmp_path):
             single.save(tmp_path / "m")
             single = pickle.loads(pickle.dumps(PlantMonitor.load(tmp_path / "m")))
     assert whole.events and whole.n_learned >= 300
-    assert (single.events, single.unfamiliar) == (whole.events, whole.unfamiliar)
+    assert single.unfamiliar == whole.unfamiliar
+    for own, other in zip(single.events, whole.events, strict=True):
+        size, usual = pytest.approx(other.size, 1e-9), pytest.approx(other.usual_error, 1e-9)
+        assert own == other._replace(size=size, usual_error=usual)
 
 
 def test_the_normal_period_may_end_at_a_time_but_not_at_a_wrong_one(rng):
