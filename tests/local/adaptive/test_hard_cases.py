@@ -20,11 +20,11 @@ BOTH = pytest.mark.parametrize("options", [{}, {"neighbors": 30}])
 
 
 def test_sigma_is_the_noise(rng):
-    x = rng.uniform(0, 100, 3000)
-    model = fitted(x, 2 * x + rng.normal(0, 9, 3000))
-    assert np.median([model.predict_dist_one({"a": a}).sigma for a in x[:50]]) == pytest.approx(
-        9, rel=0.12
-    )
+    sigmas = []
+    for x in rng.uniform(0, 100, (4, 3000)):
+        model = fitted(x, 2 * x + rng.normal(0, 9, 3000))
+        sigmas += [model.predict_dist_one({"a": a}).sigma for a in x[:50]]
+    assert np.median(sigmas) == pytest.approx(9, rel=0.12)
 
 
 @pytest.mark.parametrize("whole_numbers", [False, True])

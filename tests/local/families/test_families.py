@@ -59,12 +59,13 @@ def test_overdispersion_is_learned(rng, shape):
 
 
 def test_counts_with_a_long_tail_get_intervals_that_hold(rng):
-    X = rng.normal(size=(4000, 2))
-    y = np.exp(4 + 0.5 * X[:, 0] + 0.2 * rng.standard_t(3, 4000).clip(-10, 10)).round()
-    model = fitted(X[:2000], y[:2000], family="count")
-    found = answers(model, X[2000:], y[2000:])
-    for misses in (y[2000:] < found.lower, y[2000:] > found.upper):
-        assert misses.mean() == pytest.approx(0.05, abs=0.025)
+    misses = []
+    for X in rng.normal(size=(5, 3000, 2)):
+        y = np.exp(4 + 0.5 * X[:, 0] + 0.2 * rng.standard_t(3, 3000).clip(-10, 10)).round()
+        model = fitted(X[:2000], y[:2000], family="count")
+        found = answers(model, X[2000:], y[2000:])
+        misses.append([y[2000:] < found.lower, y[2000:] > found.upper])
+    assert np.mean(misses, axis=(0, 2)) == pytest.approx([0.05, 0.05], abs=0.025)
     future, counts = model.predict_dist_one(row([-2, 0])), np.arange(10_000)
     chances = future(counts)
     assert not isinstance(future, NegativeBinomial) and future(0.5) == 0

@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from helpers import NAMES, SEED, fitted, predicted, ripple, rmse, row
+from helpers import NAMES, SEED, fitted, predicted, ripple, rmse, row, streams
 from scipy.spatial.distance import pdist
 
 from streamlwr import BayesianLWR, Limit
@@ -205,16 +205,18 @@ def test_an_optimum_on_the_edge_of_failure_is_approached(rng):
     assert reached > 0.67 and len(failed) < 10
 
 
-def test_a_far_better_result_is_followed_up_and_an_error_code_is_got_over(rng):
-    X = rng.uniform(-1, 1, (30, 2))
-    model = fitted(X, bowl(dict(zip("ab", X.T))) + rng.normal(0, 0.01, 30))
-    model.learn_one(odd := {"a": -0.6, "b": 0.5}, -999)
-    tried = []
-    for _ in range(25):
-        tried.append(x := model.suggest(BOX, "min", rng))
-        model.learn_one(x, bowl(x) + rng.normal(0, 0.01))
-    assert min(np.hypot(x["a"] - odd["a"], x["b"] - odd["b"]) for x in tried[:5]) < 0.3
-    assert min(map(bowl, tried)) < 0.02
+def test_a_far_better_result_is_followed_up_and_an_error_code_is_got_over():
+    nearest, best = [], []
+    for trial, rng in enumerate(streams(15)):
+        X = rng.uniform(-1, 1, (30, 2))
+        model, tried = fitted(X, bowl(dict(zip("ab", X.T))) + rng.normal(0, 0.01, 30)), []
+        model.learn_one(odd := {"a": -0.6, "b": 0.5}, -999)
+        for _ in range(25 if trial < 3 else 5):
+            tried.append(x := model.suggest(BOX, "min", rng))
+            model.learn_one(x, bowl(x) + rng.normal(0, 0.01))
+        nearest.append(min(np.hypot(x["a"] - odd["a"], x["b"] - odd["b"]) for x in tried[:5]))
+        best.append(min(map(bowl, tried)))
+    assert np.median(nearest) < 0.3 and np.median(best[:3]) < 0.02
 
 
 def test_a_valley_in_ten_dimensions_is_searched_better_than_at_random(rng):

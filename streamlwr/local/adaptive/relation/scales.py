@@ -213,8 +213,10 @@ def set_prior(fits: Fits, scale: int, metric: Floats, ridge: float) -> None:
             precision[c] = 1.0
         elif scale:
             precision[c] = fits.radius[scale] / (varying * metric[c])
-        else:  # A feature that few rows had must not pass for what a line misses in those.
-            precision[c] = max(fits.moments.cov[0, c, c], (fits.unknown[c] + 1e-12) / metric[c])
+        else:
+            precision[c] = max(fits.moments.cov[0, c, c], 1e-12 / metric[c])
+            if fits.unknown[c]:  # One that few rows had must not pass for what a line misses there.
+                precision[c] /= min(precision[c] * metric[c], 1.0) ** (fits.unknown[c] ** 2)
     for p in range(len(pairs)):
         precision[columns + p] = precision[pairs[p, 0]] * precision[pairs[p, 1]]
     for a in range(1, len(precision)):

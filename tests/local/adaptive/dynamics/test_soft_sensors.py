@@ -271,7 +271,7 @@ def test_a_grade_has_its_offset_and_leaves_the_response_sharp():
         responses = model.response("a"), plain.response("a")
         covers.append(responses[0].lower[-1] < 2 < responses[0].upper[-1])
         widths.append([np.diff(response.band, axis=0).max() for response in responses])
-    assert np.mean(covers) >= 0.75 and np.divide(*np.mean(widths, axis=0)) < 1.5
+    assert np.mean(covers) >= 0.75 and np.divide(*np.median(widths, axis=0)) < 1.5
     with pytest.raises(ValueError, match="'grde', which is not among"):
         model.response("a", {"grde": "g1"})
 

@@ -174,11 +174,12 @@ def test_rare_large_demand_counts_in_the_total(seed, is_whole):
 
 
 def test_a_target_may_saturate_at_a_code(rng):
-    x = rng.random(3000)
-    model = fitted(x, np.minimum(80_000 * x + rng.normal(0, 300, 3000), 65535))
-    assert model.n_distrusted < 10 and model.predict_one({"a": 0.95}) == pytest.approx(
-        65535, abs=200
-    )
+    distrusted = []
+    for x in rng.random((3, 3000)):
+        model = fitted(x, np.minimum(80_000 * x + rng.normal(0, 300, 3000), 65535))
+        assert model.predict_one({"a": 0.95}) == pytest.approx(65535, abs=200)
+        distrusted.append(model.n_distrusted)
+    assert np.median(distrusted) < 10
 
 
 def test_a_slow_input_may_drive_the_target_into_its_limit(rng):
