@@ -47,7 +47,7 @@ def test_a_distribution_answers_as_rivers_do(distribution):
 
 
 def test_draws_stand_for_their_distribution(rng):
-    ours, values = Sampled(rng.normal(size=4000)), np.linspace(-1.5, 1.5, 7)
+    ours, values = Sampled(rng.normal(size=16_000)), np.linspace(-1.5, 1.5, 7)
     assert ours.cdf(values) == pytest.approx(stats.norm.cdf(values), abs=0.02)
     assert ours(values) == pytest.approx(stats.norm.pdf(values), rel=0.2)
     assert (ours.mu, ours.sigma, ours(9)) == pytest.approx((0, 1, 0), abs=0.05)

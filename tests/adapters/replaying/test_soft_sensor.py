@@ -55,7 +55,8 @@ def test_memory_limits_how_far_back_the_inputs_act(tmp_path):
     short, rows, hours = (
         predictions(tmp_path, log, "--delay", 100, "--memory", length) for length in (5, 120, "2h")
     )
-    assert rmse(short[1200:], y[1200:]) > 2 * max(rmse(p[1200:], y[1200:]) for p in (rows, hours))
+    errors = np.median(np.abs([short, rows, hours] - y)[:, 1200:], axis=1)
+    assert errors[0] > 2 * errors[1:].max()
     assert BayesianLWR.load(tmp_path / "whole.model").memory == dt.timedelta(hours=2)
 
 

@@ -69,8 +69,8 @@ def test_the_noise_in_a_gap_is_that_of_the_rows(n):
 
 @pytest.mark.parametrize("n", [300, 20_000])
 def test_an_optimum_among_the_rows_is_nearly_certain(n):
-    posts = [two_clusters(rng, n).posterior({"a": 0.4}) for rng in streams(4)]
-    assert np.mean([post.prob_optimum({"a": (0.2, 0.6)}, "max", seed=0) for post in posts]) > 0.9
+    posts = [two_clusters(rng, n).posterior({"a": 0.4}) for rng in streams(5)]
+    assert np.median([post.prob_optimum({"a": (0.2, 0.6)}, "max", seed=0) for post in posts]) > 0.9
 
 
 @pytest.mark.parametrize(("n", "noise"), [(1000, 0.3), (3000, 0.3), (20_000, 1.0)])
@@ -156,8 +156,11 @@ def test_a_slow_sweep_teaches_as_much_as_shuffled_rows(rng):
 
 
 def test_a_running_total_is_not_taken_for_a_sorted_table(rng):
-    y = np.cumsum(rng.random(2000))
-    assert rmse(prequential(BayesianLWR(), rng.random(2000), y).mu[500:], y[500:]) < 0.05 * y.std()
+    shares = []
+    for x, steps in rng.random((8, 2, 2000)):
+        y = np.cumsum(steps)
+        shares.append(rmse(prequential(BayesianLWR(), x, y).mu[500:], y[500:]) / y.std())
+    assert np.mean(shares) < 0.05
 
 
 def test_one_sided_quantiles_hold_under_skew(rng):

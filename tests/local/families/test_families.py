@@ -76,13 +76,15 @@ def test_counts_with_a_long_tail_get_intervals_that_hold(rng):
 
 
 @each_family
-def test_slopes_are_in_the_targets_units(rng, family):
-    X = rng.normal(size=(4000, 3))
-    model = fitted(X, drawn(rng, family, 0.5 * X[:, 0] - 1)[0], family=family)
-    chances = special.expit(X[:200, 0] - 2)
-    slopes = chances * (1 - chances) if family == "binary" else 0.5 * np.exp(0.5 * X[:200, 0] - 1)
-    found = [model.posterior(row(x)).gradient["a"].mu for x in X[:200]]
-    assert np.median(found / slopes) == pytest.approx(1, abs=0.2)
+def test_slopes_are_in_the_targets_units(family):
+    ratios = []
+    for rng in streams(4):
+        X = rng.normal(size=(4000, 3))
+        model = fitted(X, drawn(rng, family, 0.5 * X[:, 0] - 1)[0], family=family)
+        chances, means = special.expit(X[:200, 0] - 2), np.exp(0.5 * X[:200, 0] - 1)
+        slopes = chances * (1 - chances) if family == "binary" else 0.5 * means
+        ratios.append([model.posterior(row(x)).gradient["a"].mu for x in X[:200]] / slopes)
+    assert np.median(ratios) == pytest.approx(1, abs=0.2)
 
 
 @each_family

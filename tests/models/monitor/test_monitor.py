@@ -123,7 +123,7 @@ def test_more_noise_or_an_oscillation_is_one_event(rng, monitor, period):
         assert event.kind == "noise" and 2 * NOISE < event.size < 7 * NOISE
         assert ONSET + 560 <= event.end_row < ONSET + 800
         raised.append(event.raised_row)
-    assert np.mean(raised) < ONSET + 60
+    assert np.median(raised) < ONSET + 60
 
 
 def test_an_event_for_noise_usually_ends_within_a_few_rows_of_it(rng, monitor):

@@ -176,7 +176,8 @@ def persistence_of_errors(linear: Linear) -> float:
             product = (weights[a] - (a == last)) * (weights[b] - (b == last)) * (1 + (a != b))
             level += product * linear.moments[a, b]
             change += product * linear.moments[b, a + 1]
-    return min(max(1 - change / (2 * level), 0.0), MOST_PERSISTENCE) if level > 0 else 0.0
+    # Both overflow if a term has grown vastly since the last fit.
+    return min(1 - change / (2 * level), MOST_PERSISTENCE) if abs(change) < 2 * level else 0.0
 
 
 @compiled

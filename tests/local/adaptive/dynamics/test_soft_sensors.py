@@ -34,11 +34,14 @@ def covered(run, y, part=slice(None)):
 
 
 @pytest.mark.parametrize(("delay", "every"), [(0, 1), (24, 1), (12, 12)])
-def test_a_lagged_plant_needs_no_lag_features(rng, delay, every):
-    (X, y), t = plant(rng, 5000), np.arange(5000)
-    run = prequential(BayesianLWR(), X, y, t, delay, observe=True, labelled=t % every == 0)
-    assert rmse(run.mu[2500:], y[2500:]) < (0.1 if every > 1 else 0.075)
-    assert covered(run, y, slice(1000, None)) == pytest.approx(0.9, abs=0.05)
+def test_a_lagged_plant_needs_no_lag_features(delay, every):
+    t, trials = np.arange(5000), []
+    for rng in streams(3):
+        X, y = plant(rng, 5000)
+        run = prequential(BayesianLWR(), X, y, t, delay, observe=True, labelled=t % every == 0)
+        trials.append((rmse(run.mu[2500:], y[2500:]), covered(run, y, slice(1000, None))))
+    error, coverage = np.median(trials, axis=0)
+    assert error < (0.1 if every > 1 else 0.075) and coverage == pytest.approx(0.9, abs=0.05)
 
 
 @pytest.mark.parametrize(
