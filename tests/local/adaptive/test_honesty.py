@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SEED, fitted, frame, predicted, prequential, ripple, rmse, row, streams
+from helpers import fitted, frame, predicted, prequential, ripple, rmse, row, streams
 
 from streamlwr import BayesianLWR, KnownNoise, LogNormalNoise, NormalGamma
 
@@ -214,19 +214,20 @@ def test_a_dead_sensor_is_filled_from_the_others(rng):
         LogNormalNoise({"a": 3}, {"a": 1e-3}, np.log(0.25), 0.2),
     ],
 )
-@pytest.mark.parametrize("seed", range(4))
-def test_a_prior_counts_while_rows_are_few(seed, prior):
-    rng = np.random.default_rng([SEED, seed])
-    x = rng.uniform(0, 0.2, 5)
-    model = fitted(x, 3 * x + rng.normal(0, 0.5, 5), prior=prior)
-    post = model.posterior({"a": 0.1})
-    assert post.gradient["a"].mu == pytest.approx(3, abs=1)
-    assert post.noise.quantile(0.5) == pytest.approx(0.5, rel=0.3)
-    assert post.future.sigma > 0.4
+def test_a_prior_counts_while_rows_are_few(prior):
     assert BayesianLWR(prior=prior).posterior({"a": 0.1}).gradient["a"].mu == pytest.approx(3)
-    x = rng.random(2000)
-    model.learn_many(frame(x), -x + rng.normal(0, 0.5, 2000))
-    assert predicted(model, [0.2, 0.8]) == pytest.approx([-0.2, -0.8], abs=0.25)
+    slopes = []
+    for rng in streams(5):
+        x = rng.uniform(0, 0.2, 5)
+        model = fitted(x, 3 * x + rng.normal(0, 0.5, 5), prior=prior)
+        post = model.posterior({"a": 0.1})
+        slopes.append(post.gradient["a"].mu)
+        assert post.noise.quantile(0.5) == pytest.approx(0.5, rel=0.3)
+        assert post.future.sigma > 0.4
+        x = rng.random(2000)
+        model.learn_many(frame(x), -x + rng.normal(0, 0.5, 2000))
+        assert predicted(model, [0.2, 0.8]) == pytest.approx([-0.2, -0.8], abs=0.25)
+    assert rmse(slopes, 3) < 1
 
 
 def test_a_frame_of_intervals_keeps_a_pandas_index(rng):

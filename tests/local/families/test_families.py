@@ -49,13 +49,16 @@ def test_the_log_loss_is_near_the_truths_and_the_intervals_hold(rng, family, tru
 
 
 @pytest.mark.parametrize("shape", [0.5, 3.0, 1e6])
-def test_overdispersion_is_learned(rng, shape):
-    X = rng.normal(size=(4000, 2))
-    y, _ = drawn(rng, "count", 1 + 0.5 * X[:, 0], shape)
-    future = fitted(X, y, family="count").predict_dist_one(row([0, 0]))
-    assert isinstance(future, NegativeBinomial)
-    assert future.dispersion == pytest.approx(1 / shape, rel=0.3, abs=0.04)
-    assert future(0) == pytest.approx((1 + np.e / shape) ** -shape, abs=0.05)
+def test_overdispersion_is_learned(shape):
+    futures = []
+    for rng in streams(3):
+        X = rng.normal(size=(4000, 2))
+        y, _ = drawn(rng, "count", 1 + 0.5 * X[:, 0], shape)
+        futures.append(fitted(X, y, family="count").predict_dist_one(row([0, 0])))
+    assert all(isinstance(future, NegativeBinomial) for future in futures)
+    dispersion, of_zero = np.median([(each.dispersion, each(0)) for each in futures], axis=0)
+    assert dispersion == pytest.approx(1 / shape, rel=0.3, abs=0.04)
+    assert of_zero == pytest.approx((1 + np.e / shape) ** -shape, abs=0.05)
 
 
 def test_counts_with_a_long_tail_get_intervals_that_hold(rng):

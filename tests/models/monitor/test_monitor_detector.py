@@ -52,7 +52,7 @@ def test_a_short_normal_period_with_heavy_tails_raises_few_events(rng, poles):
     def healthy(n):
         return noise(rng, n, poles, rng.standard_t(5, n) * 0.6**0.5)
 
-    assert sum(len(changes(fitted(healthy(700)), healthy(5000))) for _ in range(30)) <= 30
+    assert sum(len(changes(fitted(healthy(700)), healthy(5000))) for _ in range(90)) <= 90
 
 
 def test_a_ramp_is_found_in_errors_that_persist(rng):

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....bayes.predictive import KNOTS
+from ....inputs.limits import LARGEST
 from ....numeric.jit import Floats, Records, compiled
 from ....numeric.sizes import MAE_TO_SD
 from ....numeric.stacking import forgetting_rate, update_weights
@@ -146,6 +147,8 @@ def stack(horizons: Horizons, work: Workspace) -> float:
     experts, weights, mix, correction, spread = work.experts, work.weights, work.mix[0], 0.0, 0.0
     lasting = mix.fade**LASTING_POWER
     for k in range(EXPERTS):
+        if not abs(experts[k]) < 1e3 * LARGEST:  # Its square could overflow, and spoil the stack.
+            experts[k] = 0.0
         below, above = horizons.weights[mix.lower, k], horizons.weights[mix.upper, k]
         weights[k] = mix.fade * (below + mix.share * (above - below))
         weights[k] += (1 - mix.fade) * (

@@ -12,7 +12,7 @@ from streamlwr.local.adaptive.predictive import bounds, calibration
 
 def test_calibration_finds_the_quantiles_of_skewed_errors():
     covariates, levels = np.zeros(7), []
-    for rng in streams(4):
+    for rng in streams(8):
         state = calibration.new_calibrations(1).view(np.recarray)[0]
         for error in rng.exponential(size=6000) - 1:
             state.seen += 1
