@@ -17,7 +17,7 @@ import numpy as np
 
 from ....numeric.jit import Floats, Ints, Records, compiled, merged, vectorised
 from ....numeric.linalg import backward, factorise, forward, invert
-from ....numeric.scalars import independent_share
+from ....numeric.scalars import clip, independent_share
 
 # LEVEL and RESPONSE need no labels, and only RESPONSE allows for errors that persist.
 # ONE_STEP has the latest labels, and SIMULATION is made to run on its own outputs.
@@ -229,7 +229,7 @@ def solve(linear: Linear, model: int, design: Design) -> None:
     noise = max(squares, 1e-12 * total) / max(rows - all_counts, 1.0)
     allowed = USUAL_POWER * noise * summary.weight / (rows * (1 - rho) ** 2) + 1e-300
     for i in range(n):
-        excess = max(design.spectrum[members[i]] / allowed - 1, 0.0)
+        excess = clip(design.spectrum[members[i]] / allowed - 1, 0.0, 1e12)  # The noise may be 0.
         design.doubts[i] = 1 + SLOW_CAUTION[model] * excess
     for group in range(len(counts) if model == RESPONSE else 0):
         for i in range(n):
