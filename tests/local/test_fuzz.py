@@ -26,22 +26,8 @@ from streamlwr import BayesianLWR, KnownNoise, LogNormalNoise, NormalGamma
 
 SEEDS = int(os.environ.get("FUZZ_SEEDS", 30))
 FIRST_SEED = 10_000 * SEED
-ONCE_FAILED = (
-    130,
-    136,
-    158,
-    239,
-    240,
-    449,
-    10_017,
-    40_003,
-    40_011,
-    50_016,
-    80_004,
-    130_012,
-    140_001,
-    300_295,
-)
+ONCE_FAILED = 130, 136, 158, 239, 240, 449, 10_017, 40_003, 40_011, 50_016, 80_004, 130_012
+ONCE_FAILED += 140_001, 300_295
 PATIENCE = 900  # Seconds for a sequence, which may have to compile
 PACKAGE = Path(streamlwr.__file__).parent
 CODES = (-9999.0, -999.0, 32767.0, 65535.0, 9.9e37, 3.4028234663852886e38, 888.0)

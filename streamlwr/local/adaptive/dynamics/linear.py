@@ -236,7 +236,7 @@ def solve(linear: Linear, model: int, design: Design) -> None:
             is_own = design.groups[members[i]] == group
             design.column[i] = is_own * scales[i] * math.sqrt(design.doubts[i])
         linear.gain_variances[group] = noise * forward(factor, design.column, 0, n)
-    for i in range(n if all_sizes > 0 else 0):
+    for i in range(n if all_sizes > 1e-200 else 0):  # Forgetting can leave the target no variance.
         a, overall = members[i], all_sizes / (all_counts + 1e-6)
         group = design.groups[a]
         shared = (sizes[group] + GROUP_SHARING * overall) / (counts[group] + GROUP_SHARING)
