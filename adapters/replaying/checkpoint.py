@@ -27,7 +27,7 @@ from .saved import Saved, template_of
 from .saver import TAG
 
 KIND = "checkpoint"
-VERSION = 2  # The first, which has no number, took its digest of parts that models no longer have.
+VERSION = 3  # It rises with any change to a new model's state, which changes that one's digest.
 INTERVAL = 5.0  # Seconds
 START = "starting model, parameter or confidence level"
 
@@ -88,7 +88,8 @@ class Checkpoint:
             like = template_of(self._run.models[0])
             changed = [k for k, v in self._identity.items() if header["identity"].get(k) != v]
             held = Saved.from_contents(container.Contents(header["held"], parts), like)
-            if START in changed and "version" not in header and _goes_on(self._run, held):
+            is_older = header.get("version", 1) < VERSION
+            if START in changed and is_older and _goes_on(self._run, held):
                 changed.remove(START)
         if changed:
             raise ValueError(
