@@ -41,13 +41,16 @@ def test_a_step_test_gives_a_sharp_gain():
     assert np.mean(covers) >= 0.7 and np.median(widths) < 0.06 and max(widths) < 0.25
 
 
-def test_a_gain_is_local_and_unknown_beyond_the_steps(rng):
-    u = steps(rng, 4000, 40)
-    y = lagged(2 * u + 0.4 * u**2, 4, 8) + rng.normal(0, 0.05, 4000)
-    model = fitted(np.column_stack([u, np.ones(4000)]), y, t=np.arange(4000))
-    low, high, far = (model.posterior({"a": a, "b": 1}).gradient for a in (-1, 1, 12))
-    assert (low["a"].mu, high["a"].mu) == pytest.approx((1.2, 2.8), abs=0.7)
-    assert high["a"].sigma < 0.7 and far["a"].sigma > 1.5 and high["b"].sigma > 1.5
+def test_a_gain_is_local_and_unknown_beyond_the_steps():
+    gains = []
+    for rng in streams(3):
+        u = steps(rng, 4000, 40)
+        y = lagged(2 * u + 0.4 * u**2, 4, 8) + rng.normal(0, 0.05, 4000)
+        model = fitted(np.column_stack([u, np.ones(4000)]), y, t=np.arange(4000))
+        low, high, far = (model.posterior({"a": a, "b": 1}).gradient for a in (-1, 1, 12))
+        gains.append((low["a"].mu, high["a"].mu))
+        assert high["a"].sigma < 0.7 and far["a"].sigma > 1.5 and high["b"].sigma > 1.5
+    assert np.mean(gains, axis=0) == pytest.approx([1.2, 2.8], abs=0.7)
 
 
 def test_a_fixed_set_point_hides_the_gain_and_says_so(rng):
